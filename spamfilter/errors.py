@@ -1,0 +1,49 @@
+"""Faults that a user can mend. Each has a one-line message and a fixed code."""
+
+
+class SpamFilterError(Exception):
+    """The base of every fault that is reported rather than raised as a bug."""
+
+    code = "error"
+
+
+class SettingsError(SpamFilterError):
+    """A settings file or an option holds something that cannot be used."""
+
+    code = "bad-settings"
+
+
+class InputError(SpamFilterError):
+    """A path, an index or a message cannot be read as mail."""
+
+    code = "bad-input"
+
+
+class StoreError(SpamFilterError):
+    """The store cannot be read or written. Nothing in it has changed."""
+
+    code = "store-unavailable"
+
+
+class StoreMissingError(StoreError):
+    """Nothing has been learned at this address."""
+
+    code = "store-missing"
+
+
+class StoreLockedError(StoreError):
+    """Another process kept the store for too long."""
+
+    code = "store-locked"
+
+
+class StoreCorruptError(StoreError):
+    """The store is damaged, or is some other file."""
+
+    code = "store-corrupt"
+
+
+class StoreVersionError(StoreError):
+    """The store was written by another release."""
+
+    code = "store-version"
