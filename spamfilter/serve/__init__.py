@@ -1,0 +1,1 @@
+"""The daemon: milter and spamd as protocols without sockets, and one server under them."""
