@@ -1,0 +1,1 @@
+"""Mail as bytes: where it comes from, what it says, and which message it is."""

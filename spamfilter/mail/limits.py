@@ -1,0 +1,12 @@
+"""How much of a message is read. Past a limit, it is judged on what was read so far."""
+
+MAX_BYTES = 64 << 20
+MAX_PARTS = 500
+MAX_DEPTH = 30
+
+MAX_HEADERS = 200
+MAX_HEADER_BYTES = 4096  # of one header, before decoding
+MAX_HEADER_CHARS = 300  # of one header, as kept in a reading
+
+# Before decoding. Shown and unshown parts each have this much.
+MAX_TEXT_BYTES = 4 << 20
