@@ -7,27 +7,70 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _TOPICS = {
+    "bayes": ["naive_log_likelihood", "naive_posterior", "posterior", "revise"],
     "conjugate": ["Beta", "Gamma", "InverseGamma", "Normal"],
-    "decision": ["reject_thresholds"],
+    "decision": [
+        "REJECT",
+        "decide",
+        "decision_boundaries",
+        "discriminants",
+        "expected_loss",
+        "reject_thresholds",
+    ],
+    "gaussian": ["GaussianClassifier", "GaussianNB"],
     "logspace": ["log_sum_exp", "logistic", "logit", "normalise"],
+    "mcmc": ["Chains", "effective_sample_size", "metropolis", "r_hat"],
+    "mixture": ["GaussianMixture"],
+    "naive_bayes": ["BernoulliNB", "CategoricalNB", "MultinomialNB"],
+    "network": ["BayesianNetwork", "Node"],
+    "plots": ["plot_clusters", "plot_regression", "plot_update"],
+    "regression": ["BayesianLinearRegression", "least_squares", "polynomial_basis"],
     "smoothing": ["smoothed_log_prob", "smoothed_log_ratio"],
 }
 _TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names}
 
 if TYPE_CHECKING:
+    from .bayes import naive_log_likelihood as naive_log_likelihood
+    from .bayes import naive_posterior as naive_posterior
+    from .bayes import posterior as posterior
+    from .bayes import revise as revise
     from .conjugate import Beta as Beta
     from .conjugate import Gamma as Gamma
     from .conjugate import InverseGamma as InverseGamma
     from .conjugate import Normal as Normal
+    from .decision import REJECT as REJECT
+    from .decision import decide as decide
+    from .decision import decision_boundaries as decision_boundaries
+    from .decision import discriminants as discriminants
+    from .decision import expected_loss as expected_loss
     from .decision import reject_thresholds as reject_thresholds
+    from .gaussian import GaussianClassifier as GaussianClassifier
+    from .gaussian import GaussianNB as GaussianNB
     from .logspace import log_sum_exp as log_sum_exp
     from .logspace import logistic as logistic
     from .logspace import logit as logit
     from .logspace import normalise as normalise
+    from .mcmc import Chains as Chains
+    from .mcmc import effective_sample_size as effective_sample_size
+    from .mcmc import metropolis as metropolis
+    from .mcmc import r_hat as r_hat
+    from .mixture import GaussianMixture as GaussianMixture
+    from .naive_bayes import BernoulliNB as BernoulliNB
+    from .naive_bayes import CategoricalNB as CategoricalNB
+    from .naive_bayes import MultinomialNB as MultinomialNB
+    from .network import BayesianNetwork as BayesianNetwork
+    from .network import Node as Node
+    from .plots import plot_clusters as plot_clusters
+    from .plots import plot_regression as plot_regression
+    from .plots import plot_update as plot_update
+    from .regression import BayesianLinearRegression as BayesianLinearRegression
+    from .regression import least_squares as least_squares
+    from .regression import polynomial_basis as polynomial_basis
     from .smoothing import smoothed_log_prob as smoothed_log_prob
     from .smoothing import smoothed_log_ratio as smoothed_log_ratio
 else:
-    __all__ = sorted(_TOPIC_OF)
+    # `import *` must work without the plot extra.
+    __all__ = sorted(name for name, topic in _TOPIC_OF.items() if topic != "plots")
 
     def __getattr__(name: str) -> object:
         if name not in _TOPIC_OF:
@@ -36,4 +79,4 @@ else:
         return value
 
     def __dir__() -> list[str]:
-        return __all__
+        return sorted(_TOPIC_OF)

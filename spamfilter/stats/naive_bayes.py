@@ -1,0 +1,160 @@
+"""Naive Bayes for counts, flags and categories, with additive smoothing by `alpha`."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import checks, tables
+from .checks import Floats
+from .classifier import Classifier, Indices, Widen
+from .smoothing import Counts, smoothed_log_prob
+from .tables import Table
+
+
+class _Smoothed(Classifier):
+    def __init__(self, alpha: float = 1.0) -> None:
+        self.alpha = float(checks.non_negative(alpha, "alpha", ndim=0))
+
+    def _log_prob(self, count: Floats, total: Floats, outcomes: Counts) -> Floats:
+        # With alpha = 0 an unseen outcome has probability 0, even where that is 0 of 0.
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.fmax(smoothed_log_prob(count, total, outcomes, self.alpha), -np.inf)
+
+
+class _Linear(_Smoothed):
+    """A model whose log-likelihood is linear in the row: one matrix product for all classes."""
+
+    feature_count_: Floats
+    feature_log_prob_: Floats
+
+    def _table(self, X: Table, features: int | None) -> Table:
+        return tables.table(X, features, sparse=True)
+
+    def _values(self, rows: Table) -> Table:
+        if tables.is_sparse(rows):
+            checks.non_negative(rows.data, "X")
+            return rows
+        return checks.non_negative(rows, "X")
+
+    def _reset(self, features: int) -> None:
+        self.feature_count_ = np.zeros((0, features))
+
+    def _count(self, rows: Table, labels: Indices, widen: Widen) -> None:
+        self.feature_count_ = widen(self.feature_count_)
+        classes = np.arange(len(self.classes_))[:, None]
+        for block in tables.blocks(len(labels), len(classes)):
+            self.feature_count_ += (labels[block] == classes).astype(np.float64) @ rows[block]
+
+    def _set_terms(self, per_unit: Floats, per_absence: Floats) -> None:
+        """Prepare sum(x * per_unit + (1 - x) * per_absence) over the features."""
+        # 0 * ln 0 must be 0, not NaN, so factors of zero are counted apart from the rest.
+        zero_unit, zero_absence = np.isinf(per_unit), np.isinf(per_absence)
+        self._finite = _affine(
+            np.where(zero_unit, 0.0, per_unit), np.where(zero_absence, 0.0, per_absence)
+        )
+        has_zeros = zero_unit.any() or zero_absence.any()
+        self._zeros = _affine(1.0 * zero_unit, 1.0 * zero_absence) if has_zeros else None
+
+    def _log_likelihood(self, rows: Table) -> Floats:
+        slope, intercept = self._finite
+        log_likelihood: Floats = np.add((rows @ slope).T, intercept, order="C")
+        if self._zeros is not None:
+            slope, intercept = self._zeros
+            log_likelihood[(rows @ slope).T + intercept > 0] = -np.inf
+        return log_likelihood
+
+
+class MultinomialNB(_Linear):
+    """Naive Bayes for counts, such as how often each word occurs. X may be sparse."""
+
+    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
+        self._count(rows, labels, widen)
+        total = self.feature_count_.sum(axis=1, keepdims=True)
+        self.feature_log_prob_ = self._log_prob(self.feature_count_, total, self.n_features_in_)
+        self._set_terms(self.feature_log_prob_, np.zeros_like(self.feature_count_))
+
+
+class BernoulliNB(_Linear):
+    """Naive Bayes for features that are present (above 0) or absent. X may be sparse."""
+
+    def _values(self, rows: Table) -> Table:
+        return (super()._values(rows) > 0).astype(np.float64)
+
+    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
+        self._count(rows, labels, widen)
+        total = self.class_count_[:, None]
+        self.feature_log_prob_ = self._log_prob(self.feature_count_, total, 2)
+        absent = self._log_prob(total - self.feature_count_, total, 2)
+        self._set_terms(self.feature_log_prob_, absent)
+
+
+class CategoricalNB(_Smoothed):
+    """Naive Bayes for categories: strings or numbers. One never learned gives no evidence."""
+
+    # Each (feature, category) has a slot in one table of counts. Slot 0 is for the unseen.
+
+    @property
+    def categories_(self) -> list[list[Hashable]]:
+        """Each feature's categories."""
+        return [list(slot_of) for slot_of in self._slot_of]
+
+    def _table(self, X: Table, features: int | None) -> Table:
+        # As objects, the numbers in a list that also holds strings stay numbers.
+        return tables.table(X if hasattr(X, "shape") else np.array(X, dtype=object), features)
+
+    def _values(self, rows: Table) -> Table:
+        if rows.dtype.kind in "fO" and (rows != rows).any():
+            raise ValueError("X contains NaN")
+        return rows
+
+    def _reset(self, features: int) -> None:
+        self._slot_of: list[dict[Hashable, int]] = [{} for _ in range(features)]
+        self._feature_of = [0]
+        self._counts: Floats = np.zeros((0, 1))
+
+    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
+        slots = np.empty(rows.shape[::-1], dtype=np.intp)
+        for feature, (values, codes) in enumerate(_columns(rows)):
+            slot_of = self._slot_of[feature]
+            for value in dict.fromkeys(values):
+                if value not in slot_of:
+                    slot_of[value] = len(self._feature_of)
+                    self._feature_of.append(feature)
+            slots[feature] = _look_up(slot_of, values, codes)
+
+        classes, width = len(self.classes_), len(self._feature_of)
+        slots += labels * width
+        counts = np.bincount(slots.ravel(), minlength=classes * width).astype(np.float64)
+        earlier, self._counts = widen(self._counts), counts.reshape(classes, width)
+        self._counts[:, : earlier.shape[1]] += earlier
+
+        outcomes = np.array([len(slot_of) for slot_of in self._slot_of])[self._feature_of]
+        log_prob = self._log_prob(self._counts, self.class_count_[:, None], outcomes)
+        log_prob[:, 0] = 0
+        self._slot_log_prob = log_prob.T.copy()
+
+    def _log_likelihood(self, rows: Table) -> Floats:
+        columns = zip(self._slot_of, _columns(rows), strict=True)
+        slots = np.array([_look_up(slot_of, *column) for slot_of, column in columns])
+        return np.ascontiguousarray(self._slot_log_prob.take(slots, axis=0).sum(axis=0).T)
+
+
+def _affine(per_unit: Floats, per_absence: Floats) -> tuple[Floats, Floats]:
+    # x * u + (1 - x) * a = x * (u - a) + a
+    return (per_unit - per_absence).T.copy(), per_absence.sum(axis=1, keepdims=True)
+
+
+def _columns(rows: Table) -> Iterator[tuple[list[Any], Indices | None]]:
+    """Each column as a list. A long numeric one is its distinct values and indices into them."""
+    if rows.dtype.kind in "biuf" and len(rows) >= 200:
+        encoded = (tables.encode(np.ascontiguousarray(column)) for column in rows.T)
+        return ((distinct.tolist(), codes) for distinct, codes in encoded)
+    return ((column.tolist(), None) for column in rows.T)
+
+
+def _look_up(
+    slot_of: dict[Hashable, int], values: list[Any], codes: Indices | None
+) -> list[int] | Indices:
+    slots = [slot_of.get(value, 0) for value in values]
+    return slots if codes is None else np.array(slots).take(codes)
