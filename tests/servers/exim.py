@@ -1,0 +1,57 @@
+"""A private Exim that takes SMTP for example.test and delivers by LMTP. Needs root."""
+
+import shutil
+from contextlib import contextmanager
+
+from tests.servers.dovecot import LMTP_PORT
+from tests.servers.sandbox import program, running
+
+SMTP_PORT = 2526
+UNPACKED = "/opt/spamfilter-exim/usr/sbin"
+
+CONFIG = """
+primary_hostname = mx.example.test
+spool_directory = {folder}/spool
+log_file_path = {folder}/spool/%slog
+pid_file_path = {folder}/spool/pid
+local_interfaces = 127.0.0.1
+daemon_smtp_ports = {smtp_port}
+keep_environment =
+tls_advertise_hosts =
+acl_smtp_rcpt = accept
+acl_smtp_data = acl_check_data
+{main}
+
+begin acl
+acl_check_data:
+{data_acl}
+  accept
+
+begin routers
+mailboxes:
+  driver = manualroute
+  route_list = example.test 127.0.0.1
+  self = send
+  transport = dovecot
+
+begin transports
+dovecot:
+  driver = smtp
+  protocol = lmtp
+  port = {lmtp_port}
+"""
+
+
+@contextmanager
+def exim(folder, main, data_acl):
+    """Run Exim in a new `folder`. Call it inside `private_network`."""
+    command = program("exim4", UNPACKED)
+    (folder / "spool").mkdir(parents=True)
+    shutil.chown(folder / "spool", "Debian-exim", "Debian-exim")
+    config = CONFIG.format(
+        folder=folder, smtp_port=SMTP_PORT, lmtp_port=LMTP_PORT, main=main, data_acl=data_acl
+    )
+    # Exim runs itself again to deliver, and would look for the copy that a package installs.
+    (folder / "exim.conf").write_text(f"exim_path = {command}\n{config}")
+    with running([command, "-C", folder / "exim.conf", "-bdf"], folder / "log", SMTP_PORT):
+        yield
