@@ -1,0 +1,1 @@
+"""Watch a mailbox: one policy, with Maildir and IMAP under it."""
