@@ -41,7 +41,7 @@ class Classifier(ABC):
         rows = self._rows_to_predict(X)
         best = np.empty(rows.shape[0], dtype=np.intp)
         for block, log_joint in self._log_joints(rows):
-            best[block] = log_joint.argmax(axis=0)
+            best[block] = _likeliest(log_joint)
         return self.classes_.take(best)
 
     def predict_proba(self, X: Table) -> Floats:
@@ -128,6 +128,17 @@ class Classifier(ABC):
         for block, log_joint in self._log_joints(rows):
             result[block] = transform(log_joint).T
         return result
+
+
+def _likeliest(log_joint: Floats) -> Indices:
+    """argmax over the classes, the first on a tie."""
+    classes, rows = log_joint.shape
+    if rows < 1000:
+        return np.asarray(log_joint.argmax(axis=0))
+    # NumPy's argmax visits each column in turn, while max sweeps whole rows at once.
+    countdown = np.arange(classes, 0, -1, dtype=np.int32)[:, None]
+    best: Indices = classes - ((log_joint == log_joint.max(axis=0)) * countdown).max(axis=0)
+    return best
 
 
 def _labels(values: ArrayLike, name: str) -> Labels:

@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
 from .checks import Floats
+from .kmeans import k_means
 from .logspace import log_sum_exp, normalise
 from .multivariate import Gaussians, centre, feature_scale
 
-# Starts are compared on about this many rows, and roughly. Only the best is run to the end.
-_TRIAL_ROWS = 5000
+# Starts are compared roughly, on a sample of this size or more. Only the best is run to the end.
+_TRIAL_ROWS = 1000
 _TRIAL_TOLERANCE = 1e-3
-_K_MEANS_ROUNDS = 10
+_K_MEANS_TRIES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +58,8 @@ class GaussianMixture:
         self,
         n_components: int,
         *,
-        restarts: int = 4,
-        tolerance: float = 1e-5,
+        restarts: int = 2,
+        tolerance: float = 1e-3,
         max_iterations: int = 500,
         seed: int | None = None,
     ) -> None:
@@ -69,15 +70,17 @@ class GaussianMixture:
         self.seed = seed
 
     def fit(self, X: ArrayLike) -> Self:
-        """Run EM until the mean log-likelihood, kept in `history_`, gains under `tolerance`."""
+        """Run EM until a step adds under `tolerance` / sqrt(rows) to the mean log-likelihood."""
         rows = checks.finite(tables.table(X), "X")
         if len(rows) < self.n_components:
-            raise ValueError(f"{self.n_components} components need more than {len(rows)} rows")
+            raise ValueError(f"{self.n_components} components need as many rows, not {len(rows)}")
         middle, rows = centre(rows)
         scale = feature_scale(np.einsum("nd,nd->d", rows, rows) / len(rows))
         start = self._best_start(rows, scale)
         shares = np.full(len(rows), 1 / len(rows))
-        run = _em(start, rows, shares, scale, self.tolerance, self.max_iterations)
+        # More rows can tell finer differences apart: the score's own error falls as 1 / sqrt(n).
+        tolerance = self.tolerance / math.sqrt(len(rows))
+        run = _em(start, rows, shares, scale, tolerance, self.max_iterations)
 
         self._middle, self._mixture = middle, run.mixture
         self.weights_, self.covariances_ = run.mixture.weights, run.mixture.covariances
@@ -120,13 +123,15 @@ class GaussianMixture:
 
     def _best_start(self, rows: Floats, scale: Floats) -> _Mixture:
         rng = np.random.default_rng(self.seed)
-        rows, shares = _sample(rows, scale, max(_TRIAL_ROWS, 10 * self.n_components), rng)
+        size = max(_TRIAL_ROWS, 30 * self.n_components * (rows.shape[1] + 1), len(rows) // 50)
+        rows, shares = _sample(rows, scale, size, rng)
         runs: dict[frozenset[bytes], _Run] = {}
         for restart in range(self.restarts):
             # k-means depends on the units, so starts alternate between given and standard ones.
-            members = _k_means(
-                rows / scale if restart % 2 else rows, shares, self.n_components, rng
-            )
+            # The first of each is the best of a few tries; later ones are there for variety.
+            points = rows / scale if restart % 2 else rows
+            tries = _K_MEANS_TRIES if restart < 2 else 1
+            members = k_means(points, shares, self.n_components, tries, rng)
             partition = frozenset(cluster.tobytes() for cluster in members)
             if partition not in runs:
                 start = _from_clusters(members, rows, shares, scale)
@@ -202,33 +207,3 @@ def _sample(
     kept = rng.random(len(rows)) < chance
     shares = 1 / chance[kept]
     return rows[kept], shares / shares.sum()
-
-
-def _k_means(rows: Floats, shares: Floats, k: int, rng: np.random.Generator) -> NDArray[np.bool_]:
-    """Which rows belong to each of k clusters, by greedy k-means++ and a few of Lloyd's rounds."""
-    columns, norms = np.ascontiguousarray(rows.T), np.einsum("nd,nd->n", rows, rows)
-
-    def squared_distances(points: Floats) -> Floats:
-        distances: Floats = norms - 2 * points @ columns + (points**2).sum(axis=1, keepdims=True)
-        return distances
-
-    centres = np.empty((k, rows.shape[1]))
-    nearest = np.full(len(rows), np.inf)
-    for cluster in range(k):
-        odds = (shares * np.maximum(nearest, 0) if cluster else shares).cumsum()
-        draws = rng.random(2 + int(math.log(k)) if cluster else 1)
-        candidates = rows[odds.searchsorted(draws * odds[-1])]
-        outcomes = np.minimum(nearest, squared_distances(candidates))
-        best = (outcomes @ shares).argmin()
-        centres[cluster], nearest = candidates[best], outcomes[best]
-
-    clusters = np.arange(k)[:, None]
-    members = np.zeros((k, len(rows)), dtype=np.bool_)
-    for _ in range(_K_MEANS_ROUNDS):
-        before, members = members, squared_distances(centres).argmin(axis=0) == clusters
-        if (members == before).all():
-            break
-        weights = members * shares
-        mass = weights.sum(axis=1, keepdims=True)
-        np.divide(weights @ rows, mass, out=centres, where=mass > 0)
-    return members

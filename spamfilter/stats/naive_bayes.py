@@ -1,6 +1,6 @@
 """Naive Bayes for counts, flags and categories, with additive smoothing by `alpha`."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,12 +30,6 @@ class _Linear(_Smoothed):
 
     def _table(self, X: Table, features: int | None) -> Table:
         return tables.table(X, features, sparse=True)
-
-    def _values(self, rows: Table) -> Table:
-        if tables.is_sparse(rows):
-            checks.non_negative(rows.data, "X")
-            return rows
-        return checks.non_negative(rows, "X")
 
     def _reset(self, features: int) -> None:
         self.feature_count_ = np.zeros((0, features))
@@ -68,6 +62,9 @@ class _Linear(_Smoothed):
 class MultinomialNB(_Linear):
     """Naive Bayes for counts, such as how often each word occurs. X may be sparse."""
 
+    def _values(self, rows: Table) -> Table:
+        return _checked(checks.non_negative, rows)
+
     def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
         self._count(rows, labels, widen)
         total = self.feature_count_.sum(axis=1, keepdims=True)
@@ -79,7 +76,7 @@ class BernoulliNB(_Linear):
     """Naive Bayes for features that are present (above 0) or absent. X may be sparse."""
 
     def _values(self, rows: Table) -> Table:
-        return (super()._values(rows) > 0).astype(np.float64)
+        return (_checked(checks.finite, rows) > 0).astype(np.float64)
 
     def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
         self._count(rows, labels, widen)
@@ -133,16 +130,40 @@ class CategoricalNB(_Smoothed):
         log_prob = self._log_prob(self._counts, self.class_count_[:, None], outcomes)
         log_prob[:, 0] = 0
         self._slot_log_prob = log_prob.T.copy()
+        self._slot_of_code = _code_table(self._slot_of)
 
     def _log_likelihood(self, rows: Table) -> Floats:
+        log_probs = self._slot_log_prob.take(self._slots(rows), axis=0)
+        return np.ascontiguousarray(log_probs.sum(axis=0).T)
+
+    def _slots(self, rows: Table) -> Indices:
+        """The slot of each value, laid out (feature, row)."""
+        table = self._slot_of_code
+        if rows.dtype.kind in "biuf" and rows.min() >= 0 and rows.max() < table.shape[1]:
+            codes: Indices = rows.T.astype(np.intp, order="C")
+            if rows.dtype.kind != "f" or (codes == rows.T).all():
+                codes += np.arange(0, table.size, table.shape[1])[:, None]
+                return table.take(codes)
         columns = zip(self._slot_of, _columns(rows), strict=True)
-        slots = np.array([_look_up(slot_of, *column) for slot_of, column in columns])
-        return np.ascontiguousarray(self._slot_log_prob.take(slots, axis=0).sum(axis=0).T)
+        return np.array([_look_up(slot_of, *column) for slot_of, column in columns])
+
+
+def _checked(check: Callable[[Table, str], Floats], rows: Table) -> Table:
+    if tables.is_sparse(rows):
+        check(rows.data, "X")
+        return rows
+    return check(rows, "X")
 
 
 def _affine(per_unit: Floats, per_absence: Floats) -> tuple[Floats, Floats]:
     # x * u + (1 - x) * a = x * (u - a) + a
     return (per_unit - per_absence).T.copy(), per_absence.sum(axis=1, keepdims=True)
+
+
+def _code_table(slot_of: list[dict[Hashable, int]]) -> Indices:
+    """The slots of the categories 0, 1, 2...: such codes then need no dictionary."""
+    codes = range(min(max(map(len, slot_of)) + 1, 256))
+    return np.array([[slots.get(code, 0) for code in codes] for slots in slot_of])
 
 
 def _columns(rows: Table) -> Iterator[tuple[list[Any], Indices | None]]:

@@ -25,9 +25,9 @@ def plot_update(
     prior: Distribution, posterior: Distribution, *, mass: float = 0.95, ax: Axes | None = None
 ) -> Axes:
     """The prior and posterior densities, with the posterior's credible interval shaded."""
-    low, high = posterior.interval(max(0.995, mass))
+    low, high = posterior.interval(max(0.9999, mass))
     # Show the prior's bulk too, unless it is so wide that the posterior would be a spike.
-    prior_low, prior_high = np.clip(prior.interval(0.99), 3 * low - 2 * high, 3 * high - 2 * low)
+    prior_low, prior_high = np.clip(prior.interval(0.999), 3 * low - 2 * high, 3 * high - 2 * low)
     x = np.linspace(min(low, prior_low), max(high, prior_high), _POINTS)
     credible = np.linspace(*posterior.interval(mass), _POINTS)
 
@@ -36,7 +36,7 @@ def plot_update(
     ax.plot(x, posterior.pdf(x), color="C0", label="posterior")
     ax.fill_between(credible, posterior.pdf(credible), **_band(mass, "credible"))
     ax.set(xlabel="parameter", ylabel="density", ylim=(0, None))
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 
@@ -62,7 +62,7 @@ def plot_regression(
     ax.plot(grid, model.predict(design), color="C0", label="posterior mean")
     ax.fill_between(grid, lower, upper, **_band(mass, "predictive"))
     ax.set(xlabel="x", ylabel="y")
-    ax.legend(frameon=False)
+    ax.legend()
     return ax
 
 
@@ -86,7 +86,7 @@ def plot_clusters(mixture: GaussianMixture, X: ArrayLike, *, ax: Axes | None = N
         outline = mixture.means_[index] + 2 * (sphere * np.sqrt(np.abs(variances))) @ axes.T
         ax.plot(*outline.T, color=colour, linewidth=1.2)
     ax.set(**{f"{axis}label": f"feature {i}" for i, axis in enumerate("xyz"[:dimensions])})
-    ax.legend(frameon=False, markerscale=2, loc="upper left")
+    ax.legend(markerscale=2, loc="upper left")
     return ax
 
 
