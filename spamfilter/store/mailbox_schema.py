@@ -43,6 +43,7 @@ watched_messages = Table(
     Column("filing", Text),
     Column("moved", Boolean, nullable=False),
     Column("inferred", Text),
+    Column("doubled_at", BigInteger),
     Column("read_at", BigInteger),
     Column("gone_at", BigInteger),
     sqlite_with_rowid=False,
