@@ -6,7 +6,7 @@ MAX_DEPTH = 30
 
 MAX_HEADERS = 200
 MAX_HEADER_BYTES = 4096  # of one header, before decoding
-MAX_HEADER_CHARS = 300  # of one header, as kept in a reading
+MAX_HEADER_CHARS = 200  # of one header, as kept in a reading
 
 # Before decoding. Shown and unshown parts each have this much.
 MAX_TEXT_BYTES = 4 << 20

@@ -1,0 +1,5 @@
+"""`python -m spamfilter`."""
+
+from spamfilter.cli import run
+
+run()

@@ -1,0 +1,111 @@
+"""The command line. Each command is a module of its own, loaded only when it is called."""
+
+import gc
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import EXIT_ERROR, complain
+from spamfilter.errors import SpamFilterError
+from spamfilter.settings import MODELS
+
+COMMANDS = (
+    "train",
+    "classify",
+    "explain",
+    "tokens",
+    "forget",
+    "status",
+    "demo",
+    "filter",
+    "serve",
+    "watch",
+    "retrain",
+    "history",
+    "doctor",
+    "evaluate",
+    "report",
+    "export",
+    "import",
+)
+
+# Exit code 2 means "unsure" to the scripts that call `classify --exit-code`.
+click.UsageError.exit_code = EXIT_ERROR
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            outcome = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise  # click ends quietly, as `| head` expects
+        except (SpamFilterError, OSError) as error:
+            complain(str(error))
+            ctx.exit(EXIT_ERROR)
+        return outcome
+
+
+@click.group("spamfilter", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--db",
+    envvar="SPAMFILTER_DB",
+    type=click.Path(readable=False),
+    metavar="PATH_OR_URL",
+    help="The store. Also SPAMFILTER_DB.",
+)
+@click.option(
+    "--config",
+    envvar="SPAMFILTER_CONFIG",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="The TOML settings file. Also SPAMFILTER_CONFIG.",
+)
+@click.option("--user", metavar="NAME", help="Use this user's lessons on top of the shared ones.")
+# Checked with the settings rather than here, so that `filter` passes mail on despite a slip.
+@click.option(
+    "--model",
+    metavar="NAME",
+    help="adaptive (the default), multinomial or bernoulli.",
+    shell_complete=lambda ctx, param, typed: [name for name in MODELS if name.startswith(typed)],
+)
+@click.version_option(package_name="spamfilter")
+@click.pass_context
+def main(ctx: click.Context, /, **options: str | None) -> None:
+    """A naive Bayes spam filter that learns from your mail.
+
+    \b
+    Example:
+      spamfilter train --spam Junk.mbox --ham Inbox.mbox
+      spamfilter classify message.eml
+    """
+    ctx.obj = Options(**options)
+
+
+def run() -> None:
+    """Run the command line as the whole of a process."""
+    # The arrays are small, so BLAS threads would only take time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Little here forms cycles, and collecting them as often as Python does slows each import.
+    gc.set_threshold(100_000)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        main(prog_name="spamfilter")
+    finally:
+        gc.freeze()  # spares a last collection of everything

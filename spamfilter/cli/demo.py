@@ -1,0 +1,40 @@
+"""`spamfilter demo`."""
+
+import os
+from tempfile import TemporaryDirectory
+
+import click
+
+from spamfilter.bundled import bundled
+from spamfilter.cli.classify import plain_line
+from spamfilter.cli.explain import print_explanation
+from spamfilter.cli.inputs import labelled_mail, one_message
+from spamfilter.cli.options import Options
+
+
+@click.command("demo")
+@click.pass_obj
+def command(options: Options) -> None:
+    """Train a scratch store on the bundled sample, then classify and explain.
+
+    Your own store is not touched.
+
+    \b
+    Example:
+      spamfilter demo
+    """
+    from spamfilter.filter import SpamFilter
+
+    sample = bundled("corpora/sample")
+    lessons = labelled_mail([f"{sample}/spam.mbox"], [f"{sample}/ham.mbox"], [])
+    unseen = {name: one_message(f"{sample}/new/{name}") for name in os.listdir(f"{sample}/new")}
+    with TemporaryDirectory() as folder, SpamFilter(f"{folder}/demo.db", options.model) as scratch:
+        tally = scratch.train_many(lessons)
+        print(f"Learned {tally.spam} spam and {tally.ham} ham from the model-written sample.")
+        print("\nMail that it has not seen:\n")
+        for name, raw in sorted(unseen.items()):
+            print(plain_line(name, scratch.classify(raw)), end="")
+        print("\nThe evidence for one verdict:\n")
+        name = "spam-en.eml"
+        print_explanation(name, scratch.explain(unseen[name]), scratch.thresholds, top=2)
+    print("\nNow with your own mail: spamfilter train --spam PATH... --ham PATH...")

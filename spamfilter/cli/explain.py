@@ -1,0 +1,61 @@
+"""`spamfilter explain`."""
+
+import json
+
+import click
+
+from spamfilter.cli.classify import plain_line
+from spamfilter.cli.inputs import PATH, one_message
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import note_if_untrained
+from spamfilter.results import Explanation
+from spamfilter.terminal import printable
+
+
+@click.command("explain")
+@click.argument("path", type=PATH)
+@click.option(
+    "--top",
+    type=click.IntRange(0),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="Tokens to list in each field.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print all the evidence as JSON.")
+@click.pass_obj
+def command(options: Options, path: str, top: int, as_json: bool) -> None:
+    """Show the evidence for a message's verdict, by field and token.
+
+    The figures are log-odds: above zero for spam, below for ham. They add up to the score.
+
+    \b
+    Example:
+      spamfilter explain message.eml
+    """
+    with options.open() as spam_filter:
+        explanation = spam_filter.explain(one_message(path))
+        if as_json:
+            fields = [f._asdict() | {"tokens": dict(f.tokens)} for f in explanation.fields]
+            print(json.dumps({"source": path, **explanation.result._asdict(), "fields": fields}))
+        else:
+            print_explanation(path, explanation, spam_filter.thresholds, top)
+        note_if_untrained(spam_filter)
+
+
+def print_explanation(
+    source: str, explanation: Explanation, thresholds: tuple[float, float], top: int
+) -> None:
+    """Print each field's sum, with its strongest tokens and the sum of the rest beneath it."""
+    print(plain_line(source, explanation.result))
+    for field in explanation.fields:
+        print(f"{field.log_odds:+9.3f}  {field.name}")
+        for token, value in field.tokens[:top]:
+            print(f"{value:+18.3f}  {printable(token)}")
+        if rest := field.tokens[top:]:
+            print(f"{sum(value for _, value in rest):+18.3f}  ({len(rest)} more)")
+    ham_below, spam_from = thresholds
+    print(
+        f"{explanation.result.log_odds:+9.3f}  total"
+        f" (ham below {ham_below:+.2f}, spam from {spam_from:+.2f})"
+    )

@@ -1,0 +1,80 @@
+"""The mail that a command's arguments name."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import click
+
+from spamfilter.errors import InputError
+from spamfilter.mail.batches import Found
+from spamfilter.mail.sources import Message, Unreadable, find_mail, open_mail, read_index
+
+# Paths are checked as they are read, so that one bad path does not stop the rest.
+PATH = click.Path(readable=False, allow_dash=True)
+
+_LISTS = ("--spam", "--ham")
+
+
+class LabelledCommand(click.Command):
+    """A command that takes `--spam PATH... --ham PATH...` and `--index FILE`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params[:0] = [
+            click.Option([name], type=PATH, multiple=True, metavar=metavar, help=text)
+            for name, metavar, text in (
+                ("--spam", "PATH...", "Spam: messages, mboxes, Maildirs, folders or -."),
+                ("--ham", "PATH...", "Good mail, likewise."),
+                ("--index", "FILE", "A file with lines of 'spam PATH' or 'ham PATH'."),
+            )
+        ]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Repeat the option before each path, as click's options take a fixed number."""
+        spelled: list[str] = []
+        current = None
+        for arg in args:
+            if arg.startswith("-") and arg != "-":
+                name = arg.partition("=")[0]
+                current = name if name in _LISTS else None
+                if spelled[-1:] and spelled[-1] in _LISTS:
+                    raise click.UsageError(f"{spelled[-1]} needs at least one path", ctx)
+            elif current and spelled[-1] != current:
+                spelled.append(current)
+            spelled.append(arg)
+        return super().parse_args(ctx, spelled)
+
+
+def labelled_mail(
+    spam: Sequence[str], ham: Sequence[str], index: Sequence[str]
+) -> Iterator[tuple[Found, str]]:
+    """Return the mail of a LabelledCommand. A faulty index fails before any mail is read."""
+    paths = [("spam", path) for path in spam] + [("ham", path) for path in ham]
+    if [path for _, path in paths].count("-") > 1:
+        raise click.UsageError("standard input (-) can be read only once")
+    paths += [line for file in index for line in read_index(file)]
+    if not paths:
+        raise click.UsageError("name some mail with --spam, --ham or --index")
+    return ((found, label) for label, path in paths for found in find_mail(path))
+
+
+def messages(paths: Iterable[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
+    """Yield each message at these paths."""
+    for item in (item for path in paths for found in find_mail(path) for item in open_mail(found)):
+        if isinstance(item, Message):
+            yield item
+        else:
+            skipped(item)
+
+
+def one_message(path: str) -> bytes:
+    """Return the only message at a path."""
+
+    def refuse(unreadable: Unreadable) -> None:
+        raise InputError(f"{unreadable.source}: {unreadable.reason}")
+
+    found = messages([path], refuse)
+    first = next(found)
+    if next(found, None):
+        raise InputError(f"{path} holds several messages; name one")
+    return first.raw

@@ -1,0 +1,45 @@
+"""`spamfilter retrain`."""
+
+import signal
+from threading import Event
+
+import click
+
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import Skipped, progress_bars
+from spamfilter.durations import parse_duration
+from spamfilter.parallel import cores
+from spamfilter.terminal import printable
+
+
+@click.command("retrain")
+@click.option("--every", metavar="TIME", help="Keep running, and repeat this often, such as 24h.")
+@click.pass_obj
+def command(options: Options, every: str | None) -> None:
+    """Rebuild the counts from the ledger, while scoring goes on.
+
+    It first takes in the folders named under [retrain] in the settings, and keeps the newest
+    lessons of each class.
+
+    \b
+    Example:
+      spamfilter retrain --every 24h
+    """
+    if every is not None:
+        from spamfilter.training.schedule import retrain_every
+
+        stop = Event()
+        signal.signal(signal.SIGTERM, lambda *_: stop.set())
+        retrain_every(options.settings(), parse_duration(every), stop, _say, cores(), at_once=True)
+        return
+    skipped = Skipped()
+    with options.open() as spam_filter, progress_bars() as progress:
+        retraining = spam_filter.retrain(cores(), progress)
+    for unreadable in retraining.unreadable:
+        skipped(unreadable)
+    print(retraining)
+    skipped.fail_if_any()
+
+
+def _say(line: str) -> None:
+    print(printable(line), flush=True)

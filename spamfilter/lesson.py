@@ -1,0 +1,51 @@
+"""A lesson: one message, its label, and how it came to be taught."""
+
+import json
+from typing import Literal, NamedTuple
+
+import zstandard
+
+from spamfilter.errors import StoreCorruptError
+from spamfilter.mail.identity import identity
+from spamfilter.mail.reading import Reading, read_message
+
+Label = Literal["spam", "ham"]
+
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+
+
+class Lesson(NamedTuple):
+    """A message made ready for the ledger."""
+
+    identity: bytes
+    label: str
+    reading: bytes  # packed
+
+
+class Source(NamedTuple):
+    """Who taught a lesson, and how surely."""
+
+    teacher: str
+    author: str = ""
+    inferred: bool = False
+    correction: bool = False
+
+
+def prepare(raw: bytes, label: str) -> Lesson:
+    """Read a message as a lesson."""
+    if label not in ("spam", "ham"):
+        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
+    return Lesson(identity(raw), label, pack_reading(read_message(raw)))
+
+
+def pack_reading(reading: Reading) -> bytes:
+    """Return a reading as the ledger keeps it: a JSON array of its fields, compressed."""
+    return zstandard.compress(_to_json(reading).encode(), 1)
+
+
+def unpack_reading(data: bytes) -> Reading:
+    """Undo `pack_reading`."""
+    try:
+        return Reading(*json.loads(zstandard.decompress(data).decode()))
+    except (zstandard.ZstdError, ValueError, TypeError):
+        raise StoreCorruptError("a lesson in the store is corrupt; restore a backup") from None

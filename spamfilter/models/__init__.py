@@ -1,0 +1,1 @@
+"""The mathematics of the filter: pure functions of tokens and counts."""

@@ -1,0 +1,133 @@
+"""The default model: naive Bayes in which a lesson counts as much as it surprises.
+
+A message's score is the sum, over its distinct tokens, of
+
+    ln((spam weight + a) / (ham weight + a)) / sqrt((tokens in the field + 4) * (fields + 1))
+
+so that neither a long field nor many fields can shout the rest down. There is no class prior:
+people choose what they train, so the ratio of their lessons says nothing about their mail.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
+from spamfilter.stats import logistic, smoothed_log_ratio
+from spamfilter.tokenizer import (
+    FIELD_BITS,
+    FIELD_MASK,
+    KEY_BITS,
+    KEY_MASK,
+    Integers,
+    Tokens,
+    cells_of,
+)
+
+Floats = NDArray[np.float64]
+
+UNIT = 1000  # weights are whole thousandths of a message, so that taking one away is exact
+SMOOTHING = UNIT / 4
+MIN_WEIGHT = 30  # a lesson that surprises less writes nothing, which keeps the pairs few
+MAX_WEIGHT = 64 * UNIT
+
+
+class Features(NamedTuple):
+    """Each message's distinct tokens, and the share of the score that each one has."""
+
+    keys: Integers
+    cells: Integers
+    shares: Floats
+    bounds: Integers  # message i has the tokens from bounds[i] up to bounds[i + 1]
+
+
+class Drill(NamedTuple):
+    """Features as learning wants them: a token that recurs has one number in all the messages."""
+
+    keys: Integers  # distinct, sorted
+    numbers: NDArray[np.int32]  # places in `keys`
+    shares: NDArray[np.float32]
+    bounds: Integers
+
+
+class Learned(NamedTuple):
+    """What a run of lessons did."""
+
+    scores: list[float]  # each taken before its lesson
+    weights: list[int]
+    change: Counts
+
+
+def features(tokens: Tokens) -> Features:
+    """Find the distinct tokens of each message, and normalise them by field."""
+    tags = np.concatenate((tokens.words, tokens.pairs))
+    tags.sort()
+    tags = tags[run_starts(tags)]
+    cells = cells_of(tags)
+    sizes = np.bincount(cells, minlength=tokens.messages << FIELD_BITS).reshape(-1, FIELD_MASK + 1)
+    fields = np.add.reduce(sizes > 0, axis=1, keepdims=True)
+    shares = (((sizes + 4) * (fields + 1)) ** -0.5).take(cells)
+    bounds = tags.searchsorted(np.arange(tokens.messages + 1) << KEY_BITS)
+    return Features(tags & KEY_MASK, cells, shares, bounds)
+
+
+def evidence(found: Features, rows: Rows) -> Floats:
+    """Return what each token adds to its message's score, given its weights."""
+    return _log_ratios(rows) * found.shares
+
+
+def drill(found: Features) -> Drill:
+    """Number the tokens. This is the part of learning that can run in parallel."""
+    keys, numbers = np.unique(found.keys, return_inverse=True)
+    return Drill(keys, numbers.astype(np.int32), found.shares.astype(np.float32), found.bounds)
+
+
+def learn(
+    lessons: Drill,
+    known: Rows,
+    is_spam: Sequence[bool],
+    insist: Sequence[bool],
+    min_weight: int = MIN_WEIGHT,
+) -> Learned:
+    """Learn messages one after another, starting from the `known` weights of `lessons.keys`.
+
+    A lesson weighs 1 - P(its label). One that insists doubles until its message scores right.
+    """
+    rows = known.copy()
+    ratios = _log_ratios(rows)
+    numbers, bounds = lessons.numbers.astype(np.int64), lessons.bounds.tolist()
+    all_shares = lessons.shares.astype(np.float64)
+    scores, weights = [], []
+    for start, end, spam, insists in zip(bounds, bounds[1:], is_spam, insist, strict=False):
+        tokens, shares = numbers[start:end], all_shares[start:end]
+        sign, column = (1, rows[:, SPAM]) if spam else (-1, rows[:, HAM])
+        score = float(shares.dot(ratios.take(tokens)))
+        weight, step = 0, round(UNIT * logistic(-sign * score))
+        while step >= min_weight:
+            weight += step
+            column[tokens] += step
+            ratios[tokens] = now = _log_ratios(rows.take(tokens, axis=0))
+            is_settled = not insists or sign * shares.dot(now) > 1 or weight >= MAX_WEIGHT
+            step = 0 if is_settled else weight
+        scores.append(score)
+        weights.append(weight)
+    return Learned(scores, weights, _table(lessons.keys, rows - known))
+
+
+def weigh(lessons: Drill, is_spam: Sequence[bool], weights: Sequence[int]) -> Counts:
+    """Return the change that these lessons made, when their weights are already known."""
+    sizes = np.diff(lessons.bounds)
+    cells = 2 * lessons.numbers + np.where(is_spam, SPAM, HAM).repeat(sizes)
+    sums = np.bincount(cells, np.repeat(weights, sizes), minlength=2 * len(lessons.keys))
+    return _table(lessons.keys, sums.astype(np.int32).reshape(-1, 2))
+
+
+def _log_ratios(rows: Rows) -> Floats:
+    return smoothed_log_ratio(rows[:, SPAM], rows[:, HAM], SMOOTHING)
+
+
+def _table(keys: Integers, rows: Rows) -> Counts:
+    kept = occupied(rows)
+    return Counts(keys.take(kept), rows.take(kept, axis=0))

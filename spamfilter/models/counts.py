@@ -1,0 +1,149 @@
+"""Rows of counts under sorted keys: the one structure in which counts are summed and found."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamfilter.tokenizer import KEY_BITS, Integers
+
+Rows = NDArray[np.int32]
+
+# Columns come in twos, spam first.
+SPAM, HAM = 0, 1
+
+
+class Counts:
+    """An immutable table from key to a row of counts. A key that is absent counts zero."""
+
+    PACKED_BYTES = 16
+
+    def __init__(self, keys: Integers, rows: Rows) -> None:
+        self.keys = keys
+        self.rows = rows
+        self._directory: NDArray[np.int32] | None = None
+        self._shift = 0
+        self._searched = 0
+
+    @classmethod
+    def empty(cls, columns: int = 2) -> "Counts":
+        """Return a table with no keys."""
+        return cls(np.empty(0, np.int64), np.empty((0, columns), np.int32))
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Counts":
+        """Read what `pack` wrote, or several such pieces joined in key order."""
+        records = np.frombuffer(data, _RECORD)
+        return cls(records["key"].copy(), records["row"].copy())
+
+    def pack(self) -> bytes:
+        """Return a two-column table as PACKED_BYTES a key, the same on every machine."""
+        records = np.empty(len(self), _RECORD)
+        records["key"], records["row"] = self.keys, self.rows
+        return records.tobytes()
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __neg__(self) -> "Counts":
+        return Counts(self.keys, -self.rows)
+
+    def get(self, keys: Integers) -> Rows:
+        """Return the row for each key."""
+        if not len(self.keys):
+            return np.zeros((len(keys), self.rows.shape[1]), np.int32)
+        places = self._places(keys)
+        rows = self.rows.take(places, axis=0, mode="clip")
+        found = self.keys.take(places, mode="clip") == keys
+        for lane in rows.view(np.int64).T:  # two columns at a stroke
+            lane *= found
+        return rows
+
+    def index(self) -> None:
+        """Note where each range of hashes begins, which makes a search two or three reads."""
+        bits = len(self.keys).bit_length() + 1
+        self._shift = KEY_BITS - bits
+        steps = np.diff((self.keys >> self._shift) + 1, prepend=0, append=1 << bits)
+        self._directory = np.arange(len(steps), dtype=np.int32).repeat(steps)
+
+    def _places(self, keys: Integers) -> Integers:
+        if self._directory is None:
+            self._searched += len(keys)
+            if self._searched < max(len(self.keys) // 4, 20_000):  # not yet worth an index
+                return self.keys.searchsorted(keys)
+            self.index()
+        assert self._directory is not None
+        places = self._directory.take(keys >> self._shift).astype(np.int64)
+        places += self.keys.take(places, mode="clip") < keys
+        further = (self.keys.take(places, mode="clip") < keys).nonzero()[0]
+        places[further] = self.keys.searchsorted(keys.take(further))
+        return places
+
+
+class RunningCounts:
+    """Counts that grow. Changes gather in a small table, so that each costs little."""
+
+    def __init__(self, settled: Counts) -> None:
+        self._settled = settled
+        self._recent = Counts.empty()
+
+    def __len__(self) -> int:
+        return len(self._settled) + len(self._recent)
+
+    def add(self, change: Counts) -> None:
+        """Add a change, which may be negative."""
+        self._recent = total([self._recent, change])
+        if len(self._recent) > min(len(self._settled) // 4, 100_000):
+            self.settle()
+
+    def get(self, keys: Integers) -> Rows:
+        """Return the row for each key."""
+        rows = self._settled.get(keys)
+        if len(self._recent):
+            rows += self._recent.get(keys)
+        return rows
+
+    def settle(self) -> Counts:
+        """Return everything as one table."""
+        if len(self._recent):
+            self._settled, self._recent = total([self._settled, self._recent]), Counts.empty()
+        return self._settled
+
+
+def total(tables: Sequence[Counts]) -> Counts:
+    """Add tables together, and drop the rows that come to zero."""
+    keys = np.concatenate([table.keys for table in tables])
+    return sum_by_key(keys, np.concatenate([table.rows for table in tables]))[0]
+
+
+def sum_by_key(keys: Integers, rows: Rows) -> tuple[Counts, Integers]:
+    """Sum the rows that share a key. Also return, for each key left, a place where it stood."""
+    order = keys.argsort(kind="stable")  # quick on runs that are already sorted
+    keys = keys.take(order)
+    is_first = run_starts(keys)
+    firsts, repeats = is_first.nonzero()[0], (~is_first).nonzero()[0]
+    sums = rows.take(order.take(firsts), axis=0)
+    # Most keys stand once, so only the repeats are added.
+    owners = repeats - np.arange(1, len(repeats) + 1)
+    for column, values in zip(sums.T, rows.take(order.take(repeats), axis=0).T, strict=True):
+        np.add.at(column, owners, values)
+    kept = occupied(sums)
+    firsts = firsts.take(kept)
+    return Counts(keys.take(firsts), sums.take(kept, axis=0)), order.take(firsts)
+
+
+def occupied(rows: Rows) -> Integers:
+    """Return the places of the rows that are not all zero."""
+    lanes = rows.view(np.int64)
+    return np.flatnonzero((lanes[:, 0] | lanes[:, -1]) != 0)
+
+
+def run_starts(values: Integers) -> NDArray[np.bool_]:
+    """Mark each value that differs from the one before it."""
+    starts = np.empty(len(values), np.bool_)
+    starts[:1] = True
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+_RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])

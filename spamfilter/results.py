@@ -1,0 +1,53 @@
+"""What the public API returns."""
+
+from typing import Literal, NamedTuple
+
+Verdict = Literal["spam", "ham", "unsure"]
+
+
+class Result(NamedTuple):
+    """The judgement of one message."""
+
+    verdict: Verdict
+    probability: float  # that it is spam
+    log_odds: float
+
+
+class FieldEvidence(NamedTuple):
+    """What one field adds to the log-odds, and each token's part in it, strongest first."""
+
+    name: str
+    log_odds: float
+    tokens: tuple[tuple[str, float], ...]
+
+
+class Explanation(NamedTuple):
+    """A result, and the evidence that adds up to its log-odds, strongest first."""
+
+    result: Result
+    fields: tuple[FieldEvidence, ...]
+
+
+class Tally(NamedTuple):
+    """What became of some messages in training. `spam` and `ham` divide the new and the moved."""
+
+    new: int = 0
+    moved: int = 0
+    known: int = 0
+    unreadable: int = 0
+    spam: int = 0
+    ham: int = 0
+
+
+class Status(NamedTuple):
+    """A model at a glance. Times are seconds since 1970."""
+
+    store: str
+    spam: int
+    ham: int
+    pending: int  # lessons that an interrupted run has yet to count
+    size: int  # of the whole store, in bytes
+    first_lesson: int | None
+    last_lesson: int | None
+    last_retraining: int | None
+    missing: str | None  # what the filter lacks before it will give verdicts

@@ -1,0 +1,77 @@
+"""The settings, their defaults, and what makes them valid."""
+
+import math
+import os
+from typing import NamedTuple
+
+from spamfilter.errors import SettingsError
+from spamfilter.serve.settings import ServeSettings
+from spamfilter.watch.settings import WatchSettings
+
+MODELS = ("adaptive", "multinomial", "bernoulli")
+MAX_USER_CHARS = 254  # room for any mail address
+
+
+class RetrainSettings(NamedTuple):
+    """The [retrain] table."""
+
+    every: str | None = None
+    keep: int = 20_000
+    spam: tuple[str, ...] = ()
+    ham: tuple[str, ...] = ()
+
+
+class Settings(NamedTuple):
+    """Everything that a settings file can hold."""
+
+    db: str | None = None
+    model: str = "adaptive"
+    user: str | None = None
+    alpha: float = 1.0
+    # What each wrong outcome costs, where letting a spam pass as ham costs 1.
+    junk_cost: float = 10.0
+    unsure_cost: float = 0.3
+    teachers: tuple[str, ...] = ()
+    lock_timeout: float = 20.0
+    retrain: RetrainSettings = RetrainSettings()
+    serve: ServeSettings = ServeSettings()
+    watch: WatchSettings = WatchSettings()
+
+    def overridden(self, db: str | None, model: str | None, user: str | None) -> "Settings":
+        """Return valid settings, in which those values that are given take precedence."""
+        settings = self._replace(
+            db=db or self.db or os.environ.get("SPAMFILTER_DB") or _default_db(),
+            model=(model or self.model).lower(),
+            user=self.user if user is None else user,
+        )
+        settings._check()
+        return settings
+
+    def _check(self) -> None:
+        if self.model not in MODELS:
+            raise SettingsError(f"model must be one of {', '.join(MODELS)}, not {self.model!r}")
+        for name in ("alpha", "junk_cost", "unsure_cost", "lock_timeout"):
+            if not 0 < getattr(self, name) < math.inf:
+                raise SettingsError(f"{name} must be above 0, not {getattr(self, name)}")
+        if self.junk_cost <= 1:
+            raise SettingsError("junk_cost must be above 1, the cost of a missed spam")
+        if self.retrain.keep < 20:
+            raise SettingsError("retrain.keep must be 20 or more, or no verdict could be given")
+        if self.user is not None:
+            check_user(self.user)
+
+
+def check_user(name: str) -> None:
+    """Refuse a name that could not be stored or shown."""
+    if not 0 < len(name) <= MAX_USER_CHARS or not name.isprintable():
+        raise SettingsError(f"a user's name must be 1 to {MAX_USER_CHARS} printable characters")
+
+
+def xdg_folder(variable: str, default: str) -> str:
+    """Return our folder under one of the XDG base folders, which must be absolute to count."""
+    base = os.environ.get(variable, "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser(default), "spamfilter")
+
+
+def _default_db() -> str:
+    return os.path.join(xdg_folder("XDG_DATA_HOME", "~/.local/share"), "spamfilter.db")

@@ -1,0 +1,112 @@
+"""The tables. `lessons` and `readings` are the ledger; the rest can be rebuilt from them.
+
+Each row has an owner: "" for the shared model, or a user's name. Times are seconds since 1970.
+"""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+lessons = Table(
+    "lessons",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", BigInteger, primary_key=True),  # rises, and is never used twice
+    Column("identity", LargeBinary, nullable=False),
+    Column("label", Text, nullable=False),
+    Column("author", Text, nullable=False),  # the user whose mail it is, or ""
+    Column("teacher", Text, nullable=False),  # the command or the action that taught it
+    Column("taught_at", BigInteger, nullable=False),
+    Column("inferred", Boolean, nullable=False),
+    Column("correction", Boolean, nullable=False),
+    Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
+    Column("score", Double),  # before it was learned, unscaled; null if the model was too young
+    Index("lessons_by_identity", "owner", "identity", unique=True),
+    sqlite_with_rowid=False,
+)
+
+# Apart from the lessons, so that listing and reweighing those moves no text.
+readings = Table(
+    "readings",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),  # a Reading as JSON, under Zstandard
+)
+
+# Lessons dropped for their age, whose mail still lies in a folder that retraining takes in.
+retired = Table(
+    "retired",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("identity", LargeBinary, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("revision", BigInteger, nullable=False),  # rises with every write
+    Column("epoch", BigInteger, nullable=False),  # random; changes when the journal starts anew
+    Column("journal_from", BigInteger, nullable=False),  # `changes` holds all after this revision
+    Column("folded", BigInteger, nullable=False),  # `weights` holds all up to this revision
+    Column("page_bits", Integer, nullable=False),
+    Column("paged_keys", BigInteger, nullable=False),
+    Column("journal_keys", BigInteger, nullable=False),  # not yet folded
+    Column("spam", BigInteger, nullable=False),
+    Column("ham", BigInteger, nullable=False),
+    Column("scale", Double),
+    Column("tokenizer", Integer, nullable=False),
+    Column("run", BigInteger, nullable=False),  # lessons in a row: spam above zero, ham below
+    Column("last_id", BigInteger, nullable=False),
+    Column("retrained_at", BigInteger),
+    Column("spam_words", BigInteger, nullable=False),
+    Column("ham_words", BigInteger, nullable=False),
+    Column("histogram", LargeBinary, nullable=False),
+    Column("undo", LargeBinary),  # the weights from before a rebuild that one lesson set off
+)
+
+# The textbook models' counts, which people can read.
+words = Table(
+    "words",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    Column("word", Text, nullable=False),
+    Column("spam", Integer, nullable=False),
+    Column("ham", Integer, nullable=False),
+    Column("spam_messages", Integer, nullable=False),
+    Column("ham_messages", Integer, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The adaptive model's weights, packed by the top bits of their keys. A row for each would make
+# loading and rebuilding a model ten times as slow.
+weights = Table(
+    "weights",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("page", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# Recent changes to the weights. A lesson appends one row, and running processes follow along.
+changes = Table(
+    "changes",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("revision", BigInteger, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)

@@ -1,0 +1,120 @@
+"""Readings become tokens: words and pairs of words, by field.
+
+A whole batch is split and hashed in a few array operations, with no Python object per word.
+A token's key is a 48-bit hash above 5 bits of field. Its tag adds the message's place in the
+batch above that, so that one sort finds each message's distinct tokens.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamfilter.fields import ALONE, FIELDS, GAP, LETTER, field_texts
+from spamfilter.mail.reading import Reading
+
+Integers = NDArray[np.int64]
+
+WORD_BYTES = 32  # a longer word counts as its beginning
+FIELD_BITS = 5
+FIELD_MASK = (1 << FIELD_BITS) - 1
+KEY_BITS = 53
+KEY_MASK = (1 << KEY_BITS) - 1
+MAX_BATCH = 512
+
+_KINDS = [field.kinds for field in FIELDS]
+_NAMES = [field.name for field in FIELDS]
+_PAIR_FIELD = np.array([_NAMES.index(field.pairs) if field.pairs else -1 for field in FIELDS])
+_PLACES = (np.arange(MAX_BATCH)[:, None] << KEY_BITS | np.arange(len(FIELDS))).ravel()
+_KEEP = (np.tri(WORD_BYTES + 1, WORD_BYTES, -1, np.uint8) * 255).view(np.uint64)
+_WIDTH = np.array([2] * 0xE0 + [3] * 0x10 + [4] * 0x10)
+_PAD = b" " * WORD_BYTES
+_MIX = np.array(
+    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64
+)
+_HALF = np.array(32, np.uint64)
+_SPARE = np.array(64 - KEY_BITS, np.uint64)
+
+
+class Tokens(NamedTuple):
+    """The tokens of a batch of messages, in order and with repeats."""
+
+    messages: int
+    words: Integers  # tags
+    spellings: NDArray[np.bytes_]  # one for each word
+    pairs: Integers  # tags
+    pair_starts: Integers  # the first word of each pair
+
+
+def tokenize(readings: Sequence[Reading]) -> Tokens:
+    """Split up to MAX_BATCH readings into tokens."""
+    texts = [text for reading in readings for text in field_texts(reading)]
+    joined = b" ".join([b"", *texts, _PAD]).lower()
+    kinds = b"\0".join([b"", *map(bytes.translate, texts, _KINDS * len(readings)), b""])
+    starts, lengths = _find_words(joined, kinds)
+
+    # Each word is cut out as four 64-bit numbers, which are both its spelling and its hash's input.
+    windows = np.ndarray(len(kinds), f"V{WORD_BYTES}", joined, strides=(1,))
+    letters = windows[starts].view(np.uint64).reshape(-1, 4)
+    letters &= _KEEP.take(lengths, axis=0, mode="clip")
+    hashes = (letters ^ letters >> _HALF) @ _MIX
+    hashes ^= hashes >> _HALF
+    hashes *= _MIX[0]
+
+    ends = starts.searchsorted(np.array([len(text) + 1 for text in texts], np.int64).cumsum())
+    ends[1:] -= ends[:-1].copy()
+    places = _PLACES[: len(texts)].repeat(ends)
+    pair_fields = _PAIR_FIELD.take(places[1:] & FIELD_MASK)
+    first = ((places[1:] == places[:-1]) & (pair_fields >= 0)).nonzero()[0]
+    pair_hashes = (hashes[:-1] * _MIX[1] + hashes[1:]).take(first)
+    pair_places = places.take(first) & ~FIELD_MASK | pair_fields.take(first)
+    return Tokens(
+        len(readings),
+        _tags(hashes, places),
+        letters.view(f"S{WORD_BYTES}").ravel(),
+        _tags(pair_hashes, pair_places),
+        first,
+    )
+
+
+def cells_of(tags: Integers) -> Integers:
+    """Return each token's cell in a grid of messages by fields."""
+    return tags >> KEY_BITS << FIELD_BITS | tags & FIELD_MASK
+
+
+def spell_words(tags: Integers, spellings: NDArray[np.bytes_]) -> list[str]:
+    """Return words as people read them: `offer` in the body, `subject:offer` elsewhere."""
+    prefixes = ["" if name in ("body", "pairs") else f"{name}:" for name in _NAMES]
+    return [
+        prefixes[field] + spelling.decode(errors="backslashreplace")
+        for field, spelling in zip((tags & FIELD_MASK).tolist(), spellings.tolist(), strict=True)
+    ]
+
+
+def spell_pairs(tokens: Tokens) -> list[str]:
+    """Return each pair as its two words with a space between."""
+    words = tokens.spellings.tolist()
+    joined = [b" ".join(words[first : first + 2]) for first in tokens.pair_starts.tolist()]
+    return spell_words(tokens.pairs, np.array(joined, np.bytes_))
+
+
+def _find_words(text: bytes, byte_kinds: bytes) -> tuple[Integers, Integers]:
+    """Return the start and length of each run of one kind, and of each character that is ALONE."""
+    kinds = np.frombuffer(byte_kinds.replace(bytes([ALONE]), bytes([LETTER])), np.uint8)
+    edges = kinds[1:] != kinds[:-1]
+    if ALONE in byte_kinds:
+        leads = (np.frombuffer(byte_kinds, np.uint8) == ALONE).nonzero()[0] - 1
+        edges[leads] = True
+        edges[leads + _WIDTH.take(np.frombuffer(text, np.uint8)[1:].take(leads))] = True
+    cuts = edges.nonzero()[0] + 1
+    words = (kinds.take(cuts) != GAP).nonzero()[0]
+    starts = cuts.take(words)
+    return starts, cuts[1:].take(words) - starts
+
+
+def _tags(hashes: NDArray[np.uint64], places: Integers) -> Integers:
+    tags: Integers = (hashes >> _SPARE).view(np.int64)
+    tags &= ~FIELD_MASK
+    tags |= places
+    return tags

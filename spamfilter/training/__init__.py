@@ -1,0 +1,1 @@
+"""Learning: single lessons, bulk training, rebuilding, and measuring."""

@@ -1,0 +1,60 @@
+"""Teaching, moving and forgetting, within one revision of a model."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from spamfilter.lesson import Lesson, Source
+from spamfilter.store.ledger import Entry
+from spamfilter.store.revision import Revision
+from spamfilter.training.replay import recount, replay
+
+
+def admit(revision: Revision, lessons: Sequence[Lesson], source: Source) -> Counter[str]:
+    """Put lessons in the ledger, and return how many were "new", "moved" and "known".
+
+    New lessons are left pending, for `count` or a rebuild. A move is counted at once, so that
+    the lesson it replaces never goes missing. The labels of both kinds are tallied too.
+    """
+    ledger = revision.ledger
+    stored = ledger.find([lesson.identity for lesson in lessons])
+    tally: Counter[str] = Counter()
+    arrivals: dict[bytes, tuple[Lesson, Source]] = {}
+    confirmed = []
+    for lesson in lessons:
+        old = stored.get(lesson.identity)
+        earlier = arrivals[lesson.identity][0] if lesson.identity in arrivals else old
+        is_outranked = old and source.inferred and not old.inferred
+        if earlier and (earlier.label == lesson.label or is_outranked):
+            tally["known"] += 1
+            if old and earlier is old and old.inferred and not source.inferred:
+                confirmed.append(old._replace(inferred=False, teacher=source.teacher))
+            continue
+        tally["moved" if earlier else "new"] += 1
+        tally[lesson.label] += 1
+        arrivals[lesson.identity] = lesson, source._replace(correction=True) if earlier else source
+
+    ledger.rewrite({entry.id: entry for entry in confirmed}.values())
+    remove(revision, [stored[identity] for identity in arrivals if identity in stored])
+    numbered = zip(revision.next_ids(len(arrivals)), arrivals.values(), strict=True)
+    entries = [ledger.new_entry(number, *arrival) for number, arrival in numbered]
+    ledger.add(entries, (lesson.reading for lesson, _ in arrivals.values()))
+    count(revision, [entry for entry in entries if entry.identity in stored])
+    return tally
+
+
+def count(revision: Revision, entries: Sequence[Entry]) -> None:
+    """Learn lessons that are in the ledger, on top of the model as it stands."""
+    if entries:
+        counted = replay(entries, revision.ledger.readings, revision.weights, revision.learned())
+        revision.ledger.rewrite(counted.entries)
+        revision.add(*counted)
+        excess = sum(1 if entry.label == "spam" else -1 for entry in entries)
+        run = revision.model["run"]
+        revision.model["run"] = run + excess if run * excess > 0 else excess
+
+
+def remove(revision: Revision, entries: Sequence[Entry]) -> None:
+    """Take lessons out of the ledger, and exactly what they added out of the counts."""
+    if entries:
+        revision.add(*recount(entries, revision.ledger.readings), sign=-1)
+        revision.ledger.remove(entries)

@@ -1,0 +1,131 @@
+"""Lessons become counts. Single lessons, bulk training and rebuilds all come through here."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spamfilter.lesson import unpack_reading
+from spamfilter.models import adaptive
+from spamfilter.models.calibration import WARM_UP
+from spamfilter.models.counts import Counts, Rows, RunningCounts
+from spamfilter.models.textbook import Words, add_words, count_words
+from spamfilter.parallel import ordered_map
+from spamfilter.progress import Progress, no_progress
+from spamfilter.store.ledger import Entry
+from spamfilter.tokenizer import WORD_BYTES, Integers, tokenize
+
+Fetch = Callable[[Sequence[Entry]], list[bytes]]
+
+CHUNK = 128
+
+
+class Counted(NamedTuple):
+    """Some lessons, with their weights, and all that they add to a model."""
+
+    entries: list[Entry]
+    change: Counts
+    words: Words
+
+
+def replay(
+    entries: Sequence[Entry],
+    fetch: Fetch,
+    known: Callable[[Integers], Rows],
+    learned: Counter[str],
+    workers: int = 1,
+    progress: Progress = no_progress,
+) -> Counted:
+    """Learn lessons on top of the `known` weights, which came from `learned` lessons by label."""
+    sums = _Sums()
+    learned = learned.copy()
+    done: dict[int, Entry] = {}
+
+    def learn(chunk: Sequence[Entry], drill: adaptive.Drill, min_weight: int) -> adaptive.Learned:
+        rows = known(drill.keys) + sums.weights.get(drill.keys)
+        insist = [entry.correction for entry in chunk]
+        outcome = adaptive.learn(drill, rows, _is_spam(chunk), insist, min_weight)
+        sums.weights.add(outcome.change)
+        return outcome
+
+    for chunk, drill, words in _study(mixed(entries), fetch, workers):
+        scores, weights, _ = learn(chunk, drill, adaptive.MIN_WEIGHT)
+        sums.add_words(words)
+        for entry, score, weight in zip(chunk, scores, weights, strict=True):
+            is_warm = learned["spam"] >= WARM_UP and learned["ham"] >= WARM_UP
+            done[entry.id] = entry.counted(weight, score if is_warm else None)
+            learned[entry.label] += 1
+        progress("learning", len(chunk), len(entries))
+
+    # Later lessons may have undone a correction, so those that now score wrong are taught again.
+    corrections = [entry for entry in entries if entry.correction] if len(entries) > 1 else []
+    for chunk, drill, _ in _study(mixed(corrections), fetch, workers):
+        for entry, more in zip(chunk, learn(chunk, drill, adaptive.UNIT // 2).weights, strict=True):
+            entry = done[entry.id]
+            done[entry.id] = entry.counted((entry.weight or 0) + more, entry.score)
+    return sums.finish([done[entry.id] for entry in entries])
+
+
+def recount(
+    entries: Sequence[Entry], fetch: Fetch, workers: int = 1, progress: Progress = no_progress
+) -> Counted:
+    """Return what lessons add with the weights that they have. Pending ones add nothing."""
+    sums = _Sums()
+    counted = [entry for entry in entries if entry.weight is not None]
+    for chunk, drill, words in _study(counted, fetch, workers):
+        weights = [entry.weight or 0 for entry in chunk]
+        sums.weights.add(adaptive.weigh(drill, _is_spam(chunk), weights))
+        sums.add_words(words)
+        progress("counting", len(chunk), len(counted))
+    return sums.finish(counted)
+
+
+def mixed(entries: Sequence[Entry]) -> list[Entry]:
+    """Spread each class evenly through the other, keeping the order within it.
+
+    Surprise means nothing while only one class is being learned: all spam and then all ham,
+    taken as they came, make a model a hundred times worse.
+    """
+    spam = [entry for entry in entries if entry.label == "spam"]
+    ham = [entry for entry in entries if entry.label != "spam"]
+    places = [(place + 0.5) / len(group) for group in (spam, ham) for place in range(len(group))]
+    both = spam + ham
+    return [both[index] for index in sorted(range(len(both)), key=places.__getitem__)]
+
+
+class _Sums:
+    """Counts that are added up in memory, to be written once."""
+
+    def __init__(self) -> None:
+        self.weights = RunningCounts(Counts.empty())
+        self._words = [Words(Counts.empty(4), np.empty(0, f"S{WORD_BYTES}"))]
+        self._waiting = 0
+
+    def add_words(self, words: Words) -> None:
+        self._words.append(words)
+        self._waiting += len(words.counts)
+        if self._waiting > 400_000:
+            self._words, self._waiting = [add_words(self._words)], 0
+
+    def finish(self, entries: list[Entry]) -> Counted:
+        return Counted(entries, self.weights.settle(), add_words(self._words))
+
+
+def _study(
+    entries: Sequence[Entry], fetch: Fetch, workers: int
+) -> Iterator[tuple[Sequence[Entry], adaptive.Drill, Words]]:
+    chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
+    jobs = ((fetch(chunk), _is_spam(chunk)) for chunk in chunks)
+    for studied, chunk in zip(ordered_map(_study_chunk, jobs, workers), chunks, strict=True):
+        yield chunk, *studied
+
+
+def _study_chunk(job: tuple[list[bytes], list[bool]]) -> tuple[adaptive.Drill, Words]:
+    packed, is_spam = job
+    tokens = tokenize([unpack_reading(data) for data in packed])
+    return adaptive.drill(adaptive.features(tokens)), count_words(tokens, is_spam)
+
+
+def _is_spam(entries: Sequence[Entry]) -> list[bool]:
+    return [entry.label == "spam" for entry in entries]

@@ -1,0 +1,90 @@
+"""Retraining: take in the folders from the settings, drop the oldest lessons, and rebuild."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spamfilter.lesson import Lesson, Source
+from spamfilter.mail.sources import Unreadable, find_mail
+from spamfilter.progress import Progress, no_progress
+from spamfilter.settings import RetrainSettings
+from spamfilter.store.ledger import Ledger
+from spamfilter.store.store import Store
+from spamfilter.training.rates import Rate
+from spamfilter.training.rebuild import Rebuilt, rebuild
+from spamfilter.training.teaching import enrol, read_lessons
+
+# A folder's label is inferred, so that it never overrules a correction.
+_FOLDERS = Source("retrain", inferred=True)
+
+
+class Retraining(NamedTuple):
+    """What a retraining did. The errors count scores on the wrong side of even odds."""
+
+    spam: int
+    ham: int
+    taken_in: int
+    dropped: int
+    errors_before: Rate
+    errors_after: Rate
+    unreadable: tuple[Unreadable, ...] = ()
+
+    def __str__(self) -> str:
+        summary = (
+            f"Retrained on {self.spam:,} spam and {self.ham:,} ham;"
+            f" {self.taken_in:,} taken in, {self.dropped:,} dropped"
+        )
+        if self.unreadable:
+            summary += f", {len(self.unreadable):,} unreadable"
+        if not self.errors_after.trials:
+            return f"{summary}. Too few lessons to measure the error."
+        return f"{summary}. Error before: {self.errors_before}; after: {self.errors_after}."
+
+
+def retrain(
+    store: Store,
+    owner: str,
+    settings: RetrainSettings,
+    workers: int = 1,
+    progress: Progress = no_progress,
+) -> Retraining:
+    """Retrain one owner's model."""
+    with store.writer.reading() as connection:
+        retired = Ledger(connection, owner).retired()
+    seen: set[bytes] = set()
+    unreadable: list[Unreadable] = []
+
+    def unretired() -> Iterator[Lesson]:
+        folders = (("spam", settings.spam), ("ham", settings.ham))
+        mail = ((f, label) for label, paths in folders for path in paths for f in find_mail(path))
+        for lesson in read_lessons(mail, unreadable.append, workers, progress):
+            seen.add(lesson.identity)
+            if lesson.identity not in retired:
+                yield lesson
+
+    taken = enrol(store, owner, unretired(), _FOLDERS._replace(author=owner))
+    rebuilt = rebuild(store, owner, workers, progress, keep=settings.keep)
+    # Dropped mail that still lies in a folder must not come back as the newest of all.
+    still_there = seen & retired.union(entry.identity for entry in rebuilt.dropped)
+    if still_there != retired:
+        with store.writer.transaction() as connection:
+            Ledger(connection, owner).set_retired(still_there)
+    spam = sum(entry.label == "spam" for entry in rebuilt.after)
+    return Retraining(
+        spam,
+        len(rebuilt.after) - spam,
+        taken["new"] + taken["moved"],
+        len(rebuilt.dropped),
+        *_errors(rebuilt),
+        tuple(unreadable),
+    )
+
+
+def _errors(rebuilt: Rebuilt) -> tuple[Rate, Rate]:
+    """Count both models' errors on the same lessons."""
+    pairs = [
+        (old.is_mistake, new.is_mistake)
+        for old, new in zip(rebuilt.before, rebuilt.after, strict=True)
+        if old.score is not None and new.score is not None
+    ]
+    before, after = sum(old for old, _ in pairs), sum(new for _, new in pairs)
+    return Rate(before, len(pairs)), Rate(after, len(pairs))

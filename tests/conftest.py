@@ -1,0 +1,68 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from spamfilter import SpamFilter
+from spamfilter.cli.inputs import messages
+
+SAMPLE = Path(__file__).parent.parent / "corpora" / "sample"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Where every server is installed, a skip can only hide a fault."""
+    report = yield
+    if report.skipped and os.environ.get("SPAMFILTER_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"skips are forbidden here: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(autouse=True, scope="session")
+def private_home(tmp_path_factory):
+    """Keep the tests away from the settings and the store of whoever runs them."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "spamfilter").mkdir()
+    (home / "spamfilter" / "config.toml").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(home))
+        patch.setenv("XDG_DATA_HOME", str(home))
+        patch.delenv("SPAMFILTER_DB", raising=False)
+        patch.delenv("SPAMFILTER_CONFIG", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def sample():
+    """The bundled lessons as (raw, label): all the spam, then all the ham."""
+    return [
+        (message.raw, label)
+        for label in ("spam", "ham")
+        for message in messages([str(SAMPLE / f"{label}.mbox")], pytest.fail)
+    ]
+
+
+@pytest.fixture(scope="session")
+def unseen():
+    """Messages that are not in the sample, by names such as "spam-en"."""
+    return {path.stem: path.read_bytes() for path in sorted((SAMPLE / "new").iterdir())}
+
+
+@pytest.fixture(scope="session")
+def trained_template(tmp_path_factory, sample):
+    path = tmp_path_factory.mktemp("template") / "store.db"
+    with SpamFilter(path) as spam_filter:
+        spam_filter.train_many(sample)
+    return path
+
+
+@pytest.fixture
+def trained_db(tmp_path, trained_template):
+    """The path of a fresh store that has learned the sample."""
+    return Path(shutil.copy(trained_template, tmp_path / "trained.db"))
