@@ -1,0 +1,106 @@
+"""`spamfilter watch`: file new spam, and learn from what a mailbox's owner does."""
+
+from typing import Any
+
+import click
+
+from spamfilter.cli.options import Options
+from spamfilter.watch.settings import MailboxSettings
+
+
+@click.command("watch")
+@click.argument("locations", nargs=-1, metavar="[MAILDIR_OR_IMAP_URL]...")
+@click.option("--once", is_flag=True, help="Catch up and exit, as from cron.")
+@click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@click.option("--quiet", is_flag=True, help="Report only trouble.")
+@click.option("--junk", metavar="FOLDER", help="The Junk folder.")
+@click.option("--trash", metavar="FOLDER", help="The Trash folder.")
+@click.option(
+    "--ham-folder",
+    "ham_folders",
+    multiple=True,
+    metavar="FOLDER",
+    help="A folder of good mail, besides the Inbox and archives. Repeatable.",
+)
+@click.option(
+    "--ignore-folder",
+    "ignore_folders",
+    multiple=True,
+    metavar="FOLDER",
+    help="A folder that is never read. Repeatable.",
+)
+@click.option("--grace", metavar="TIME", help="Mail read and kept this long is ham.  [default: 7d]")
+@click.option("--poll", metavar="TIME", help="Check every folder this often.  [default: 60s]")
+@click.option("--password-command", metavar="COMMAND", help="Prints the password or token.")
+@click.option("--password-file", metavar="FILE", help="Holds the password or token.")
+@click.option(
+    "--password-env",
+    metavar="NAME",
+    help="The variable that holds it.  [default: SPAMFILTER_IMAP_PASSWORD]",
+)
+@click.option("--oauth2", is_flag=True, default=None, help="Log in with an OAuth2 access token.")
+@click.option("--ca-file", metavar="FILE", help="Trust these certificates, not the system's.")
+@click.option(
+    "--retrain-every", metavar="TIME", help="Retrain this often.  [default: retrain.every]"
+)
+@click.pass_obj
+def command(
+    options: Options,
+    /,
+    locations: tuple[str, ...],
+    once: bool,
+    dry_run: bool,
+    quiet: bool,
+    retrain_every: str | None,
+    **overrides: Any,
+) -> None:
+    """Move new spam to Junk, and learn from what you move.
+
+    The first run learns from the mail that is there, and moves none of it. After that, move a
+    message into Junk to teach spam, and out of Junk to teach ham. With no argument, the
+    mailboxes come from the settings.
+
+    \b
+    Examples:
+      spamfilter watch ~/Maildir
+      spamfilter watch imaps://me@mail.example.com --password-command 'pass show mail'
+    """
+    import signal
+    from functools import partial
+    from threading import Event
+
+    from spamfilter.durations import parse_duration
+    from spamfilter.errors import SettingsError
+    from spamfilter.training import schedule
+    from spamfilter.watch.report import Report
+    from spamfilter.watch.runner import Session, run_once, run_until_stopped
+    from spamfilter.watch.target import find_targets
+
+    if once and retrain_every:
+        raise click.UsageError("--once leaves no time to retrain; run `spamfilter retrain` instead")
+    settings = options.settings()
+    given = MailboxSettings(**{name: value for name, value in overrides.items() if value})
+    targets = find_targets(locations, given, settings.watch)
+    stop = Event()
+    others = []
+
+    def tell(outcome: str) -> None:
+        report = Report("retrain", quiet)
+        for line in outcome.splitlines():
+            (report.complain if outcome.startswith("retraining failed") else report.say)(line)
+
+    if every := retrain_every or settings.retrain.every:
+        if not (seconds := parse_duration(every)):
+            raise SettingsError("the time between retrainings must be more than zero")
+        if not dry_run:
+            others.append(partial(schedule.retrain_every, settings, seconds, stop, tell))
+
+    def wind_down(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
+        stop.set()
+
+    signal.signal(signal.SIGTERM, wind_down)
+    signal.signal(signal.SIGINT, wind_down)
+    sessions = [Session(each, settings, stop, dry_run=dry_run, quiet=quiet) for each in targets]
+    if not (run_once(sessions) if once else run_until_stopped(sessions, stop, *others)):
+        raise click.exceptions.Exit(3)

@@ -1,0 +1,261 @@
+"""A Maildir on disk, laid out as Maildir++ or in any of mbsync's styles.
+
+Scanning finds out what has changed. File events only say when to scan.
+"""
+
+import os
+import re
+import stat
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+from threading import Event
+from typing import NamedTuple
+
+from spamfilter.errors import InputError
+from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.terminal import printable
+from spamfilter.watch.file_events import FileEvents
+from spamfilter.watch.mailbox import (
+    JUNK_KEYWORDS,
+    NOT_JUNK_KEYWORDS,
+    Folder,
+    Listing,
+    MailboxError,
+    Mark,
+    RefusedError,
+    decode_name,
+)
+
+_PARTS = ("new", "cur")  # in the order that mail passes through them, so that a scan misses none
+_INFO = re.compile(r"([:;!]2,)([A-Za-z]*)$")  # ";" or "!" stands in where a colon is not allowed
+_UID = re.compile(r",U=\d+")  # mbsync adds this when it likes, and it holds in one folder only
+_SIZE = re.compile(r",[SW]=\d+")
+_CLOCK_TICK_NS = 2_000_000_000  # a folder can change twice within this and keep its time stamp
+
+
+class _Scan(NamedTuple):
+    stamps: list[tuple[int, int] | None] | None  # None if they are too recent to be trusted
+    keywords: dict[str, str]
+    files: list[set[str]]  # in new/ and in cur/
+    paths: dict[str, str]  # each copy's name, and its path within the folder
+    listing: Listing
+
+
+class Maildir:
+    """A `Mailbox` whose root is the Inbox, or holds a folder named INBOX."""
+
+    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+        self._root = root
+        self._warn = warn
+        self._places: dict[str, str] = {}
+        self._scans: dict[str, _Scan] = {}
+        self._events: FileEvents | None = None
+
+    def folders(self) -> list[Folder]:
+        try:
+            inboxes = [name for name in os.listdir(self._root) if name.upper() == "INBOX"]
+        except OSError as error:
+            raise InputError(f"cannot open the Maildir: {error.strerror}") from error
+        inboxes = [name for name in inboxes if _is_folder(os.path.join(self._root, name))]
+        # Some tools leave an empty cur/ beside a real INBOX.
+        inbox = min(inboxes, default="." if _is_folder(self._root) else None)
+        if inbox is None:
+            raise InputError("not a Maildir: it has no cur/, and no INBOX/cur/")
+        folders = []
+        self._places = {}
+        for place in _walk(self._root):
+            name = printable(place)
+            self._places[name] = os.path.join(self._root, place)
+            if place == inbox:
+                folders.append(Folder(name, "INBOX"))
+            elif place != "." and (path := _path(place)) != "INBOX":
+                folders.append(Folder(name, path))
+        self._scans = {name: scan for name, scan in self._scans.items() if name in self._places}
+        return folders
+
+    def listing(self, folder: str) -> Listing:
+        try:
+            self._scans[folder] = _scan(self._places[folder], self._scans.get(folder))
+        except OSError as error:
+            raise RefusedError(f"cannot list {folder}: {error.strerror}") from error
+        return self._scans[folder].listing
+
+    def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+        for name in sorted(names):  # names start with the time of delivery
+            try:
+                raw = _read(self._file(folder, name))
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._warn(f"cannot read {folder}/{name}: {error.strerror}")
+                continue
+            if raw:  # an empty file is still being written
+                yield name, raw
+
+    def move(self, folder: str, name: str, target: str) -> bool:
+        source = Path(self._file(folder, name))
+        place = Path(self._places[target])
+        part = source.parent.name if (place / source.parent.name).is_dir() else "cur"
+        try:
+            keywords = _keywords(str(place))
+            new_name = _new_name(source.name, self._scans[folder].keywords, keywords)
+            os.rename(source, place / part / new_name)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and not os.path.lexists(source):
+                return False
+            raise RefusedError(error.strerror) from error
+        try:
+            # If a power cut undid the move after it was recorded, that would look like a rescue.
+            _sync(place / part)
+            _sync(source.parent)
+        except OSError as error:
+            raise MailboxError(f"cannot write the Maildir to disk: {error.strerror}") from error
+        return True
+
+    def finish_move(self, folder: str, name: str) -> None:
+        """A rename leaves nothing behind."""
+
+    def wait(self, inbox: str, seconds: float, stop: Event) -> bool:
+        if self._events is None:
+            # Not before now: the first run forks, and file events need threads.
+            self._events = FileEvents(self._root, self._warn)
+            return True
+        return self._events.wait(seconds, stop)
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+
+    def _file(self, folder: str, name: str) -> str:
+        return f"{self._places[folder]}/{self._scans[folder].paths[name]}"
+
+
+def _is_folder(path: str) -> bool:
+    # Copies often lack the empty directories, but "new" alone is too common a name to tell by.
+    has = os.path.isdir
+    return has(f"{path}/cur") or (has(f"{path}/new") and has(f"{path}/tmp"))
+
+
+def _walk(root: str) -> Iterator[str]:
+    """Yield each folder's place under the root. One that has aliases is yielded only once."""
+    seen = set()
+    places, links = deque(["."]), deque[str]()
+    while places or links:
+        linked = not places
+        place = (places or links).popleft()
+        path = os.path.join(root, place)
+        real, is_folder = os.path.realpath(path), _is_folder(path)
+        if real in seen or (linked and not is_folder):
+            continue
+        seen.add(real)
+        if is_folder:
+            yield place
+        with suppress(OSError), os.scandir(path) as entries:
+            for entry in sorted(entries, key=lambda entry: entry.name):
+                own = is_folder and entry.name in (*_PARTS, "tmp")
+                # Dovecot renames a folder to ..DOVECOT-TRASHED while it deletes it.
+                if entry.is_dir() and not own and not entry.name.startswith(".."):
+                    inner = os.path.normpath(os.path.join(place, entry.name))
+                    (links if entry.is_symlink() else places).append(inner)
+
+
+def _path(place: str) -> str:
+    """`.A.B` is Maildir++, `A/B` is mbsync's Verbatim, `A/.B` its Legacy and `A.B` its Flatten."""
+    parts = re.split(r"[./]+" if "/" not in place else r"/\.?", place.lstrip("."))
+    return "/".join(map(decode_name, parts))
+
+
+def _scan(place: str, last: _Scan | None) -> _Scan:
+    """List a folder. The cost beyond listing the directories is in the files that changed."""
+    trusted_before = time.time_ns() - _CLOCK_TICK_NS
+    stamps = [_stamp(f"{place}/{part}") for part in (*_PARTS, "dovecot-keywords")]
+    if last and last.stamps == stamps:
+        return last
+    keywords = _keywords(place)
+    files = [set(os.listdir(f"{place}/{part}")) if stamp else set()
+             for part, stamp in zip(_PARTS, stamps, strict=False)]  # fmt: skip
+    settled = all(stamp is None or stamp[1] < trusted_before for stamp in stamps)
+    if last is None or last.keywords != keywords:
+        last = _Scan(None, keywords, [set(), set()], {}, {})
+    paths, listing = last.paths, last.listing
+    if files != last.files:
+        paths, listing = dict(paths), dict(listing)
+        for part, before, after in zip(_PARTS, last.files, files, strict=True):
+            for file in before - after:
+                name = _parse(file, keywords)[0]
+                if paths.get(name) == f"{part}/{file}":
+                    del paths[name], listing[name]
+        for part, before, after in zip(_PARTS, last.files, files, strict=True):
+            for file in after - before:
+                name, mark = _parse(file, keywords)
+                if mark and not file.startswith("."):
+                    paths[name], listing[name] = f"{part}/{file}", mark
+    return _Scan(stamps if settled else None, keywords, files, paths, listing)
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_ctime_ns  # rsync and tar set the other time back
+
+
+def _parse(file: str, keywords: dict[str, str]) -> tuple[str, Mark | None]:
+    """Return a file's lasting name, and its mark unless it is flagged as deleted."""
+    info = _INFO.search(file)
+    name, flags = (file[: info.start()], info[2]) if info else (file, "")
+    name = printable(_UID.sub("", name) if ",U=" in name else name)
+    if "T" in flags:
+        return name, None
+    if keywords:
+        words = {keywords.get(flag) for flag in flags}
+        if words & JUNK_KEYWORDS and not words & NOT_JUNK_KEYWORDS:
+            return name, "junk"
+    return name, "read" if "S" in flags else "unread"
+
+
+def _keywords(place: str) -> dict[str, str]:
+    """Return the keyword that each lower-case flag stands for in this folder."""
+    try:
+        text = Path(place, "dovecot-keywords").read_text("utf-8", "replace")
+    except FileNotFoundError:
+        return {}
+    found = re.findall(r"^(\d\d?) (\S+)", text, re.MULTILINE)
+    return {chr(ord("a") + int(index)): word.lower() for index, word in found if int(index) < 26}
+
+
+def _new_name(file: str, keywords: dict[str, str], target_keywords: dict[str, str]) -> str:
+    """Name a file for another folder. It keeps its flags, and the keywords that folder knows."""
+    seconds, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
+    name = f"{seconds}.M{nanoseconds // 1000}R{token_hex(8)}.spamfilter"
+    name += "".join(_SIZE.findall(file))
+    info = _INFO.search(file)
+    if not info:
+        return name
+    letters = {word: letter for letter, word in target_keywords.items()}
+    flags = [letters.get(keywords[flag], "") if flag in keywords else flag for flag in info[2]]
+    return name + info[1] + "".join(sorted(flags))
+
+
+def _read(path: str) -> bytes:
+    # A link could lead out of the mailbox, and a pipe would never end.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        status = os.fstat(descriptor)
+        is_file = stat.S_ISREG(status.st_mode)
+        return os.read(descriptor, min(status.st_size, MAX_BYTES)) if is_file else b""
+    finally:
+        os.close(descriptor)
+
+
+def _sync(directory: Path) -> None:
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

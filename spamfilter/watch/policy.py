@@ -1,0 +1,133 @@
+"""What a message's whereabouts teach. Pure functions, shared by Maildir and IMAP.
+
+A message belongs on one side: in Junk, or outside it. The owner has moved it when a copy has
+arrived on the other side and a copy has left its own, in either order. Only the present state is
+compared with the record, so it makes no difference how much happened while nobody watched.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+from spamfilter.store.mailboxes import Record
+from spamfilter.watch.folders import Role
+from spamfilter.watch.mailbox import Mark
+
+PAIRING_SECONDS = 3600  # a copy whose original outlasts this was not half of a move
+MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last copy has gone
+
+
+class Lesson(NamedTuple):
+    """A label, and what it rests on."""
+
+    label: Literal["spam", "ham"]
+    reason: Literal["move", "first run", "grace period", "$Junk keyword"]
+
+
+class Whereabouts(NamedTuple):
+    """How many copies of a message are where."""
+
+    total: int
+    junk: int
+    trash: int
+    kept: int  # in the Inbox and archives
+    outside: int  # those, and the ones in unknown folders
+    mark: Mark | None  # the most telling mark among the kept copies
+
+
+def locate(copies: Iterable[tuple[Role, Mark]]) -> Whereabouts:
+    """Sum up a message's copies. All Mail counts only for mail that is nowhere else."""
+    counts = [0] * len(Role)
+    marks, marks_in_all = [], []
+    for role, mark in copies:
+        counts[role] += 1
+        if role >= Role.ARCHIVE:
+            marks.append(mark)
+        elif role is Role.ALL:
+            marks_in_all.append(mark)
+    total, kept = sum(counts), len(marks)
+    if total == len(marks_in_all):
+        marks = marks_in_all
+    # By good luck, the alphabet has "junk" before "read" before "unread".
+    telling = min(marks) if marks else None
+    junk, trash = counts[Role.JUNK], counts[Role.TRASH]
+    return Whereabouts(total, junk, trash, kept, kept + counts[Role.OTHER], telling)
+
+
+def accept(record: Record, where: Whereabouts, in_junk: bool | None = None) -> Record:
+    """Take the present whereabouts as the ones that later moves are measured from."""
+    if in_junk is None:
+        in_junk = bool(where.junk)
+    own, across = _sides(where, in_junk)
+    return record._replace(
+        in_junk=in_junk, copies=own, strays=across, filing=None, doubled_at=None, read_at=None
+    )
+
+
+def first_label(where: Whereabouts) -> Literal["spam", "ham"] | None:
+    """The label of mail that was there before the first run."""
+    if where.junk:
+        return None if where.kept else "spam"
+    if where.mark == "junk":
+        return "spam"
+    return "ham" if where.mark == "read" else None
+
+
+def may_file(record: Record, where: Whereabouts) -> bool:
+    """Whether this is new mail that the owner has not dealt with."""
+    return record.fresh and not record.in_junk and not where.junk and where.mark != "read"
+
+
+def review(
+    record: Record, where: Whereabouts, now: int, grace: float
+) -> tuple[Record, Lesson | None]:
+    """Return the record brought up to date, and the lesson to learn before it is saved."""
+    if not where.total:
+        return record._replace(fresh=False, read_at=None, gone_at=record.gone_at or now), None
+    own, across = _sides(where, record.in_junk)
+    # Copies that were delivered together can be found one after the other.
+    arrived = across > record.strays and not (record.fresh and own)
+    left = not own or own < record.copies
+    if record.fresh or record.gone_at:
+        record = record._replace(fresh=False, gone_at=None)
+
+    # With a second copy already in the Inbox, binning the one in Junk would look like a rescue.
+    binned = record.in_junk and record.doubled_at and where.trash
+    if arrived and left and not binned:
+        lesson = Lesson("ham" if record.in_junk else "spam", "move")
+        return accept(record, where, not record.in_junk)._replace(moved=True), lesson
+    if arrived and not left and now - (record.doubled_at or now) < PAIRING_SECONDS:
+        return record._replace(doubled_at=record.doubled_at or now, read_at=None), None
+    if where.junk and not own:  # it had long been on both sides
+        return accept(record, where), None
+    if own > record.copies or across != record.strays or record.doubled_at:
+        record = record._replace(copies=max(own, record.copies), strays=across, doubled_at=None)
+    return _infer(record, where, now, grace)
+
+
+def next_review(record: Record, grace: float) -> float | None:
+    """When the passing of time alone will matter to this record."""
+    if record.gone_at:
+        return record.gone_at + MEMORY_SECONDS
+    if record.doubled_at:
+        return record.doubled_at + PAIRING_SECONDS
+    return record.read_at + grace if record.read_at else None
+
+
+def _infer(
+    record: Record, where: Whereabouts, now: int, grace: float
+) -> tuple[Record, Lesson | None]:
+    """A label is inferred only once, so a lesson that the owner has undone stays undone."""
+    mark = None if record.moved or record.in_junk or where.junk else where.mark
+    if mark == "junk" and record.inferred != "spam":
+        return record._replace(inferred="spam", read_at=None), Lesson("spam", "$Junk keyword")
+    if mark == "read" and record.inferred != "ham":
+        since = record.read_at or now
+        if now - since >= grace:
+            return record._replace(inferred="ham", read_at=None), Lesson("ham", "grace period")
+        return record._replace(read_at=since), None
+    return (record._replace(read_at=None) if record.read_at else record), None
+
+
+def _sides(where: Whereabouts, in_junk: bool) -> tuple[int, int]:
+    """Count the copies on the message's own side, and those where a move would teach."""
+    return (where.junk, where.kept) if in_junk else (where.outside, where.junk)
