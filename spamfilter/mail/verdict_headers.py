@@ -1,0 +1,109 @@
+"""Our verdict as SpamAssassin's headers, and how they replace any that came with a message.
+
+The message's own bytes are edited and never re-serialised, so DKIM signatures survive.
+"""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator, Sequence
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from spamfilter.errors import SpamFilterError
+from spamfilter.mail.header_names import is_verdict_header
+
+if TYPE_CHECKING:
+    from spamfilter.filter import SpamFilter
+
+SPAM_POINTS = 5.0
+MAX_POINTS = 99.9
+MAX_STARS = 50
+
+# A longer line is handled in pieces of this size.
+_PIECE = 65536
+# Lenient readers allow space, or even a fold, between a name and its colon.
+_NAME = re.compile(rb"([^\s:]+)\s*(?::|$)")
+_MBOX_LINE = re.compile(rb"From (?![ \t]*:).*\n")
+_FOLD = (b" ", b"\t")
+
+
+class Judgement(NamedTuple):
+    """What a mail server is told about one message. With an `error`, it was not scored."""
+
+    verdict: str = "unsure"
+    probability: float = 0.5
+    points: float = 0.0
+    fields: tuple[tuple[str, float], ...] = ()
+    error: str | None = None
+
+    @property
+    def is_spam(self) -> bool:
+        """Whether the message belongs in Junk."""
+        return self.verdict == "spam"
+
+
+def judge(spam_filter: "SpamFilter", raw: bytes) -> Judgement:
+    """Score a message. The result holds totals by field, and none of the learned words."""
+    result, fields = spam_filter.field_totals(raw)
+    score = points(result.verdict, result.log_odds, spam_filter.thresholds[1])
+    return Judgement(result.verdict, result.probability, score, tuple(fields.items()))
+
+
+def error_code(fault: BaseException) -> str:
+    """What mail and clients are told of a fault: a fixed code, with no local detail."""
+    return fault.code if isinstance(fault, SpamFilterError) else "internal-error"
+
+
+def points(verdict: str, log_odds: float, spam_threshold: float) -> float:
+    """Log-odds as points with one decimal: 5.0 at the threshold, and 5.0 or more only for spam."""
+    # Exim and Sieve compare the rounded number themselves, so it must agree with the verdict.
+    low, high = (SPAM_POINTS, MAX_POINTS) if verdict == "spam" else (-MAX_POINTS, 4.9)
+    scaled = round(SPAM_POINTS * log_odds / spam_threshold, 1)
+    return min(high, max(low, scaled)) or 0.0  # never -0.0
+
+
+def verdict_headers(judgement: Judgement) -> list[tuple[str, str]]:
+    """The headers to add, as (name, value)."""
+    if judgement.error:
+        return [("X-Spam-Error", judgement.error)]
+    answer = "Yes" if judgement.is_spam else "No"
+    return [
+        ("X-Spam-Flag", answer.upper()),
+        ("X-Spam-Status", f"{answer}, score={judgement.points:.1f} required={SPAM_POINTS:.1f}"),
+        ("X-Spam-Level", "*" * min(int(judgement.points), MAX_STARS)),
+        ("X-Spam-Verdict", judgement.verdict),
+        ("X-Spam-Probability", f"{judgement.probability:.6f}"),
+    ]
+
+
+def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Iterator[bytes]:
+    """Yield the header block with `headers` in place of any verdicts; leave `message` at its body.
+
+    A byte order mark and an mbox line stay first. Our headers end as the first header does.
+    """
+    line = message.readline(_PIECE)
+    if line.startswith(BOM_UTF8):
+        yield BOM_UTF8
+        line = line.removeprefix(BOM_UTF8)
+    if _MBOX_LINE.match(line):
+        yield line
+        line = message.readline(_PIECE)
+    # A stray continuation line would become part of our last header if it came after it.
+    while line.startswith(_FOLD) and line.endswith(b"\n"):
+        yield line
+        line = message.readline(_PIECE)
+
+    end = "\r\n" if line.endswith(b"\r\n") else "\n"
+    yield "".join(f"{name}: {value}{end}" for name, value in headers).encode("ascii")
+
+    starts_line, forged = True, False
+    while line:
+        if starts_line and line in (b"\n", b"\r\n"):
+            yield line
+            return
+        if starts_line and not line.startswith(_FOLD):
+            name = _NAME.match(line)
+            forged = name is not None and is_verdict_header(name[1].decode("latin-1"))
+        if not forged:
+            yield line
+        starts_line = line.endswith(b"\n")
+        line = message.readline(_PIECE)

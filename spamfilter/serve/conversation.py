@@ -1,0 +1,164 @@
+"""What the two protocols share. Neither sees a socket.
+
+A protocol is a generator. It reads from an Inbox, and yields:
+
+- bytes, to be sent before it is resumed;
+- a job, and is resumed with the job's Outcome;
+- Wait.INPUT when the Inbox has run dry, or Wait.TURN to let other clients go first.
+
+When it returns, or raises ProtocolError, the connection is closed.
+"""
+
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum, auto
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, TypeAlias, TypeVar
+
+from spamfilter.mail.verdict_headers import Judgement
+
+CHUNK = 256 * 1024
+# The most of one message that a connection holds in memory.
+IN_MEMORY = 1024 * 1024
+
+
+class ProtocolError(Exception):
+    """The client broke the protocol. The message is fixed text, never the client's own."""
+
+
+class Wait(Enum):
+    """Why a protocol pauses."""
+
+    INPUT = auto()
+    TURN = auto()
+
+
+class Spool:
+    """The first `limit` bytes of a message. A large one waits in a nameless temporary file."""
+
+    def __init__(self, limit: int) -> None:
+        self.file: IO[bytes] = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self.limit = limit
+        self.size = 0  # of all that was offered, kept or not
+
+    def close(self) -> None:
+        """Drop the message."""
+        with suppress(OSError):  # bytes that a full disk refused are no longer wanted
+            self.file.close()
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether some of the message was left out."""
+        return self.size > self.limit
+
+    def write(self, data: bytes) -> None:
+        """Keep as much of `data` as fits."""
+        if self.size < self.limit:
+            self.file.write(data[: self.limit - self.size])
+        self.size += len(data)
+
+    def read(self, most: int) -> bytes:
+        """The start of the message."""
+        self.file.seek(0)
+        return self.file.read(min(most, self.size))
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Judge a message. The outcome is a Judgement."""
+
+    message: Spool
+    queue_id: str
+    user: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Teach:
+    """Learn a message as `label`, or forget it if that is None. The outcome is a Taught."""
+
+    message: Spool
+    queue_id: str
+    label: str | None
+    user: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Taught:
+    """Whether a lesson changed the store. Without an `error`, it is durable."""
+
+    changed: bool = False
+    error: str | None = None
+
+
+Job: TypeAlias = Score | Teach
+Outcome: TypeAlias = Judgement | Taught
+T = TypeVar("T")
+Steps: TypeAlias = Generator[bytes | Job | Wait, Any, T]
+
+
+def failure(job: Job, code: str) -> Outcome:
+    """The outcome of a job that could not be done."""
+    return Judgement(error=code) if isinstance(job, Score) else Taught(error=code)
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """A job on another thread. It is given up after `patience` seconds."""
+
+    future: Future[Judgement] | Future[Taught]
+    patience: float
+
+
+class Inbox:
+    """The bytes that a client has sent and its protocol has yet to read."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self.ended = False
+
+    def feed(self, data: bytes) -> None:
+        """Add what has arrived; no bytes means that the client has finished."""
+        self._buffer += data
+        self.ended = not data
+
+    def is_empty(self) -> Steps[bool]:
+        """Whether the client has finished with nothing left to read."""
+        while not (self._buffer or self.ended):
+            yield Wait.INPUT
+        return not self._buffer
+
+    def take(self, size: int) -> Steps[bytes]:
+        """Read `size` bytes, or fewer if the client finishes first."""
+        while len(self._buffer) < size and not self.ended:
+            yield Wait.INPUT
+        data = bytes(self._buffer[:size])
+        del self._buffer[:size]
+        return data
+
+    def line(self, limit: int) -> Steps[bytes]:
+        """Read a line of at most `limit` bytes, and drop its ending."""
+        while (end := self._buffer.find(b"\n", 0, limit)) < 0:
+            if len(self._buffer) >= limit:
+                raise ProtocolError("line too long")
+            if self.ended:
+                raise ProtocolError("request cut short")
+            yield Wait.INPUT
+        line = bytes(self._buffer[:end])
+        del self._buffer[: end + 1]
+        return line.removesuffix(b"\r")
+
+
+class Conversation:
+    """One client's side of a protocol."""
+
+    name: str
+
+    def __init__(self) -> None:
+        self.inbox = Inbox()
+        self.in_flight = False  # whether closing now would cut a message off
+
+    def run(self) -> Steps[None]:
+        """Talk to the client until either side has finished."""
+        raise NotImplementedError

@@ -1,0 +1,239 @@
+"""The milter protocol, versions 2 to 6, as Postfix and Sendmail speak it.
+
+A frame is a 4-byte length, a command byte and data. One connection carries many messages.
+Edits may be sent only at the end of a message, before the final answer.
+"""
+
+import struct
+from collections import Counter
+from datetime import datetime
+
+from spamfilter.mail.header_names import is_verdict_header
+from spamfilter.mail.verdict_headers import Judgement, error_code, verdict_headers
+from spamfilter.serve.conversation import Conversation, ProtocolError, Score, Spool, Steps, Wait
+from spamfilter.serve.received import Envelope, received_header
+from spamfilter.serve.settings import ServeSettings
+
+VERSION = 6
+MAX_FRAME = 2 * 1024 * 1024
+MAX_MACROS = 100
+MAX_FORGED_NAMES = 1000
+REJECTION = b"550 5.7.1 Message rejected as spam"
+
+# Commands from the mail server.
+NEGOTIATE, MACROS, CONNECT, HELO, MAIL, RECIPIENT, DATA, UNKNOWN = b"ODCHMRTU"
+HEADER, END_OF_HEADERS, BODY, END_OF_MESSAGE, ABORT, QUIT, NEXT_CLIENT = b"LNBEAQK"
+
+# Actions that we ask leave for.
+ADD_HEADERS, CHANGE_HEADERS = 0x01, 0x10
+
+# For each command that is answered, the protocol flag that waives the answer. MAIL is always
+# answered: otherwise it may sit in the server's buffer, and a shutdown would miss its message.
+NO_ANSWER = {
+    HEADER: 0x80,
+    CONNECT: 0x1000,
+    HELO: 0x2000,
+    MAIL: 0,
+    RECIPIENT: 0x8000,
+    DATA: 0x10000,
+    UNKNOWN: 0x20000,
+    END_OF_HEADERS: 0x40000,
+    BODY: 0x80000,
+}
+SKIP_UNKNOWN, LEADING_SPACE = 0x100, 0x100000
+WANTED_FLAGS = sum(NO_ANSWER.values()) | SKIP_UNKNOWN | LEADING_SPACE
+
+_OWN_NAMES = {
+    name.lower()
+    for judgement in (Judgement(), Judgement(error="error"))
+    for name, _ in verdict_headers(judgement)
+}
+
+
+def frame(command: bytes, data: bytes = b"") -> bytes:
+    """One packet, as it goes on the wire."""
+    return struct.pack("!I", len(data) + 1) + command + data
+
+
+CONTINUE = frame(b"c")
+
+
+class _Message:
+    """The copy that is scored, and a count of the verdict headers that the original came with."""
+
+    def __init__(self, envelope: Envelope, limit: int) -> None:
+        self.spool = Spool(limit)
+        self.forged: Counter[str] = Counter()
+        self.fault: OSError | None = None
+        self._in_body = False
+        self._write(received_header(envelope, datetime.now().astimezone()))
+
+    def add_header(self, name: bytes, value: bytes) -> None:
+        key = name.decode("latin-1").strip().lower()
+        # A flood of made-up names must neither fill memory nor shield a forgery that matters.
+        room = len(self.forged) < MAX_FORGED_NAMES or key in self.forged or key in _OWN_NAMES
+        if room and is_verdict_header(key):
+            self.forged[key] += 1
+        value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        self._write(b"%b:%b\r\n" % (name, value))
+
+    def add_body(self, chunk: bytes) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self._write(b"\r\n")
+        self._write(chunk)
+
+    def _write(self, data: bytes) -> None:
+        try:
+            self.spool.write(data)
+        except OSError as fault:  # a full disk: the forged headers must still go
+            self.fault = fault
+
+
+class Milter(Conversation):
+    """Tags each message, or rejects it at `reject_score`."""
+
+    name = "milter"
+
+    def __init__(self, settings: ServeSettings) -> None:
+        super().__init__()
+        self._settings = settings
+        self._version = self._actions = self._flags = 0
+        self._envelope = Envelope()
+        self._message: _Message | None = None
+
+    def run(self) -> Steps[None]:
+        """Answer frames until the mail server quits."""
+        try:
+            frames = 0
+            while (packet := (yield from self._read_frame())) and packet[0] != QUIT:
+                yield from self._handle(packet[0], packet[1:])
+                frames += 1
+                if packet[0] == END_OF_MESSAGE or frames % 256 == 0:
+                    yield Wait.TURN
+        finally:
+            self._drop_message()
+
+    def _read_frame(self) -> Steps[bytes]:
+        prefix = yield from self.inbox.take(4)
+        if not prefix:
+            return b""
+        length = int.from_bytes(prefix)
+        if not 0 < length <= MAX_FRAME:
+            raise ProtocolError("bad frame length")
+        packet = yield from self.inbox.take(length)
+        if len(packet) < length:
+            raise ProtocolError("frame cut short")
+        return packet
+
+    def _handle(self, command: int, data: bytes) -> Steps[None]:
+        if command == NEGOTIATE:
+            yield self._negotiate(data)
+        elif not self._version:
+            raise ProtocolError("no negotiation")
+        elif command == END_OF_MESSAGE:
+            yield from self._finish(data)
+        else:
+            self._note(command, data)
+            if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
+                yield CONTINUE
+
+    def _negotiate(self, data: bytes) -> bytes:
+        if len(data) < 12:
+            raise ProtocolError("bad negotiation")
+        version, actions, flags = struct.unpack_from("!III", data)
+        if version < 2:
+            raise ProtocolError("milter version too old")
+        self._version = min(version, VERSION)
+        self._actions = actions & (ADD_HEADERS | CHANGE_HEADERS)
+        self._flags = flags & WANTED_FLAGS
+        return frame(b"O", struct.pack("!III", self._version, self._actions, self._flags))
+
+    def _note(self, command: int, data: bytes) -> None:
+        envelope = self._envelope
+        if command == HEADER:
+            name, _, value = data.removesuffix(b"\0").partition(b"\0")
+            self._current().add_header(name, value if self._flags & LEADING_SPACE else b" " + value)
+        elif command == BODY:
+            self._current().add_body(data)
+        elif command == MACROS:
+            words = _strings(data[1:])
+            for macro, text in zip(words[::2], words[1::2], strict=False):
+                macro = macro.strip("{}")
+                if len(envelope.macros) < MAX_MACROS or macro in envelope.macros:
+                    envelope.macros[macro] = text
+        elif command == CONNECT:
+            host, _, rest = data.partition(b"\0")  # then a family byte, a port and an address
+            envelope.client_name = _strings(host)[0]
+            envelope.client_port = int.from_bytes(rest[1:3])
+            envelope.client_address = _strings(rest[3:])[0]
+        elif command == HELO:
+            envelope.helo = _strings(data)[0]
+        elif command == MAIL:
+            self._drop_message()
+            self.in_flight = True
+        elif command == RECIPIENT:
+            # Only a sole recipient is named in a Received header, so two tell all.
+            envelope.recipients = [*envelope.recipients[:1], _strings(data)[0]]
+        elif command == ABORT:
+            self._drop_message()
+            envelope.macros.pop("i", None)
+        elif command == NEXT_CLIENT:
+            self._drop_message()
+            self._envelope = Envelope()
+        elif command not in NO_ANSWER:
+            raise ProtocolError("unknown command")
+
+    def _finish(self, last_chunk: bytes) -> Steps[None]:
+        message = self._current()
+        message.add_body(last_chunk)
+        queue_id = self._envelope.macros.pop("i", "")
+        if message.fault:
+            judgement = Judgement(error=error_code(message.fault))
+        else:
+            judgement = yield Score(message.spool, queue_id)
+        if _rejects(self._settings, judgement):
+            yield frame(b"y", REJECTION + b"\0")
+        else:
+            yield self._edits(message.forged, judgement) + CONTINUE
+        self._drop_message()
+
+    def _edits(self, forged: Counter[str], judgement: Judgement) -> bytes:
+        edits = []
+        if self._actions & CHANGE_HEADERS:
+            for name, count in forged.items():
+                # Highest first: each deletion renumbers those after it.
+                for index in range(count, 0, -1):
+                    edits.append(frame(b"m", index.to_bytes(4) + name.encode("latin-1") + b"\0\0"))
+        if self._actions & ADD_HEADERS:
+            space = " " if self._flags & LEADING_SPACE else ""
+            headers = [f"{n}\0{space}{v}\0".encode() for n, v in verdict_headers(judgement)]
+            if self._version > 2:
+                edits += [frame(b"i", bytes(4) + header) for header in reversed(headers)]
+            else:  # inserting at the top came later
+                edits += [frame(b"h", header) for header in headers]
+        return b"".join(edits)
+
+    def _current(self) -> _Message:
+        if self._message is None:
+            self._message = _Message(self._envelope, self._settings.max_scan_bytes)
+            self.in_flight = True
+        return self._message
+
+    def _drop_message(self) -> None:
+        if self._message:
+            self._message.spool.close()
+        self._message = None
+        self._envelope.recipients = []
+        self.in_flight = False
+
+
+def _rejects(settings: ServeSettings, judgement: Judgement) -> bool:
+    """Whether the administrator has chosen to refuse mail that scores this high."""
+    limit = settings.reject_score
+    return limit is not None and judgement.is_spam and judgement.points >= limit
+
+
+def _strings(data: bytes) -> list[str]:
+    """NUL-separated envelope values. Real ones are short."""
+    return data[:8192].decode("latin-1").split("\0")

@@ -1,0 +1,258 @@
+"""SpamAssassin's spamd protocol, as spamc, Exim and aiospamc speak it.
+
+One request a connection: `VERB SPAMC/1.5`, headers, a blank line, then the message.
+STORE is our own verb. It tells which store the daemon reads, without naming it.
+"""
+
+import hashlib
+import re
+import zlib
+from contextlib import closing
+from dataclasses import dataclass
+
+from spamfilter.mail.verdict_headers import SPAM_POINTS, Judgement, tagged_head, verdict_headers
+from spamfilter.serve.conversation import (
+    CHUNK,
+    Conversation,
+    ProtocolError,
+    Score,
+    Spool,
+    Steps,
+    Taught,
+    Teach,
+    Wait,
+)
+from spamfilter.serve.settings import ServeSettings
+
+MAX_LINE = 8192
+MAX_HEADERS = 64
+SCORING_VERBS = {"CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEADERS"}
+
+# Statuses are those of sysexits.h.
+EX_DATAERR, EX_IOERR, EX_TEMPFAIL, EX_PROTOCOL, EX_NOPERM = 65, 74, 75, 76, 77
+OK = b"SPAMD/1.1 0 EX_OK\r\n"
+
+_REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*")
+# The protocol has no queue id, but the newest Received header names it.
+_RECEIVED = re.compile(rb"^Received:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
+_QUEUE_ID = re.compile(rb"\sid ([\w+/-]{1,64})")
+
+
+class Refusal(ProtocolError):
+    """A well-formed request that will not be served."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True, slots=True)
+class _Request:
+    verb: str
+    version: tuple[int, int]
+    headers: dict[str, str]
+
+
+def store_digest(location: str) -> str:
+    """Stands for a store's location in replies."""
+    return hashlib.sha256(location.encode(errors="surrogateescape")).hexdigest()
+
+
+def store_reply(digest: str) -> bytes:
+    """The answer to STORE."""
+    return OK + f"Store: {digest}\r\n\r\n".encode()
+
+
+class Spamd(Conversation):
+    """Serves one request. `local` says that it came by a Unix socket, whose mode guards it."""
+
+    name = "spamd"
+
+    def __init__(self, settings: ServeSettings, *, local: bool, digest: str) -> None:
+        super().__init__()
+        self.in_flight = True
+        self._settings = settings
+        self._local = local
+        self._digest = digest
+
+    def run(self) -> Steps[None]:
+        """Read the request and answer it. On any refusal, spamc passes the message on as it is."""
+        try:
+            yield from self._serve()
+        except ProtocolError as fault:
+            status = fault.status if isinstance(fault, Refusal) else EX_PROTOCOL
+            yield _failure(status, str(fault))
+            raise
+        except OSError:
+            yield _failure(EX_IOERR, "cannot spool the message")
+            raise
+
+    def _serve(self) -> Steps[None]:
+        if (yield from self.inbox.is_empty()):
+            return  # a health check that only connects
+        found = _REQUEST_LINE.fullmatch((yield from self.inbox.line(MAX_LINE)))
+        if not found:
+            raise ProtocolError("bad request line")
+        verb = found[1].decode()
+        if verb == "PING":
+            yield b"SPAMD/1.5 0 PONG\r\n"
+        elif verb == "STORE":
+            yield store_reply(self._digest)
+        elif verb == "TELL" or verb in SCORING_VERBS:
+            request = _Request(verb, (int(found[2]), int(found[3])), (yield from self._headers()))
+            yield from self._tell(request) if verb == "TELL" else self._score(request)
+        elif verb != "SKIP":
+            raise ProtocolError("unknown verb")
+
+    def _headers(self) -> Steps[dict[str, str]]:
+        headers: dict[str, str] = {}
+        for _ in range(MAX_HEADERS):
+            line = yield from self.inbox.line(MAX_LINE)
+            if not line:
+                return headers
+            name, colon, value = line.decode(errors="surrogateescape").partition(":")
+            if not colon:
+                raise ProtocolError("bad header line")
+            headers[name.strip().lower()] = value.strip()
+        raise ProtocolError("too many headers")
+
+    def _user(self, request: _Request) -> str | None:
+        # spamc always sends its login, and any client can claim any name.
+        if self._settings.personal_models and self._local:
+            return request.headers.get("user") or None
+        return None
+
+    def _score(self, request: _Request) -> Steps[None]:
+        echoes = request.verb in ("PROCESS", "HEADERS")
+        limit = self._settings.max_message_bytes if echoes else self._settings.max_scan_bytes
+        with closing(Spool(limit)) as message:
+            yield from self._read_message(request, message, whole=echoes)
+            judgement: Judgement = yield Score(message, _queue_id(message), self._user(request))
+            if echoes:
+                yield from _echo(request, judgement, message)
+            else:
+                body = _summary(request.verb, judgement).encode()
+                yield _reply_head(request, judgement, len(body)) + body
+
+    def _tell(self, request: _Request) -> Steps[None]:
+        if not (self._local or self._settings.tell_over_tcp):
+            raise Refusal(EX_NOPERM, "TELL over TCP is off")
+        learn, forget = (_names_local(request.headers.get(name, "")) for name in ("set", "remove"))
+        label = request.headers.get("message-class", "").lower()
+        if learn and forget:
+            raise ProtocolError("cannot both set and remove")
+        if learn and label not in ("spam", "ham"):
+            raise ProtocolError("Message-class must be spam or ham")
+        taught = Taught()  # "remote" means shared blocklists, and we report to none
+        with closing(Spool(self._settings.max_message_bytes)) as message:
+            yield from self._read_message(request, message, whole=True)
+            if learn or forget:
+                user = self._user(request)
+                taught = yield Teach(message, _queue_id(message), label if learn else None, user)
+        if taught.error:
+            yield _failure(EX_TEMPFAIL, taught.error)
+        elif taught.changed:
+            yield OK + (b"DidSet" if learn else b"DidRemove") + b": local\r\n\r\n"
+        else:
+            yield OK + b"\r\n"
+
+    def _read_message(self, request: _Request, message: Spool, *, whole: bool) -> Steps[None]:
+        """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
+        left = _content_length(request)
+        compression = request.headers.get("compress")
+        if compression is not None and compression.lower() != "zlib":
+            raise ProtocolError("unknown compression")
+        inflater = zlib.decompressobj() if compression else None
+        while left != 0:
+            chunk = yield from self.inbox.take(CHUNK if left is None else min(CHUNK, left))
+            if not chunk:
+                break
+            if left is not None:
+                left -= len(chunk)
+            if inflater:
+                yield from _inflate(inflater, chunk, message)
+            else:
+                message.write(chunk)
+            if whole and message.overflowed:
+                raise Refusal(EX_DATAERR, "message too large")
+        if left or (inflater and not inflater.eof and not message.overflowed):
+            raise ProtocolError("message cut short")
+
+
+def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: Spool) -> Steps[None]:
+    """Decompress a little at a time, and no further than `message` can hold."""
+    while not (message.overflowed or inflater.eof):
+        try:
+            plain = inflater.decompress(chunk, CHUNK)
+        except zlib.error:
+            raise ProtocolError("bad zlib data") from None
+        message.write(plain)
+        if len(plain) < CHUNK:
+            return
+        chunk = inflater.unconsumed_tail
+        yield Wait.TURN
+
+
+def _echo(request: _Request, judgement: Judgement, message: Spool) -> Steps[None]:
+    """Send the tagged header block, and for PROCESS the body after it."""
+    message.file.seek(0)
+    with closing(Spool(message.size + CHUNK)) as head:
+        for count, piece in enumerate(tagged_head(message.file, verdict_headers(judgement)), 1):
+            head.write(piece)
+            if count % 1024 == 0:
+                yield Wait.TURN
+        head.file.seek(0)
+        files, length = [head.file], head.size
+        if request.verb == "PROCESS":
+            files.append(message.file)
+            length += message.size - message.file.tell()
+        reply = _reply_head(request, judgement, length)
+        for file in files:
+            while chunk := file.read(CHUNK):
+                reply += chunk
+                if len(reply) >= CHUNK:
+                    yield reply
+                    reply = b""
+        yield reply
+
+
+def _reply_head(request: _Request, judgement: Judgement, length: int) -> bytes:
+    head = f"Spam: {judgement.is_spam} ; {judgement.points:.1f} / {SPAM_POINTS:.1f}\r\n\r\n"
+    # Before 1.3 a reply has one header, and Exim holds us to that.
+    if request.verb != "CHECK" and request.version >= (1, 3):
+        head = f"Content-length: {length}\r\n{head}"
+    return OK + head.encode()
+
+
+def _summary(verb: str, judgement: Judgement) -> str:
+    if verb == "SYMBOLS":
+        return f"SPAMFILTER_{'ERROR' if judgement.error else judgement.verdict.upper()}"
+    if verb == "CHECK" or (verb == "REPORT_IFSPAM" and not judgement.is_spam):
+        return ""
+    if judgement.error:
+        return f"error={judgement.error}\n"
+    fields = "".join(f"{log_odds:+8.2f} {name}\n" for name, log_odds in judgement.fields)
+    return f"verdict={judgement.verdict} probability={judgement.probability:.6f}\n{fields}"
+
+
+def _failure(status: int, reason: str) -> bytes:
+    return f"SPAMD/1.0 {status} {reason}\r\n".encode()
+
+
+def _content_length(request: _Request) -> int | None:
+    text = request.headers.get("content-length")
+    if text is None:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) < 19):
+        raise ProtocolError("bad Content-length")
+    return int(text)
+
+
+def _names_local(targets: str) -> bool:
+    return "local" in (target.strip() for target in targets.lower().split(","))
+
+
+def _queue_id(message: Spool) -> str:
+    header = _RECEIVED.search(message.read(2048))
+    found = header and _QUEUE_ID.search(header[0])
+    return found[1].decode() if found else ""

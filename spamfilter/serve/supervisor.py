@@ -1,0 +1,106 @@
+"""Keeps a fixed set of child processes alive."""
+
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+from spamfilter.serve.log import cause, log
+
+POLL = 0.05
+# A child that dies at birth is not restarted faster than this.
+MIN_LIFE = 1.0
+
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+
+
+@dataclass(eq=False)
+class Child:
+    """A process to keep running. SIGTERM ends it, unless `main` says otherwise."""
+
+    name: str
+    main: Callable[[], None]
+    pid: int = 0
+    born: float = -MIN_LIFE
+
+
+class Supervisor:
+    """Forks its children and replaces those that die. If it is killed, they get SIGTERM."""
+
+    def __init__(self) -> None:
+        self._stopping = False
+        # Nothing is written here: a read returns when this process has gone.
+        self._lifeline, self._held_end = os.pipe()
+        for number in _STOP_SIGNALS:
+            signal.signal(number, self._stop)
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    def keep_alive(self, children: Sequence[Child]) -> None:
+        """Run `children` until SIGTERM or SIGINT arrives."""
+        while not self._stopping:
+            for child in children:
+                if child.pid and (status := _reap(child)) is not None:
+                    log(f"{child.name} died with status {status}, and will be replaced")
+                if not child.pid and time.monotonic() - child.born >= MIN_LIFE:
+                    self._fork(child)
+            time.sleep(POLL)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _fork(self, child: Child) -> None:
+        child.born = time.monotonic()
+        # Held back until the child has shed our handlers, or it would swallow them.
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            child.pid = os.fork()
+            if not child.pid:
+                self._become(child)
+            log(f"{child.name} started, pid {child.pid}")
+        except OSError as fault:
+            log(f"cannot start a {child.name}: {cause(fault)}")
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+
+    def _become(self, child: Child) -> NoReturn:
+        status = 1
+        try:
+            os.close(self._held_end)
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to all of us
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            threading.Thread(target=self._watch_lifeline, daemon=True).start()
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+            child.main()
+            status = 0
+        except Exception as fault:
+            log(f"{child.name} failed: {cause(fault)}")
+        finally:
+            os._exit(status)
+
+    def _watch_lifeline(self) -> None:
+        os.read(self._lifeline, 1)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def end(children: Sequence[Child], grace: float) -> None:
+    """Send SIGTERM, and SIGKILL to any child that is still there after `grace` seconds."""
+    deadline = time.monotonic() + grace
+    number = signal.SIGTERM
+    while living := [child for child in children if child.pid and _reap(child) is None]:
+        for child in living:
+            os.kill(child.pid, number)
+        time.sleep(POLL / 5)
+        if time.monotonic() >= deadline:
+            number = signal.SIGKILL
+
+
+def _reap(child: Child) -> int | None:
+    """The exit status of a child that has ended; minus the signal, if one killed it."""
+    pid, status = os.waitpid(child.pid, os.WNOHANG)
+    if not pid:
+        return None
+    child.pid = 0
+    return os.waitstatus_to_exitcode(status)

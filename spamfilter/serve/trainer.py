@@ -1,0 +1,54 @@
+"""The one process that learns from TELL, so that no lesson ever holds up a worker's scoring.
+
+Workers share one socket to it. For each lesson a worker sends a new private socket down that
+one, and the lesson and its answer travel there. If the trainer dies, only that lesson fails.
+"""
+
+import pickle
+import socket
+from contextlib import suppress
+
+from spamfilter.filter import SpamFilter
+from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.mail.verdict_headers import error_code
+from spamfilter.serve.conversation import Taught, Teach
+from spamfilter.serve.log import cause, log
+
+PATIENCE = 60.0  # seconds that a lesson may take; a rebuild can hold the write lock for a while
+
+
+def send_lesson(door: socket.socket, job: Teach) -> Taught:
+    """Hand a lesson to the trainer, and wait until it is durable."""
+    lesson = pickle.dumps((job.message.read(MAX_BYTES), job.label, job.user))
+    ours, theirs = socket.socketpair()
+    with ours, ours.makefile("rb") as answer:
+        with theirs:
+            socket.send_fds(door, [b"."], [theirs.fileno()])
+        ours.settimeout(PATIENCE)
+        ours.sendall(lesson)
+        taught: Taught = pickle.load(answer)
+        return taught
+
+
+def take_lessons(door: socket.socket, spam_filter: SpamFilter) -> None:
+    """Learn each lesson as it comes, until no process is left that could send one."""
+    while descriptors := socket.recv_fds(door, 1, 1)[1]:
+        with (
+            suppress(OSError, EOFError, pickle.UnpicklingError),  # the worker gave up, or died
+            socket.socket(fileno=descriptors[0]) as line,
+            line.makefile("rb") as lesson,
+        ):
+            line.settimeout(PATIENCE)
+            line.sendall(pickle.dumps(_learn(spam_filter, *pickle.load(lesson))))
+
+
+def _learn(spam_filter: SpamFilter, raw: bytes, label: str | None, user: str | None) -> Taught:
+    try:
+        owner = spam_filter.for_user(user) if user else spam_filter
+        if label is None:
+            return Taught(owner.forget(raw))
+        # TELL mostly comes from a user who moves a misfiled message.
+        return Taught(owner.train(raw, label, teacher="spamd", correction=True))
+    except Exception as fault:
+        log(f"cannot learn: {cause(fault)}")
+        return Taught(error=error_code(fault))
