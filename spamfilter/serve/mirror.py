@@ -26,7 +26,7 @@ from spamfilter.tokenizer import Integers
 REFRESH = 0.25
 # After SLOW seconds without an answer the store counts as down. After STUCK more, the
 # connection is given up for a new one.
-SLOW, STUCK = 2.0, 8.0
+SLOW, STUCK = 2.0, 5.0
 
 T = TypeVar("T")
 _NO_WEIGHTS = RunningCounts(Counts.empty())
@@ -61,9 +61,13 @@ class Mirror(Cache):
         self._source = _Source(settings)
         self._copies: dict[str, _Copy] = {}
         self._versions: dict[str, tuple[int, int]] = {}  # of each owner who has a model
-        self._tried = threading.Event()
+        self._tried, self._closed = threading.Event(), threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
         self._tried.wait()
+
+    def close(self) -> None:
+        """Stop following the store."""
+        self._closed.set()
 
     def holds(self, owner: str) -> bool:
         """Whether this owner's mail can be scored from memory. A newcomer needs no copy."""
@@ -95,7 +99,7 @@ class Mirror(Cache):
         return source.thread.submit(run)
 
     def _follow(self) -> None:
-        while True:
+        while not self._closed.is_set():
             work = self._source.thread.submit(self._refresh, self._source.filter)
             if not wait([work], SLOW).done:
                 self._report(StoreError("the store is slow to answer"))
@@ -103,7 +107,8 @@ class Mirror(Cache):
                 self._report(work.exception())
             else:
                 self._source = _Source(self._settings)
-            time.sleep(REFRESH)
+            self._closed.wait(REFRESH)
+        self._source.thread.submit(self._source.filter.close)
 
     def _report(self, fault: BaseException | None) -> None:
         code = error_code(fault) if fault else None

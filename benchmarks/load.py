@@ -1,0 +1,138 @@
+"""A load generator for the spamd and milter protocols, light enough to share a CPU with a server.
+
+Each client opens a connection, sends one message, waits for the verdict, and starts again.
+"""
+
+import math
+import re
+import selectors
+import socket
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.servers import clients
+
+
+@dataclass(frozen=True)
+class Script:
+    """One message's writes to a Unix socket. Each write waits for its answer."""
+
+    path: str
+    writes: list[bytes]
+    milter: bool
+
+
+@dataclass
+class Load:
+    """What the clients saw."""
+
+    seconds: float = 0.0
+    latencies: list[float] = field(default_factory=list)
+    failed: int = 0
+
+    @property
+    def rate(self) -> float:
+        return len(self.latencies) / self.seconds
+
+    @property
+    def p99_ms(self) -> float:
+        return 1000 * statistics.quantiles(self.latencies, n=100)[-1]
+
+
+def read_index(index: Path) -> list[tuple[Path, str]]:
+    """The (path, label) of each line of a corpus index."""
+    rows = [line.split(" ", 1) for line in index.read_text().splitlines() if line.strip()]
+    return [(index.parent / name, label) for label, name in rows]
+
+
+def spread(items: list, most: int) -> list:
+    """At most `most` items, evenly spaced."""
+    count = min(most, len(items))
+    return [items[n * len(items) // count] for n in range(count)]
+
+
+def spamd_scripts(path: Path, messages: list[bytes], *headers: str) -> list[Script]:
+    """A CHECK of each message."""
+    requests = [clients.spamd_request("CHECK", raw, *headers) for raw in messages]
+    return [Script(str(path), [request], milter=False) for request in requests]
+
+
+def milter_scripts(path: Path, messages: list[bytes]) -> list[Script]:
+    """A session for each message, as Postfix would hold it with this server."""
+    with socket.socket(socket.AF_UNIX) as client:
+        client.connect(str(path))
+        flags = clients.agreed_flags(clients.exchange(client, clients.negotiation()))
+    sessions = [[clients.negotiation(), *clients.milter_rounds(raw, flags)] for raw in messages]
+    return [Script(str(path), writes, milter=True) for writes in sessions]
+
+
+def run(load: Load, scripts: Iterator[Script], concurrency: int, seconds: float = math.inf) -> Load:
+    """Play scripts until they or the time run out, and add the results to `load`."""
+    start = time.perf_counter()
+    with selectors.DefaultSelector() as selector:
+
+        def begin() -> None:
+            if time.perf_counter() - start < seconds and (script := next(scripts, None)):
+                client = socket.socket(socket.AF_UNIX)
+                player = _play(client, script, load)
+                if (event := next(player, None)) is None:
+                    raise ConnectionError(f"nothing answers at {script.path}")
+                selector.register(client, event, player)
+
+        for _ in range(concurrency):
+            begin()
+        while selector.get_map():
+            if not (ready := selector.select(30)):
+                raise TimeoutError("the server has stopped answering")
+            for key, _ in ready:
+                event = next(key.data, None)
+                if event is None:
+                    selector.unregister(key.fileobj)
+                    key.fileobj.close()
+                    begin()
+                elif event != key.events:
+                    selector.modify(key.fileobj, event, key.data)
+    load.seconds += time.perf_counter() - start
+    return load
+
+
+def _play(client: socket.socket, script: Script, load: Load) -> Iterator[int]:
+    """Hold one session, yielding each event that it must wait for."""
+    start = time.perf_counter()
+    client.connect(script.path)
+    client.setblocking(False)
+    is_whole = clients.is_answered if script.milter else lambda reply: b"\r\n\r\n" in reply
+    try:
+        for write in script.writes:
+            unsent = memoryview(write)
+            while unsent := unsent[client.send(unsent) :]:
+                yield selectors.EVENT_WRITE
+            reply = b""
+            while not is_whole(reply):
+                yield selectors.EVENT_READ
+                if not (more := client.recv(65536)):
+                    raise ConnectionError
+                reply += more
+    except ConnectionError:
+        load.failed += 1
+        yield selectors.EVENT_READ
+        return
+    if not script.milter and b"\r\nSpam: " not in reply:
+        raise RuntimeError(f"no verdict from {script.path}: {reply[:100]!r}")
+    load.latencies.append(time.perf_counter() - start)
+
+
+def memory_mb(pid: int, measure: str = "Rss") -> float:
+    """A process's resident memory. "Pss" shares out the pages that processes have in common."""
+    rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
+    return int(re.search(rf"^{measure}: +(\d+)", rollup, re.MULTILINE)[1]) / 1024
+
+
+def print_table(title: str, columns: list[str], rows: list[list[object]]) -> None:
+    """Print a Markdown table."""
+    lines = [columns, ["---"] * len(columns), *rows]
+    body = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
+    print(f"### {title}\n\n{body}\n", flush=True)

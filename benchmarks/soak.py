@@ -1,0 +1,131 @@
+"""Does memory stay flat, and is all mail delivered, when parts of the daemon are killed?
+
+    python -m benchmarks.soak CORPUS_INDEX...
+
+The second part starts Postfix and Dovecot on a private loopback, and needs root.
+"""
+
+import argparse
+import os
+import re
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, cycle, islice
+from pathlib import Path
+
+from benchmarks.load import (
+    Load,
+    memory_mb,
+    milter_scripts,
+    print_table,
+    read_index,
+    run,
+    spamd_scripts,
+    spread,
+)
+from spamfilter import SpamFilter
+from tests.servers.clients import tell_request
+from tests.servers.daemon import daemon
+from tests.servers.dovecot import dovecot
+from tests.servers.postfix import postfix, send
+from tests.servers.sandbox import open_folder, private_network, recipe, wait_for
+
+WORKERS = 2
+STEPS = 10
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("indexes", nargs="+", type=Path, metavar="CORPUS_INDEX")
+    parser.add_argument("--messages", type=int, default=50_000, help="for the memory run")
+    parser.add_argument("--deliveries", type=int, default=2000, help="through Postfix")
+    options = parser.parse_args()
+
+    rows = [row for index in options.indexes for row in read_index(index)]
+    mail = [(path.read_bytes(), label) for path, label in spread(rows, 6000)]
+    with open_folder() as folder:
+        with SpamFilter(folder / "store.db") as spam_filter:
+            spam_filter.train_many(mail[::3])
+        memory_run(folder, mail, options.messages)
+        with private_network():
+            lost = delivery_run(folder, [raw for raw, _ in mail[1::3]], options.deliveries)
+    if lost:
+        raise SystemExit(f"{lost} messages were lost")
+
+
+def memory_run(folder, mail, count):
+    messages = [raw for raw, _ in mail]
+    stop, taught, load, rows = threading.Event(), [], Load(), []
+    with daemon(folder, folder / "store.db", workers=WORKERS) as server:
+
+        def teach():
+            for raw, label in cycle(mail[2::3]):
+                if stop.wait(0.02):
+                    return
+                with suppress(ConnectionError):  # the killed worker may have held it
+                    if b"DidSet" in server.spamd(tell_request(raw, label)):
+                        taught.append(label)
+
+        spamd = spamd_scripts(folder / "spamd.sock", messages)
+        milter = milter_scripts(folder / "milter.sock", messages)
+        scripts = cycle(chain.from_iterable(zip(spamd, milter, strict=True)))
+        survivor, victim = server.pids("worker")
+        with ThreadPoolExecutor(1) as pool:
+            teacher = pool.submit(teach)
+            try:
+                for step in range(1, STEPS + 1):
+                    if step == STEPS // 2 + 1:
+                        threading.Timer(0.1, os.kill, (victim, signal.SIGKILL)).start()
+                    run(load, islice(scripts, count // STEPS), concurrency=8)
+                    sizes = [f"{memory_mb(pid):.1f}" for pid in (survivor, *server.pids("trainer"))]
+                    counts = [f"{len(load.latencies):,}", load.failed, len(taught)]
+                    rows.append([*counts, len(server.pids("worker")) - WORKERS, *sizes])
+            finally:
+                stop.set()
+            teacher.result()
+        unscored = len(re.findall(r"id=\S+ error=", server.log))
+    columns = ["Answered", "Cut off", "Lessons", "Workers replaced", "Other worker, MB"]
+    print_table("Memory, with a worker killed midway", [*columns, "Trainer, MB"], rows)
+    print(f"Passed unscored: {unscored}.\n")
+
+
+def delivery_run(folder, messages, count):
+    """Send mail while the daemon runs, dies and returns. Return how many messages were lost."""
+    numbered = [
+        b"X-Soak: %d\n" % number + re.sub(rb"\AFrom .*\n", b"", raw)
+        for number, raw in enumerate(islice(cycle(messages), count))
+    ]
+    setup = (folder, folder / "store.db")
+    settings = {"workers": WORKERS, "milter": "127.0.0.1:7831"}
+    with (
+        dovecot(folder / "dovecot") as mailboxes,
+        postfix(folder / "postfix", recipe("postfix/main.cf")),
+        ThreadPoolExecutor(8) as senders,
+    ):
+        with daemon(*setup, **settings) as server:
+            sendings = [senders.submit(send, raw, "reader") for raw in numbered]
+            sendings[count // 2].result()
+            for pid in (server.process.pid, *server.pids("worker"), *server.pids("trainer")):
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+        with daemon(*setup, **settings):
+            refused = sum(sending.exception() is not None for sending in sendings)
+        with suppress(TimeoutError):
+            wait_for(lambda: len(mailboxes.files("reader")) >= count - refused, seconds=60)
+        heads = [path.read_bytes().partition(b"\n\n")[0] for path in mailboxes.files("reader")]
+    delivered = {re.search(rb"X-Soak: (\d+)", head)[1] for head in heads}
+    tagged = sum(b"\nX-Spam-Verdict: " in head for head in heads)
+    print_table(
+        "Through Postfix, with the whole daemon killed midway and restarted",
+        ["Sent", "Refused", "Delivered", "Duplicates", "Tagged"],
+        [[count, refused, len(delivered), len(heads) - len(delivered), tagged]],
+    )
+    return count - len(delivered)
+
+
+if __name__ == "__main__":
+    main()

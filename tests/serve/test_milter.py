@@ -1,0 +1,160 @@
+import struct
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spamfilter.mail.identity import identity
+from spamfilter.mail.verdict_headers import Judgement
+from spamfilter.serve import conversation
+from spamfilter.serve.milter import Milter
+from spamfilter.serve.received import Envelope, received_header
+from spamfilter.serve.settings import ServeSettings
+from tests.serve.driver import HAM, SPAM, converse, cuts, damaged
+from tests.servers.clients import (
+    POSTFIX_OFFER,
+    added_headers,
+    agreed_flags,
+    frame,
+    frames,
+    milter_rounds,
+    negotiation,
+)
+
+MESSAGE = (
+    b"X-Spam-Flag: NO\nSubject: a folded\n\tsubject\nx-spam-flag: no\nFrom: a@example.net\n"
+    b"X-Bogosity: Ham\n\nfirst line\nX-Spam-Flag: in the body\n"
+)
+
+
+def milter(**options):
+    return Milter(ServeSettings(**options))
+
+
+def session(raw=MESSAGE, offer=POSTFIX_OFFER):
+    flags = agreed_flags(converse(milter(), negotiation(offer)).sent)
+    return negotiation(offer) + b"".join(milter_rounds(raw, flags))
+
+
+def deletions(wire):
+    return [(d[4:-2], int.from_bytes(d[:4])) for command, d in frames(wire) if command == b"m"]
+
+
+def test_forged_verdicts_go_highest_first_and_then_ours_are_inserted():
+    sent = converse(milter(), session()).sent
+    assert b"".join(command for command, _ in frames(sent)) == b"Ocmmmiiiiic"
+    assert deletions(sent) == [(b"x-spam-flag", 2), (b"x-spam-flag", 1), (b"x-bogosity", 1)]
+    assert frames(sent)[-2] == (b"i", b"\0\0\0\0X-Spam-Flag\0 YES\0")
+    assert added_headers(sent)["X-Spam-Status"] == "Yes, score=7.5 required=5.0"
+
+
+@pytest.mark.parametrize("offer", [POSTFIX_OFFER, (2, 0x3F, 0x7F), (4, 0x3F, 0x3FF)])
+def test_the_scored_copy_is_the_message_under_a_received_header(offer):
+    transcript = converse(milter(), session(offer=offer))
+    (copy,) = transcript.messages
+    assert copy.startswith(
+        b"Received: from helo.example.net (out.example.net [192.0.2.7])\r\n"
+        b"\tby mx.example.test (Postfix) with ESMTP id 4ABC123\r\n\tfor <reader@example.test>; "
+    )
+    assert copy.endswith(MESSAGE.replace(b"\n", b"\r\n"))
+    assert identity(copy) == identity(MESSAGE)
+    assert transcript.jobs[0].queue_id == "4ABC123"
+    assert b"Received" not in transcript.sent
+
+
+def test_an_old_server_gets_an_answer_to_every_command_and_appended_headers():
+    sent = converse(milter(), session(offer=(2, 0x3F, 0x7F))).sent
+    assert frames(sent)[0] == (b"O", struct.pack("!III", 2, 0x11, 0))
+    assert b"".join(command for command, _ in frames(sent)) == b"O" + b"c" * 12 + b"mmmhhhhhc"
+    assert (b"h", b"X-Spam-Flag\0YES\0") in frames(sent)
+
+
+def test_nothing_carries_over_to_the_next_message():
+    flags = agreed_flags(converse(milter(), negotiation()).sent)
+    aborted = b"".join(milter_rounds(MESSAGE, flags))[:-5] + frame(b"A")
+    second = b"".join(milter_rounds(b"Subject: two\n\nbody\n", flags, b"SECOND", connect=False))
+    transcript = converse(milter(), negotiation() + aborted + second + frame(b"Q"))
+    assert deletions(transcript.sent) == []
+    assert [job.queue_id for job in transcript.jobs] == ["SECOND"]
+    assert b"helo.example.net" in transcript.messages[0]
+    assert b"folded" not in transcript.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "judgement", "answer"),
+    [
+        (None, SPAM, (b"c", b"")),
+        (7.6, SPAM, (b"c", b"")),
+        (7.5, SPAM, (b"y", b"550 5.7.1 Message rejected as spam\0")),
+        (5.0, HAM, (b"c", b"")),
+        (5.0, Judgement(error="internal-error"), (b"c", b"")),
+    ],
+)
+def test_rejecting_is_the_administrators_choice(limit, judgement, answer):
+    sent = converse(milter(reject_score=limit), session(), judgement=judgement).sent
+    assert frames(sent)[-1] == answer
+
+
+def test_oversize_mail_is_judged_on_what_fits_and_still_loses_its_forgeries():
+    raw = b"Subject: " + b"x" * 2000 + b"\nX-Spam-Flag: NO\n\n" + b"body\n" * 50_000
+    transcript = converse(milter(max_scan_bytes=1024), session(raw))
+    assert len(transcript.messages[0]) == 1024
+    assert deletions(transcript.sent) == [(b"x-spam-flag", 1)]
+
+
+def test_a_flood_of_names_does_not_shield_a_forged_flag():
+    raw = b"".join(b"X-Spam-%d: x\n" % n for n in range(1500)) + b"X-Spam-Flag: NO\n\nbody\n"
+    assert (b"x-spam-flag", 1) in deletions(converse(milter(), session(raw)).sent)
+
+
+def test_a_spool_that_cannot_be_written_accepts_the_message(monkeypatch, tmp_path):
+    monkeypatch.setattr(conversation, "IN_MEMORY", 10)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    sent = converse(milter(), session()).sent
+    assert added_headers(sent) == {"X-Spam-Error": "internal-error"}
+    assert len(deletions(sent)) == 3
+    assert frames(sent)[-1] == (b"c", b"")
+
+
+@pytest.mark.parametrize(
+    ("wire", "fault"),
+    [
+        (b"GET / HTTP/1.0\r\n\r\n", "bad frame length"),
+        (bytes(4), "bad frame length"),
+        (frame(b"E"), "no negotiation"),
+        (frame(b"O", b"short"), "bad negotiation"),
+        (negotiation() + frame(b"?"), "unknown command"),
+        (negotiation() + frame(b"B", b"body")[:-1], "frame cut short"),
+    ],
+)
+def test_a_broken_client_is_dropped(wire, fault):
+    assert converse(milter(), wire).fault == fault
+
+
+def test_received_header_shows_tls_ipv6_and_hides_several_recipients():
+    macros = {"j": "mx", "i": "Q1", "tls_version": "TLSv1.3"}
+    envelope = Envelope("[2001:db8::1]", "2001:db8::1", 25, "a\nB: c", ["<a>", "<b>"], macros)
+    assert received_header(envelope, datetime(2026, 3, 15, 8, tzinfo=UTC)) == (
+        b"Received: from a?B: c (unknown [IPv6:2001:db8::1])\r\n\tby mx (Postfix) with ESMTPS\r\n"
+        b"\tid Q1; Sun, 15 Mar 2026 08:00:00 +0000 (UTC)\r\n"
+    )
+
+
+@given(cuts)
+def test_splits_make_no_difference(cuts):
+    split = converse(milter(), session(), cuts)
+    assert split == converse(milter(), session())
+    assert split.messages[0].endswith(MESSAGE.replace(b"\n", b"\r\n"))
+
+
+any_frame = st.builds(
+    frame, st.sampled_from([bytes([c]) for c in b"ODCHMRTULNBEAKQ?"]), st.binary(max_size=30)
+)
+
+
+@given(damaged(session()) | st.lists(any_frame).map(lambda f: negotiation() + b"".join(f)), cuts)
+def test_malformed_input_ends_cleanly_and_never_refuses_mail(wire, cuts):
+    sent = converse(milter(), wire, cuts).sent
+    assert b"".join(frame(*each) for each in frames(sent)) == sent
+    assert all(command in b"Ocmih" for command, _ in frames(sent))

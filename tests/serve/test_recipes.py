@@ -1,0 +1,253 @@
+"""The files in contrib/, on real mail servers."""
+
+import os
+import re
+import shlex
+import shutil
+import smtplib
+import subprocess
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import dkim
+import pytest
+
+from spamfilter import SpamFilter
+from spamfilter.mail.identity import identity
+from tests.servers import exim, postfix
+from tests.servers.daemon import Daemon, daemon, started
+from tests.servers.dovecot import Dovecot, dovecot
+from tests.servers.sandbox import CONTRIB, open_folder, private_network, program, recipe, wait_for
+
+FORGED_HAM = (
+    b"X-Spam-Flag: NO\nx-spam-status: No,\n\tscore=-50.0\nX-SPAM-FLAG: NO\nX-Bogosity: Ham\n"
+)
+FORGED_SPAM = b"X-Spam-Flag: YES\nX-Spam-Report: forged\nX-Spam-Flag: YES\n"
+PORTS = [pytest.param(postfix.SMTP_PORT, id="postfix"), pytest.param(exim.SMTP_PORT, id="exim")]
+INSTALLED = Path(sys.executable).with_name("spamfilter")
+
+
+@dataclass(frozen=True)
+class Site:
+    db: Path
+    daemon: Daemon
+    dovecot: Dovecot
+
+    def deliver(self, raw, user, port=postfix.SMTP_PORT):
+        """Send a message, and return the mailbox that it lands in and what is stored there."""
+
+        def stored():
+            boxes = ("INBOX", "Junk")
+            return {
+                (box, path.read_bytes()) for box in boxes for path in self.dovecot.files(user, box)
+            }
+
+        before = stored()
+        postfix.send(raw, user, port=port)
+        return wait_for(lambda: stored() - before).pop()
+
+    def move(self, user, source, target):
+        with self.dovecot.login(user) as imap:
+            imap.create(target)
+            imap.select(source)
+            assert imap.uid("MOVE", "1:*", target)[0] == "OK"
+
+    def learned(self):
+        with SpamFilter(self.db) as spam_filter:
+            status = spam_filter.status()
+        return status.spam, status.ham
+
+
+def install_dovecot_recipes(folder, paths):
+    folder.mkdir()
+    for source in (CONTRIB / "dovecot").iterdir():
+        (folder / source.name).write_text(recipe(f"dovecot/{source.name}", paths))
+        shutil.copymode(source, folder / source.name)
+
+
+@pytest.fixture(scope="module")
+def site(trained_template):
+    """The five-minute setup, with Exim beside Postfix."""
+    sievec, *_ = program("sievec"), program("spamc"), program("exim4", exim.UNPACKED)
+    with ExitStack() as stack:
+        stack.enter_context(private_network())
+        folder = stack.enter_context(open_folder())
+        # Exim's group stands in for the spamfilter group. Dovecot gets it only from the recipe.
+        group = "Debian-exim"
+        paths = {
+            "/usr/local/bin/spamfilter": INSTALLED,
+            "/etc/spamfilter": folder,
+            "/var/lib/spamfilter": folder,
+            "/run/spamfilter": folder,
+            "/etc/dovecot/spamfilter": folder / "sieve",
+            "groups = spamfilter": f"groups = {group}",
+        }
+        db = Path(shutil.copy(trained_template, folder / "store.db"))
+        (folder / "config.toml").write_text(recipe("spamfilter.toml", paths))
+        unit = recipe("systemd/spamfilter.service", paths)
+        command = [*shlex.split(re.search("ExecStart=(.*)", unit)[1]), "--socket-group", group]
+        server = stack.enter_context(started(command, folder / "daemon.log"))
+        install_dovecot_recipes(folder / "sieve", paths)
+        mailboxes = stack.enter_context(
+            dovecot(folder / "dovecot", recipe("dovecot/95-spamfilter.conf", paths))
+        )
+        for script in (folder / "sieve").glob("*.sieve"):
+            subprocess.run([sievec, "-c", mailboxes.folder / "dovecot.conf", script], check=True)
+        stack.enter_context(postfix.postfix(folder / "postfix", recipe("postfix/main.cf")))
+        sections = (recipe(f"exim/{name}.conf", paths) for name in ("main", "acl_check_data"))
+        stack.enter_context(exim.exim(folder / "exim", *sections))
+        yield Site(db, server, mailboxes)
+
+
+def header(raw, name):
+    head = raw.partition(b"\n\n")[0].decode("latin-1")
+    return re.findall(rf"(?im)^{name}: ?(.*)", head)
+
+
+def score(raw):
+    (status,) = header(raw, "X-Spam-Status")
+    return float(re.fullmatch(r"(?:Yes|No), score=(\S+) required=5\.0", status)[1])
+
+
+@pytest.mark.parametrize("port", PORTS)
+def test_mail_is_filed_by_our_verdict_and_not_by_a_forged_one(site, port, spam, ham):
+    mailbox, stored = site.deliver(FORGED_HAM + spam, f"filing{port}", port)
+    assert (mailbox, header(stored, "X-Spam-Flag")) == ("Junk", ["YES"])
+    assert header(stored, "X-Spam-Level") == ["*" * int(score(stored))]
+    assert b"score=-50.0" not in stored
+    assert not header(stored, "X-Bogosity")
+    assert identity(stored) == identity(spam)
+    assert len(header(stored, "Received")) == len(header(spam, "Received")) + 2  # SMTP and LMTP
+
+    mailbox, stored = site.deliver(FORGED_SPAM + ham, f"filing{port}", port)
+    assert (mailbox, header(stored, "X-Spam-Flag")) == ("INBOX", ["NO"])
+    assert b"forged" not in stored
+
+
+def test_the_milter_scores_what_the_mailbox_will_hold(site, ham):
+    # Once this is learned, its Received header is evidence like any other.
+    lesson = site.deliver(b"Subject: first\n\nof its kind\n", "same")[1]
+    with SpamFilter(site.db) as spam_filter:
+        spam_filter.train(lesson, "spam", correction=True)
+        wait_for(lambda: site.daemon.points(lesson) > 0)
+        stored = site.deliver(b"Subject: second\n\nunrelated words\n", "same")[1]
+        bare = spam_filter.classify(stored[stored.index(b"Subject: second") :]).probability
+        on_disk = spam_filter.classify(stored).probability
+        spam_filter.forget(lesson)
+    (by_milter,) = header(stored, "X-Spam-Probability")
+    assert float(by_milter) == pytest.approx(on_disk, abs=abs(on_disk - bare) / 20)
+    queue_id = re.search(rb"with ESMTP id (\w+)", stored)[1].decode()
+    assert f"milter id={queue_id} verdict=" in site.daemon.log
+
+
+@pytest.mark.parametrize("port", PORTS)
+def test_a_dkim_signature_still_verifies(site, port):
+    openssl = program("openssl")
+    key = subprocess.check_output([openssl, "genrsa", "-traditional", "1024"])
+    public = subprocess.run([openssl, "rsa", "-pubout"], input=key, capture_output=True).stdout
+    record = b"v=DKIM1; k=rsa; p=" + b"".join(public.splitlines()[1:-1])
+    raw = (
+        b"From:  Ann <ann@example.net>\r\nSUBJECT:odd\r\n \t spacing  \r\nX-Spam-Flag: NO\r\n"
+        b"To: reader@example.test\r\n\r\ntrailing space \r\n.dot\r\n\xc3\xa9\r\n\r\n"
+    )
+    strict = (b"simple", b"simple")
+    signed = dkim.sign(raw, b"s", b"example.net", key, canonicalize=strict) + raw
+    stored = site.deliver(signed, f"dkim{port}", port)[1]
+    assert len(header(stored, "X-Spam-Status")) == 1
+    assert dkim.verify(stored, dnsfunc=lambda *_, **__: record)
+    assert not dkim.verify(
+        stored.replace(b"SUBJECT:", b"SUBJECT: "), dnsfunc=lambda *_, **__: record
+    )
+
+
+def test_large_mail_is_tagged_and_delivered_whole(site, spam):
+    large = spam + b"filler line\n" * 250_000
+    stored = site.deliver(large, "large")[1]
+    assert header(stored, "X-Spam-Verdict")
+    assert stored.endswith(large.partition(b"\n\n")[2])
+
+
+def test_moves_over_imap_teach_the_milter(site, ham):
+    spam_count, ham_count = site.learned()
+    mailbox, first = site.deliver(ham, "mover")
+    assert mailbox == "INBOX"
+    site.move("mover", "INBOX", "Junk")
+    assert site.learned() == (spam_count + 1, ham_count)
+    wait_for(lambda: site.daemon.points(first) > 0)
+    assert score(site.deliver(ham, "witness")[1]) > 0 > score(first)
+
+    site.move("mover", "Junk", "Papierkorb")
+    assert site.learned() == (spam_count + 1, ham_count)
+    site.move("mover", "Papierkorb", "Junk")
+    site.move("mover", "Junk", "INBOX")
+    assert site.learned() == (spam_count, ham_count + 1)
+    with SpamFilter(site.db) as spam_filter:
+        assert spam_filter.forget(ham)  # the copy from before delivery is the same message
+    assert "Error" not in (site.dovecot.folder / "log").read_text()
+
+
+def test_rejecting_and_a_daemon_that_is_down(network, folder, trained_db, spam, ham):
+    with (
+        dovecot(folder / "dovecot") as mailboxes,
+        postfix.postfix(folder / "postfix", recipe("postfix/main.cf")),
+    ):
+        with daemon(folder, trained_db, "--reject-score", "5", milter="127.0.0.1:7831"):
+            with pytest.raises(smtplib.SMTPDataError, match=r"550.*rejected as spam"):
+                postfix.send(spam, "reader")
+            postfix.send(ham, "reader")
+        postfix.send(spam, "reader")
+        wait_for(lambda: len(mailboxes.files("reader")) == 2)
+
+
+@pytest.mark.parametrize("agent", ["procmail", "maildrop"])
+def test_delivery_agents(agent, folder, trained_db, spam, ham):
+    for name in ("new", "cur", "tmp", ".Junk/new", ".Junk/cur", ".Junk/tmp"):
+        (folder / "Maildir" / name).mkdir(parents=True)
+    name = {"procmail": "procmail/procmailrc", "maildrop": "maildrop/mailfilter"}[agent]
+    rules = recipe(name, {"/usr/local/bin/spamfilter": f"{INSTALLED} --db {trained_db}"})
+    (folder / "rules").write_text(f"HOME={folder}\nDEFAULT={folder}/Maildir/\n{rules}")
+    (folder / "rules").chmod(0o600)
+    command = [program(agent), *(["-m"] if agent == "procmail" else []), folder / "rules"]
+    for raw in (FORGED_HAM + spam, FORGED_SPAM + ham):
+        subprocess.run(command, input=raw, check=True)
+    for mailbox, raw in (("new", ham), (".Junk/new", spam)):
+        (stored,) = (folder / "Maildir" / mailbox).iterdir()
+        assert stored.read_bytes().split(b"\n", 5)[5].rstrip() == raw.rstrip()
+
+
+def test_sieves_filter(network, folder, trained_db, spam):
+    # Dovecot's user may not be able to enter this Python's folder, so the command runs as
+    # ours, with Dovecot's memory limit, at the far end of two pipes.
+    program("sievec")
+    for name in ("in", "out"):
+        os.mkfifo(folder / name)
+        (folder / name).chmod(0o666)
+    paths = {
+        "/usr/local/bin/spamfilter filter": f"/bin/sh -c 'cat >{folder}/in; cat {folder}/out'",
+        "/etc/dovecot/spamfilter": folder / "sieve",
+        "mail_access_groups = spamfilter": "",
+        "#sieve_before": "sieve_before",
+    }
+    install_dovecot_recipes(folder / "sieve", paths)
+    command = f"ulimit -v 262144; exec {INSTALLED} --db {trained_db} filter <in >out"
+    with (
+        dovecot(folder / "dovecot", recipe("dovecot/95-spamfilter.conf", paths)) as mailboxes,
+        postfix.postfix(folder / "postfix"),
+    ):
+        postfix.send(FORGED_HAM + spam, "reader")
+        subprocess.run(command, shell=True, cwd=folder, check=True, timeout=20)
+        (stored,) = wait_for(lambda: mailboxes.files("reader", "Junk"))
+    assert header(stored.read_bytes(), "X-Spam-Flag") == ["YES"]
+    assert identity(stored.read_bytes()) == identity(spam)
+
+
+def test_the_systemd_unit_is_valid_and_hardened(tmp_path):
+    unit = tmp_path / "spamfilter.service"
+    unit.write_text(recipe("systemd/spamfilter.service", {"/usr/local/bin/spamfilter": INSTALLED}))
+    analyze = program("systemd-analyze")
+    verified = subprocess.run([analyze, "verify", unit], capture_output=True, text=True)
+    assert (verified.returncode, "spamfilter" in verified.stderr) == (0, False)
+    # Exposure runs from 0 to 100.
+    subprocess.run([analyze, "security", "--offline=true", "--threshold=20", unit], check=True)

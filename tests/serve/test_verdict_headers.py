@@ -1,0 +1,75 @@
+import io
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from spamfilter.mail.verdict_headers import Judgement, points, tagged_head, verdict_headers
+
+LONG = b"x" * (65536 - len(b"Subject: "))
+
+
+def tag(raw):
+    message = io.BytesIO(raw)
+    return b"".join(tagged_head(message, [("X-Spam-Flag", "YES")])) + message.read()
+
+
+@pytest.mark.parametrize(
+    ("raw", "tagged"),
+    [
+        (b"", b"@\n"),
+        (b"A: b", b"@\nA: b"),
+        (b"\nX-Spam-Flag: body\n", b"@\n\nX-Spam-Flag: body\n"),
+        (b"A: b\r\n\r\nX-Spam: body\n", b"@\r\nA: b\r\n\r\nX-Spam: body\n"),
+        (b"From a Tue\nA: b\r\n\r\n", b"From a Tue\n@\r\nA: b\r\n\r\n"),
+        (b"From : a\n\n", b"@\nFrom : a\n\n"),
+        (b"\xef\xbb\xbfX-Spam: no\nA: b\n\n", b"\xef\xbb\xbf@\nA: b\n\n"),
+        (b" stray\nA: b\n\n", b" stray\n@\nA: b\n\n"),
+        (b"x-SPAM-status: No,\n\tscore=-9\n more\nA: b\n c\n\n", b"@\nA: b\n c\n\n"),
+        (b"X-Spam-Flag \t: NO\nX-Spam-Level\n : *\nA: b\n\n", b"@\nA: b\n\n"),
+        (b"A: b\nnot a header\nX-Spam-Flag: NO\n\n", b"@\nA: b\nnot a header\n\n"),
+        (
+            b"A: b\n X-Spam-Flag: NO\nX-Spammer: c\n\n",
+            b"@\nA: b\n X-Spam-Flag: NO\nX-Spammer: c\n\n",
+        ),
+        (b"X-Spam-Report: " + LONG * 3 + b"\nA: b\n\n", b"@\nA: b\n\n"),
+        (b"Subject: " + LONG + b"\nX-Spam: no\n\n", b"@\nSubject: " + LONG + b"\n\n"),
+        (b"Subject: " + LONG + b"X-Spam: no\n\n", b"@\nSubject: " + LONG + b"X-Spam: no\n\n"),
+    ],
+    ids=lambda value: repr(value[:30]),
+)
+def test_only_verdict_headers_change(raw, tagged):
+    assert tag(raw) == tagged.replace(b"@", b"X-Spam-Flag: YES")
+
+
+@given(st.lists(st.sampled_from([b"A: b", b" ", b"\n", b"\r\n", b"\r", b"\0\xff", b"From a"])))
+def test_every_other_byte_is_kept(pieces):
+    raw = b"".join(pieces)
+    kept = tag(raw).replace(b"X-Spam-Flag: YES\n", b"").replace(b"X-Spam-Flag: YES\r\n", b"")
+    assert kept == raw
+
+
+@pytest.mark.parametrize(
+    ("verdict", "log_odds", "shown"),
+    [
+        ("spam", 4.0, "5.0"),
+        ("spam", 8.0, "10.0"),
+        ("spam", math.inf, "99.9"),
+        ("unsure", 3.9999, "4.9"),
+        ("unsure", 50.0, "4.9"),
+        ("unsure", -0.001, "0.0"),
+        ("ham", -8.0, "-10.0"),
+    ],
+)
+def test_points(verdict, log_odds, shown):
+    assert f"{points(verdict, log_odds, 4.0):.1f}" == shown
+
+
+@given(st.sampled_from(["spam", "ham", "unsure"]), st.floats(-1e6, 1e6), st.floats(0.01, 100))
+def test_shown_points_agree_with_the_verdict(verdict, log_odds, threshold):
+    judgement = Judgement(verdict, 0.5, points(verdict, log_odds, threshold))
+    headers = dict(verdict_headers(judgement))
+    shown = float(headers["X-Spam-Status"].split("score=")[1].split()[0])
+    assert (shown >= 5) == (len(headers["X-Spam-Level"]) >= 5) == (verdict == "spam")
+    assert all(name.startswith("X-Spam-") for name in headers)
