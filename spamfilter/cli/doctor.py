@@ -1,0 +1,49 @@
+"""`spamfilter doctor`."""
+
+import json
+
+import click
+
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import EXIT_ERROR, progress_bars
+from spamfilter.parallel import cores
+from spamfilter.terminal import printable
+
+_COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
+
+
+@click.command("doctor")
+@click.option("--spamd", metavar="ADDR", help="Where the daemon listens, if not in the settings.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+@click.pass_obj
+def command(options: Options, spamd: str | None, as_json: bool) -> None:
+    """Check the store and the daemon, and name the fix for each fault.
+
+    It changes nothing, and is safe while others write. It exits with 3 if it finds a fault;
+    a note is no fault.
+
+    \b
+    Example:
+      spamfilter doctor --spamd unix:/run/spamfilter/spamd.sock
+    """
+    from spamfilter.filter import SpamFilter
+    from spamfilter.serve.addresses import parse_address
+    from spamfilter.upkeep.doctor import examine
+
+    settings = options.settings()
+    if spamd := spamd or settings.serve.spamd:
+        parse_address(spamd)  # before the long work, rather than after it
+        settings = settings._replace(serve=settings.serve._replace(spamd=spamd))
+    with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
+        findings = list(examine(spam_filter, cores(), progress))
+    for finding in findings:
+        if as_json:
+            print(json.dumps(finding._asdict()))
+            continue
+        level = click.style(f"{finding.level:<6}", fg=_COLOURS[finding.level])
+        click.echo(f"{level} {finding.check:<12} {printable(finding.text)}")
+        if finding.fix:
+            word = "fix" if finding.level == "fault" else "tip"
+            click.echo(f"{'':<20}{word}: {printable(finding.fix)}")
+    if any(finding.level == "fault" for finding in findings):
+        raise click.exceptions.Exit(EXIT_ERROR)

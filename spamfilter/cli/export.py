@@ -1,0 +1,37 @@
+"""`spamfilter export`."""
+
+import click
+
+from spamfilter.cli.inputs import PATH
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import complain, progress_bars
+from spamfilter.terminal import printable
+
+
+@click.command("export")
+@click.argument("file", type=PATH)
+@click.option("--skip-damaged", is_flag=True, help="Leave out lessons that cannot be read.")
+@click.pass_obj
+def command(options: Options, file: str, skip_damaged: bool) -> None:
+    """Copy the whole store to a JSON Lines file, while it stays in use.
+
+    The file holds text from every user's mail, so only its owner may read it. FILE may be -.
+
+    \b
+    Example:
+      spamfilter export backup.jsonl
+      spamfilter export - | gzip > backup.jsonl.gz
+    """
+    from spamfilter.upkeep.backup import export_store
+    from spamfilter.upkeep.history import require_store
+    from spamfilter.upkeep.private_file import private_file
+
+    if options.user is not None:
+        raise click.UsageError("an export holds every user's lessons; leave out --user")
+    with options.open() as spam_filter, progress_bars(file != "-") as progress:
+        require_store(spam_filter)
+        store = spam_filter.store
+        with private_file(file, store.address) as output:
+            lessons = export_store(store, output, complain if skip_damaged else None, progress)
+    if file != "-":
+        click.echo(f"{printable(file)}: {lessons} lessons exported", err=True)

@@ -1,0 +1,124 @@
+"""`spamfilter history`."""
+
+import json
+import re
+import time
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from spamfilter.cli.options import Options
+from spamfilter.cli.output import complain, when
+from spamfilter.durations import parse_duration
+from spamfilter.errors import InputError, SettingsError
+from spamfilter.terminal import printable
+
+if TYPE_CHECKING:
+    from spamfilter.store.ledger import Entry
+    from spamfilter.upkeep.history import Taught
+
+Range = tuple[int, int]
+
+_ROW = "{:>7}  {:<16}  {:<5} {:>7}  {:<20}  {}"
+
+
+def _range(text: str) -> Range:
+    found = re.fullmatch(r"([0-9]{1,18})(?:-([0-9]{1,18}))?", text.strip())
+    if not found or int(found[2] or found[1]) < int(found[1]):
+        raise ValueError(f"{text!r} is not an id such as 17, or a rising range such as 17-25")
+    return int(found[1]), int(found[2] or found[1])
+
+
+def _moment(text: str) -> int:
+    try:
+        return int(max(0, time.time() - parse_duration(text)))
+    except SettingsError:
+        try:
+            return int(datetime.fromisoformat(text.strip()).timestamp())
+        except ValueError:
+            raise ValueError(f"write an age like 7d or a date like 2026-01-31: {text!r}") from None
+
+
+@click.command("history")
+@click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(0, 10**9),
+    default=20,
+    metavar="N",
+    help="List the newest N lessons: 20 by default, and all for 0.",
+)
+@click.option("--since", type=_moment, metavar="WHEN", help="An age such as 7d, or 2026-01-31.")
+@click.option("--label", type=click.Choice(["spam", "ham"], False), help="Only this class.")
+@click.option("--teacher", metavar="NAME", help="Only what this command or action taught.")
+@click.option("--corrections", "correction", flag_value=True, default=None, help="Only those.")
+@click.option("--ids", type=_range, metavar="FROM-TO", help="Only this range, or this one id.")
+@click.option("--undo", type=_range, metavar="FROM-TO", help="Forget what --ids would select.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
+@click.pass_obj
+def command(
+    options: Options,
+    /,
+    limit: int,
+    ids: Range | None,
+    undo: Range | None,
+    as_json: bool,
+    **filters: Any,
+) -> None:
+    """List lessons, newest last, or undo some.
+
+    The score is the log-odds that the message had before it was learned. A correction is
+    marked with *, and an inferred label with ?. With --user, only that user's lessons show.
+
+    Undoing a lesson forgets its message. If the lesson moved the message from the other class,
+    the earlier label does not come back.
+
+    \b
+    Example:
+      spamfilter history --since 7d --label ham
+      spamfilter history --undo 120-135
+    """
+    from spamfilter.upkeep import history
+
+    if ids and undo:
+        raise click.UsageError("give --ids to look, or --undo to forget, but not both")
+    first, last = undo or ids or (None, None)
+    with options.open() as spam_filter:
+        history.require_store(spam_filter)
+        selection = history.own_lessons(spam_filter)._replace(first=first, last=last, **filters)
+        if undo:
+            _print_undone(spam_filter.location, history.undo(spam_filter, selection), as_json)
+            return
+        shown = 0
+        for lesson in history.history(spam_filter.store.reader, selection, limit):
+            if not (shown or as_json):
+                print(_ROW.format("id", "when", "label", "score", "taught by", "sender | subject"))
+            print(json.dumps(lesson._asdict()) if as_json else _line(lesson))
+            shown += 1
+    if not shown:
+        complain("no lessons to show")
+
+
+def _line(lesson: "Taught") -> str:
+    label = lesson.label + ("*" if lesson.correction else "?" if lesson.inferred else "")
+    score = "-" if lesson.log_odds is None else f"{lesson.log_odds:+.1f}"
+    teacher = f"{lesson.teacher} ({lesson.author})" if lesson.author else lesson.teacher
+    text = f"{lesson.sender or '-'} | {lesson.subject or '-'}"
+    if lesson.subject is None:
+        text = "(damaged; run spamfilter doctor)"
+    return printable(_ROW.format(lesson.id, when(lesson.taught_at), label, score, teacher, text))
+
+
+def _print_undone(location: str, undone: "list[Entry]", as_json: bool) -> None:
+    if not undone:
+        raise InputError("no such lessons, so nothing was forgotten; `history` lists the ids")
+    if as_json:
+        print(json.dumps({"forgotten": [entry.id for entry in undone]}))
+        return
+    print(f"{printable(location)}: {len(undone)} forgotten")
+    if corrections := sum(entry.correction for entry in undone):
+        print(
+            f"Corrections among them: {corrections}. Such a message is now neither spam nor ham:"
+            " its earlier label does not come back unless you train it again."
+        )
