@@ -1,0 +1,74 @@
+"""Labelled mail, set aside on disk so that it can be counted, reordered and read again."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, NamedTuple
+
+from spamfilter.errors import InputError
+from spamfilter.mail.batches import Found
+from spamfilter.mail.identity import identity
+from spamfilter.mail.sources import Unreadable, open_mail
+from spamfilter.progress import Progress, no_progress
+
+
+class _Place(NamedTuple):
+    label: str
+    start: int
+    size: int
+
+
+class Corpus:
+    """Distinct messages as (raw, label), kept in `spool`, an empty file.
+
+    A repeat is left out, as scoring what has been learned would flatter the filter.
+    """
+
+    def __init__(
+        self,
+        mail: Iterable[tuple[Found, str]],
+        spool: IO[bytes],
+        on_unreadable: Callable[[Unreadable], None],
+        progress: Progress = no_progress,
+    ) -> None:
+        self._spool = spool
+        self._places: list[_Place] = []
+        self.duplicates = 0
+        seen: set[bytes] = set()
+        for item, label in ((item, label) for found, label in mail for item in open_mail(found)):
+            progress("reading", 1, None)
+            if isinstance(item, Unreadable):
+                on_unreadable(item)
+            elif (key := identity(item.raw)) in seen:
+                self.duplicates += 1
+            else:
+                seen.add(key)
+                self._places.append(_Place(label, spool.tell(), spool.write(item.raw)))
+        self.sizes = Counter(place.label for place in self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def __iter__(self) -> Iterator[tuple[bytes, str]]:
+        for label, start, size in self._places:
+            self._spool.seek(start)
+            yield self._spool.read(size), label
+
+    def require_both_classes(self) -> None:
+        """Refuse mail on which no error could be measured."""
+        if lacking := [label for label in ("spam", "ham") if not self.sizes[label]]:
+            repeats = f" ({self.duplicates:,} duplicates were left out)" if self.duplicates else ""
+            raise InputError(
+                f"evaluating needs both spam and ham, but found no {' and no '.join(lacking)}"
+                + repeats
+            )
+
+    def interleave(self) -> None:
+        """Spread each class evenly through the other, keeping the order within it."""
+        passed: Counter[str] = Counter()
+
+        def share_passed(place: _Place) -> float:
+            passed[place.label] += 1
+            return (passed[place.label] - 0.5) / self.sizes[place.label]
+
+        shares = [share_passed(place) for place in self._places]
+        self._places = [place for _, place in sorted(zip(shares, self._places, strict=True))]
