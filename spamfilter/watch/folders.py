@@ -75,11 +75,11 @@ def lay_out(folders: list[Folder], target: Target, last_junk: str | None = None)
         raise SettingsError("there is no Inbox")
     rest = [folder for folder in folders if folder != inbox]
     junk, junk_reason = _find_junk(rest, target.junk, last_junk)
-    if target.trash and _named(rest, target.trash, "trash") == [junk]:
-        raise SettingsError(f"{junk.path} cannot be both Junk and Trash")
+    trash, trash_reason = _find(rest, target.trash, "trash", _TRASH)
+    if junk in trash:  # deleting good mail would teach spam
+        raise SettingsError(f"{_list([junk])} cannot be both Junk and Trash")
     rest.remove(junk)
     ignored = [each for name in target.ignore_folders for each in _named(rest, name, None)]
-    trash, trash_reason = _find(rest, target.trash, "trash", _TRASH)
     archives = [each for each in rest if r"\archive" in each.flags or _short(each) in _ARCHIVE]
     named = [each for name in target.ham_folders for each in _named(rest, name, "ham_folders")]
 

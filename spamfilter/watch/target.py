@@ -125,6 +125,7 @@ def _place(location: str) -> Account | str:
     try:
         url = urlsplit(location)
         port = url.port or 993
+        (url.hostname or "").encode("idna")  # as connecting will
     except ValueError:
         raise SettingsError(f"write the URL as {_URL_FORM}") from None
     if url.password is not None:

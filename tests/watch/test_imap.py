@@ -1,0 +1,137 @@
+"""What is particular to IMAP, against Dovecot."""
+
+import logging
+import os
+import signal
+import socket
+from contextlib import closing
+from threading import Event
+
+import pytest
+
+from spamfilter.errors import SettingsError
+from spamfilter.watch import imap
+from spamfilter.watch.imap import Imap
+from spamfilter.watch.mailbox import MailboxError
+from spamfilter.watch.settings import MailboxSettings, WatchSettings
+from spamfilter.watch.target import find_targets
+from tests.servers.dovecot import PASSWORD
+from tests.watch.harness import Watch, variant
+from tests.watch.owners import DELETED, SEEN, ImapOwner
+from tests.watch.server import BARE, FULL, MISNAMED
+
+
+@pytest.fixture
+def kind():
+    return "imap"
+
+
+def connect(owner, **options):
+    given = MailboxSettings(**(owner.options | options))
+    [target] = find_targets([owner.location], given, WatchSettings())
+    return closing(Imap(target.place, target, pytest.fail))
+
+
+def test_the_certificate_and_its_name_are_verified(owner):
+    with pytest.raises(SettingsError, match="certificate is not trusted.*--ca-file"):
+        connect(owner, ca_file=None)
+    owner.location = owner.location.replace(FULL, MISNAMED)
+    with pytest.raises(SettingsError, match="certificate is not trusted.*mismatch"):
+        connect(owner)
+
+
+@pytest.mark.parametrize("oauth2", [False, True])
+def test_logging_in_keeps_the_secret(owner, server, oauth2, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    monkeypatch.setenv("SPAMFILTER_IMAP_PASSWORD", PASSWORD)
+    with connect(owner, password_file=None, oauth2=oauth2) as mailbox:
+        assert "INBOX" in [folder.path for folder in mailbox.folders()]
+    monkeypatch.setenv("SPAMFILTER_IMAP_PASSWORD", "fälsch")
+    with pytest.raises(SettingsError, match="cannot log in") as refusal:
+        connect(owner, password_file=None, oauth2=oauth2)
+    assert "lsch" not in str(refusal.value) + caplog.text
+    assert PASSWORD not in caplog.text
+    method = "XOAUTH2" if oauth2 else "PLAIN"
+    assert f"user=<{owner.user}>, method={method}" in (server.folder / "log").read_text()
+
+
+def test_special_use_flags_outrank_names(owner, unstarted, spam, capsys):
+    owner.create("Quarantine")
+    owner.create("Everything")
+    unstarted()
+    owner.deliver(spam)
+    unstarted()
+    assert owner.folders_of(spam) == ["Quarantine"]
+    said = capsys.readouterr().out
+    assert 'Junk is "Quarantine" (by its special-use flag)' in said
+    assert 'good mail is in "INBOX", "Archive", "Everything"' in said
+
+
+def test_without_move_or_uidplus_spam_stays(server, trained_db, spam, ham, capsys):
+    owner = ImapOwner(server, BARE)
+    watch = Watch(owner, trained_db)
+    watch()
+    owner.deliver(spam)
+    owner.deliver(ham, "INBOX", [DELETED])
+    before = owner.contents()
+    watch()
+    watch()
+    assert owner.contents() == before
+    assert capsys.readouterr().err.count("neither MOVE nor UIDPLUS") == 1
+    owner.move(spam, "INBOX", "Junk")
+    watch()
+    assert watch.lesson(spam) == "spam by watch: move"
+
+
+def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
+    for name, value in (("SEARCH_MESSAGES", 3), ("FETCH_MESSAGES", 4), ("FETCH_BYTES", 2000)):
+        monkeypatch.setattr(imap, name, value)
+    mail = [variant(ham, number) for number in range(10)]
+    for number, raw in enumerate(mail):
+        owner.deliver(raw, "INBOX", [SEEN] * (number % 2))
+    owner.delete(mail.pop(0), "INBOX")
+    with connect(owner) as mailbox:
+        listing = mailbox.listing("INBOX")
+        assert list(listing.values()) == ["read", "unread"] * 4 + ["read"]
+        assert mailbox.listing("INBOX") is listing
+        owner.delete(mail.pop(3), "INBOX")  # it vanishes after the listing
+        mailbox._warn = lambda text: None
+        read = [raw for _, raw in mailbox.read("INBOX", list(listing))]
+        assert [raw.replace(b"\r\n", b"\n") for raw in read] == mail
+        assert not mailbox.move("INBOX", list(listing)[3], "Junk")
+
+
+def test_idle_hears_mail_that_came_just_before_it(owner, ham, monkeypatch):
+    with connect(owner) as mailbox:
+        mailbox.listing("INBOX")
+        real = mailbox._client.idle
+        monkeypatch.setattr(mailbox._client, "idle", lambda: (owner.deliver(ham), real()))
+        monkeypatch.setattr(imap.select, "select", lambda *_: pytest.fail("it went to sleep"))
+        assert mailbox.wait("INBOX", 3600, Event())
+
+
+def test_renewing_idle_finds_a_connection_that_died_silently(owner, server, monkeypatch):
+    monkeypatch.setattr(imap, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(imap, "TIMEOUT_SECONDS", 1)
+    owner.client.logout()
+    with connect(owner) as mailbox:
+        mailbox.listing("INBOX")
+        assert not mailbox.wait("INBOX", 3600, Event())
+        frozen = int(server.admin("who", "-1", owner.user).split()[-2])
+        real = mailbox._client.idle
+        monkeypatch.setattr(
+            mailbox._client, "idle", lambda: (real(), os.kill(frozen, signal.SIGSTOP))
+        )
+        try:
+            with pytest.raises(MailboxError, match="timed out"):
+                mailbox.wait("INBOX", 3600, Event())
+        finally:
+            os.kill(frozen, signal.SIGCONT)
+
+
+def test_a_server_that_is_down_is_a_passing_fault(owner):
+    with socket.socket() as unused:
+        unused.bind((FULL, 0))
+        owner.location = f"imaps://me@{FULL}:{unused.getsockname()[1]}"
+        with pytest.raises(MailboxError, match="cannot connect"):
+            connect(owner)

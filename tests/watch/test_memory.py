@@ -1,0 +1,78 @@
+"""The watcher's memory, in SQLite and in PostgreSQL."""
+
+import subprocess
+
+import pytest
+
+from spamfilter import SpamFilter
+from spamfilter.errors import StoreLockedError
+from spamfilter.store.mailboxes import MailboxMemory, Record, Snapshot
+from tests.servers.postgres import Postgres
+from tests.watch.harness import DAY, Watch
+from tests.watch.owners import SEEN, MaildirOwner
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, tmp_path):
+    if request.param == "sqlite":
+        return tmp_path / "store" / "new.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):
+    record = Record(True, 2, 1, True, "7/12", True, "ham", 1, 2**33, 3)
+    records = {number.to_bytes(24): record for number in range(450)}
+    with SpamFilter(db) as spam_filter:
+        memory = MailboxMemory(spam_filter.store, "ann", "box")
+        memory.save("Junk", {("INBOX", "1"): b"a"}, records)
+        assert memory.load() == Snapshot(None, {}, {})
+        assert not spam_filter.exists
+        with memory.claim() as ours:
+            assert ours
+            memory.save(None, {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})
+            memory.save("Junk", {("INBOX", "1"): None}, records | {b"a": None})
+        assert memory.load() == Snapshot("Junk", {("INBOX", "2"): b"b"}, records)
+        for key in (("", "box"), ("ann", "other")):
+            assert MailboxMemory(spam_filter.store, *key).load() == Snapshot(None, {}, {})
+
+
+def test_a_watcher_that_lost_its_claim_cannot_write(db):
+    with SpamFilter(db) as spam_filter:
+        first, second = (MailboxMemory(spam_filter.store, "", "box") for _ in range(2))
+        with first.claim():
+            pass
+        with second.claim(), pytest.raises(StoreLockedError):
+            first.save("Junk", {}, {b"a": Record()})
+        assert second.load() == Snapshot(None, {}, {})
+
+
+def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, later):
+    owner = MaildirOwner(tmp_path / "mail")
+    for raw, label in sample:
+        owner.deliver(raw, "Junk" if label == "spam" else "INBOX", [SEEN])
+    watch = Watch(owner, db, restarts=False)
+    watch()
+    owner.deliver(spam)
+    rival = subprocess.run(watch.command("--once"), capture_output=True, text=True, check=True)
+    assert "another watcher has this mailbox" in rival.stdout
+    watch()
+    owner.move(spam, "Junk", "INBOX")
+    watch()
+    assert watch.lesson(spam) == "ham by watch: move"
+
+    owner.delete(spam, "INBOX")
+    sizes = []
+    for days in (0, 89, 2):
+        later(days * DAY)
+        watch()
+        with SpamFilter(db) as spam_filter:
+            _, copies, records = MailboxMemory(spam_filter.store, "", owner.location).load()
+        sizes.append((len(copies), len(records)))
+    watch.close()
+    assert sizes == [(60, 61), (60, 61), (60, 60)]

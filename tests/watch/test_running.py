@@ -1,0 +1,122 @@
+"""The command, left running."""
+
+import subprocess
+
+import pytest
+
+from tests.servers.sandbox import wait_for
+from tests.watch.harness import variant
+from tests.watch.owners import ImapOwner, MaildirOwner
+from tests.watch.server import FULL
+
+both = pytest.mark.parametrize("kind", ["maildir", "imap"])
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "log"
+
+
+def wait_to_hear(log, text, times=1):
+    wait_for(lambda: log.read_text().count(text) >= times)
+
+
+@both
+def test_it_reacts_without_polling(owner, unstarted, spam, log):
+    with unstarted.running(log, "--poll=1h"):
+        wait_to_hear(log, "first run: learned")
+        owner.deliver(spam)
+        wait_to_hear(log, "moved spam to Junk")
+        owner.move(spam, "Junk", "INBOX")
+        wait_to_hear(log, "learned ham (move)")
+    assert owner.folders_of(spam) == ["INBOX"]
+    assert "Congratulations" not in log.read_text()
+
+
+@pytest.mark.parametrize("kind", ["imap"])
+def test_a_dropped_connection_and_a_server_restart(owner, server, watch, spam, unseen, log):
+    watch.close()
+    with watch.running(log, "--poll=1h"):
+        owner.deliver(spam)
+        wait_to_hear(log, "moved spam to Junk")
+        server.admin("kick", owner.user)
+        wait_to_hear(log, "trying again in 1 s")
+        owner.connect()
+        owner.move(spam, "Junk", "Archive")
+        wait_to_hear(log, "learned ham (move)")
+
+        server.stop()
+        wait_to_hear(log, "trying again in 2 s")
+        server.start()
+        owner.connect()
+        owner.deliver(unseen["spam-ja"])
+        wait_to_hear(log, "moved spam to Junk", 2)
+    assert (owner.folders_of(spam), owner.folders_of(unseen["spam-ja"])) == (["Archive"], ["Junk"])
+    assert "secret" not in log.read_text()
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_a_second_watcher_stands_by_and_takes_over(owner, watch, spam, log, capsys):
+    watch.close()
+    second_log = log.with_name("second")
+    with watch.running(log) as first:
+        wait_to_hear(log, "Junk is")
+        watch()
+        assert "another watcher has this mailbox" in capsys.readouterr().out
+        with watch.running(second_log):
+            wait_to_hear(second_log, "another watcher has this mailbox")
+            owner.deliver(spam)
+            wait_to_hear(log, "moved spam to Junk")
+            first.kill()
+            owner.deliver(variant(spam, 1))
+            wait_to_hear(second_log, "moved spam to Junk")
+    assert second_log.read_text().count("moved spam") == 1
+    assert [folder for folder, _, _ in owner.contents()] == ["Junk", "Junk"]
+    assert len(watch.entries()) == 60
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_several_mailboxes_from_the_settings_and_retraining(server, owner, unstarted, spam, log):
+    remote, broken = ImapOwner(server, FULL), MaildirOwner(log.with_name("broken"), folders=())
+    config = log.with_name("config.toml")
+    config.write_text(f"""
+        [retrain]
+        every = "1s"
+        [watch]
+        ca_file = "{server.certificate}"
+        [[watch.mailboxes]]
+        location = "{broken.location}"
+        [[watch.mailboxes]]
+        location = "{owner.location}"
+        user = "ann"
+        [[watch.mailboxes]]
+        location = "{remote.location}"
+        password_command = "echo secret"
+    """)
+    command = [*unstarted.command()[:5], "--config", config, "watch"]
+    once = subprocess.run([*command, "--once", "--quiet"], capture_output=True, text=True)
+    assert (once.returncode, once.stdout) == (3, "")
+    assert once.stderr.startswith(f"spamfilter: {broken.location}: there is no Junk folder")
+
+    unstarted.command = lambda: command
+    with unstarted.running(log):
+        owner.deliver(spam)
+        remote.deliver(spam)
+        wait_to_hear(log, "moved spam to Junk", 2)
+        owner.move(spam, "Junk", "INBOX")
+        wait_to_hear(log, "learned ham (move)")
+        wait_to_hear(log, "retrain: ")
+    assert "failed" not in log.read_text()
+    assert remote.folders_of(spam) == ["Junk"]
+    assert (len(unstarted.entries()), len(unstarted.entries("ann"))) == (60, 1)
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_a_mistyped_path_ends_it_and_creates_nothing(owner, unstarted, tmp_path):
+    owner.location, unstarted.db = str(tmp_path / "typo"), tmp_path / "new" / "store.db"
+    done = subprocess.run(unstarted.command(), capture_output=True, text=True, timeout=20)
+    assert done.returncode == 3
+    assert done.stderr == (
+        f"spamfilter: {owner.location}: cannot open the Maildir: No such file or directory\n"
+    )
+    assert not unstarted.db.parent.exists()
