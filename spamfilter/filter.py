@@ -174,7 +174,7 @@ class SpamFilter:
     ) -> Tally:
         """Learn a stream of (message, label), in any order of the classes."""
         from spamfilter.lesson import Source
-        from spamfilter.training.teaching import read_lessons, teach_many
+        from spamfilter.training.intake import read_lessons
 
         unreadable = 0
 
@@ -186,6 +186,9 @@ class SpamFilter:
         self._layers()
         mail = ((Message("", m) if isinstance(m, bytes) else m, label) for m, label in lessons)
         read = read_lessons(mail, note, workers, progress)
+
+        from spamfilter.training.teaching import teach_many  # loads while the workers read
+
         source = Source(teacher, self.user or "", inferred)
         tally = teach_many(self.store, self.owner, read, source, workers, progress)
         return Tally(**tally, unreadable=unreadable)

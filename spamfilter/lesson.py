@@ -1,17 +1,25 @@
 """A lesson: one message, its label, and how it came to be taught."""
 
-import json
-from typing import Literal, NamedTuple
+import threading
+from typing import NamedTuple
 
+import orjson
 import zstandard
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.identity import identity
 from spamfilter.mail.reading import Reading, read_message
 
-Label = Literal["spam", "ham"]
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+class _Codecs(threading.local):
+    """Zstandard's contexts are slow to make, and must not be shared between threads."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_codecs = _Codecs()
 
 
 class Lesson(NamedTuple):
@@ -40,12 +48,12 @@ def prepare(raw: bytes, label: str) -> Lesson:
 
 def pack_reading(reading: Reading) -> bytes:
     """Return a reading as the ledger keeps it: a JSON array of its fields, compressed."""
-    return zstandard.compress(_to_json(reading).encode(), 1)
+    return _codecs.compress(orjson.dumps(tuple(reading)))
 
 
 def unpack_reading(data: bytes) -> Reading:
     """Undo `pack_reading`."""
     try:
-        return Reading(*json.loads(zstandard.decompress(data).decode()))
+        return Reading(*orjson.loads(_codecs.decompress(data)))
     except (zstandard.ZstdError, ValueError, TypeError):
         raise StoreCorruptError("a lesson in the store is corrupt; restore a backup") from None

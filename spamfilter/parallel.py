@@ -12,6 +12,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 MAX_WORKERS = 8  # beyond this, the one process that gathers the outcomes is the limit
+READ_AHEAD = 24  # jobs; enough to keep the workers busy while the gatherer opens the store
 MIN_JOBS = 3  # fewer are done sooner than workers could start
 
 _work: Callable[[Any], Any]
@@ -45,7 +46,7 @@ def ordered_map(
         running = deque(pool.submit(_run, job) for job in first)
         for job in jobs:
             running.append(pool.submit(_run, job))
-            if len(running) > 4 * workers:
+            if len(running) > READ_AHEAD:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

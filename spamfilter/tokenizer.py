@@ -36,6 +36,10 @@ _MIX = np.array(
 _HALF = np.array(32, np.uint64)
 _SPARE = np.array(64 - KEY_BITS, np.uint64)
 
+# Freeing one large block raises glibc's threshold for giving memory back (see mallopt(3)).
+# Otherwise each batch's arrays are faulted in afresh, which adds a quarter to the time.
+np.empty(30 << 20, np.uint8)
+
 
 class Tokens(NamedTuple):
     """The tokens of a batch of messages, in order and with repeats."""

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from spamfilter import SpamFilter
 from spamfilter.cli.inputs import messages
+from tests.servers.postgres import Postgres
 
 SAMPLE = Path(__file__).parent.parent / "corpora" / "sample"
 
@@ -60,6 +61,20 @@ def trained_template(tmp_path_factory, sample):
     with SpamFilter(path) as spam_filter:
         spam_filter.train_many(sample)
     return path
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def db(request, tmp_path):
+    """The address of a store that has not been created yet, in each kind of database."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db")
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture

@@ -56,10 +56,8 @@ def unpack(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     head = head.lstrip(_PADDING)
     if opening := opening_length(head):
         yield from split_mbox(chain((head[opening:],), blocks))
-    elif count := _EMLX_COUNT.match(head):
-        yield _without_plist(_gather(head[count.end() :], blocks), int(count[1])), False
     else:
-        yield _gather(head, blocks), False
+        yield without_emlx(_gather(head, blocks)), False
 
 
 def _gather(head: bytes, blocks: Iterator[bytes]) -> bytes:
@@ -72,9 +70,13 @@ def _gather(head: bytes, blocks: Iterator[bytes]) -> bytes:
     return b"".join(parts)
 
 
-def _without_plist(rest: bytes, count: int) -> bytes:
-    """Drop the property list that Apple Mail puts after a message of `count` bytes."""
-    if len(rest) == count:
+def without_emlx(raw: bytes) -> bytes:
+    """Drop the byte count and the property list that Apple Mail puts around a message, if any."""
+    count = _EMLX_COUNT.match(raw)
+    if not count:
+        return raw
+    rest = raw[count.end() :]
+    if len(rest) == int(count[1]):
         return rest
     # The count is stale once line ends have been converted, so look for the list itself.
     start = rest.rfind(b"<?xml")

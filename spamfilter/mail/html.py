@@ -1,35 +1,30 @@
 """HTML as a person sees it."""
 
 import re
-from typing import NamedTuple
+from functools import lru_cache
+from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, Node, Text, parse
 
 MAX_TAGS = 150_000
 MAX_HIDING_RULES = 20
+MAX_STYLE_CHARS = 2000
 MAX_LINKS = 40
 MARKUP_CHARS = 2500
 
-# Tags that separate words. Any other, even an invented one, may sit inside a word.
-_BREAK = re.compile(
-    r"<(?=/?+[a-hl-pstuA-HL-PSTU](?i:(?<=t)(?:[drh]|able)|(?<=b)(?:r|lockquote|utton)|(?<=p)(?:re)?"
-    r"|(?<=d)(?:iv|[dlt])|(?<=l)i|(?<=h)(?:[1-6r]|eader)|(?<=c)(?:enter|aption)|(?<=[ou])l"
-    r"|(?<=o)ption|(?<=f)(?:orm|ooter|igure)|(?<=s)ection|(?<=a)(?:rticle|side|ddress)|(?<=n)av"
-    r"|(?<=m)ain)[\s/>])",
-    re.ASCII,
+# All but the tags that separate words. Any of these, even an invented one, may sit inside a word.
+_INLINE = (
+    ":not(td,tr,div,p,br,table,li,th,h1,h2,h3,h4,h5,h6,hr,center,ul,ol,dl,dt,dd,pre,blockquote,"
+    "caption,form,button,option,section,article,aside,header,footer,main,nav,figure,address,"
+    "body,html)"
 )
-_MAY_HIDE = (
-    "[hidden],[style*=display i],[style*=hidden i],[style*=opacity i],[style*=transparent i],"
-    "[style*=font-size i]"
-)
-# Both match a style in lower case without spaces, after a leading semicolon.
+# Both match the output of `_compact`.
+_ZERO = r"0(?:\.0*)?(?![.\d])"
 _HIDDEN = re.compile(
-    r";(?:display:none|visibility:hidden|opacity:0(?:\.0*)?(?![.\d])"
-    r"|(?:max-)?height:0(?![.\d])(?=.*overflow:hidden))"
+    rf";(?:display:none|visibility:hidden|opacity:{_ZERO}"
+    rf"|(?:max-)?height:{_ZERO}(?=.*overflow:hidden))"
 )
-_INKLESS = re.compile(
-    r";(?:font-size:(?:0(?:\.0*)?(?![.\d])|(?:1|0?\.\d+)p[xt])|color:transparent)"
-)
+_INKLESS = re.compile(rf";(?:(font-size):(?:{_ZERO}|(?:1|0?\.\d+)p[xt])|(color):transparent)")
 
 
 class Page(NamedTuple):
@@ -45,31 +40,43 @@ def read_html(html: str) -> Page:
     """Separate the text that shows from the text that does not, the links and the tags."""
     if len(html) > MAX_TAGS and html.count("<") > MAX_TAGS:
         html = "<".join(html.split("<", MAX_TAGS)[:-1])
-    document = parse(_BREAK.sub(" <", html), positions=False)
+    document = parse(html, positions=False)
     links = [
         element.attr("href") or element.attr("src") or element.attr("action") or ""
         for element in document.select("a[href],area[href],img[src],form[action]")[:MAX_LINKS]
     ]
-    by_rule = _hidden_by_rules(document)
+    concealed = _hidden_by_rules(document) + document.select("[hidden]")
     document.remove("style,script,title,template")
-    hidden = [_take(element) for element in reversed(by_rule)]
     # Innermost first, so that no text is visited twice.
-    for element in reversed(document.select(_MAY_HIDE)):
-        style = _style(element)
-        if _HIDDEN.search(style) or element.attr("hidden") is not None:
-            hidden.append(_take(element))
-        elif _INKLESS.search(style):
-            hidden += _take_inheriting(element, "font-size" if "font-size" in style else "color")
+    hidden = [_take(element) for element in reversed(concealed)]
+    for element in reversed(document.select("[style]")):
+        if hiding := _hiding((element.attr("style") or "")[:MAX_STYLE_CHARS]):
+            hidden += [_take(element)] if hiding == "all" else _take_inheriting(element, hiding)
     markup = " ".join(re.findall(r"<[^/<>][^<>]*+", html[:MARKUP_CHARS]))
-    return Page(document.text, " ".join(reversed(hidden)), links, markup)
+    return Page(_text(document), " ".join(reversed(hidden)), links, markup)
 
 
-def _style(element: Element) -> str:
-    return _compact(element.attr("style") or "")
+def _text(document: Document) -> str:
+    document.strip_tags(_INLINE)
+    for comment in cast(list[Node], document.xpath("//comment()")):
+        comment.extract()
+    if document.root is not None:
+        document.root.normalize()
+    return " ".join(document.strings)
+
+
+@lru_cache(1024)  # a page repeats a few styles many times
+def _hiding(style: str) -> str | None:
+    """Return "all" if this style hides an element, or the inherited property that hides text."""
+    style = _compact(style)
+    if _HIDDEN.search(style):
+        return "all"
+    inkless = _INKLESS.search(style)
+    return inkless and (inkless[1] or inkless[2])
 
 
 def _compact(declarations: str) -> str:
-    return ";" + "".join(declarations[:1000].lower().split())
+    return ";" + "".join(declarations[:MAX_STYLE_CHARS].lower().split())
 
 
 def _take(node: Node) -> str:
@@ -84,9 +91,14 @@ def _take_inheriting(element: Element, name: str) -> list[str]:
         node = pending.pop()
         if isinstance(node, Text):
             taken.append(_take(node))
-        elif isinstance(node, Element) and not (f";{name}:" in _style(node) or node.attr("size")):
+        elif isinstance(node, Element) and not _sets(node, name):
             pending += node.children
     return taken
+
+
+def _sets(element: Element, name: str) -> bool:
+    attribute = element.attr(name.removeprefix("font-"))  # as in <font size=2>
+    return bool(attribute) or f";{name}:" in _compact(element.attr("style") or "")
 
 
 def _hidden_by_rules(document: Document) -> list[Element]:
@@ -98,7 +110,7 @@ def _hidden_by_rules(document: Document) -> list[Element]:
             continue
         for rule in css.split("}"):
             names, _, declarations = rule.partition("{")
-            if _HIDDEN.search(_compact(declarations)):
+            if _hiding(declarations[:MAX_STYLE_CHARS]) == "all":
                 selectors += [
                     name
                     for name in map(str.strip, names.split(","))

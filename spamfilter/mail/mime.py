@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from fast_mail_parser import DecodeError, parse_email, parse_email_tree
 
+from spamfilter.mail.formats import without_emlx
 from spamfilter.mail.limits import (
     MAX_BYTES,
     MAX_DEPTH,
@@ -41,6 +42,7 @@ class Part(NamedTuple):
     source: bytes
     start: int
     end: int
+    is_forwarded: bool = False  # a whole message inside another
 
 
 def normalise(raw: bytes) -> bytes:
@@ -48,7 +50,7 @@ def normalise(raw: bytes) -> bytes:
     raw = raw[:MAX_BYTES]
     if b"\r" in raw:
         raw = raw.replace(b"\r\n" if b"\n" in raw else b"\r", b"\n")
-    return raw[_end_of(_LEAD_IN, raw, 0, len(raw)) :]
+    return without_emlx(raw[_end_of(_LEAD_IN, raw, 0, len(raw)) :])
 
 
 def head_end(source: bytes, start: int, end: int) -> int:
@@ -61,8 +63,9 @@ def parse_part(source: bytes, start: int, end: int, default_type: str = "text/pl
     body = head_end(source, start, end)
     node = parse_email_tree(_trimmed(source[start:body]), mode="metadata")
     headers: dict[str, list[str]] = {}
-    for name, values in node.headers.items():
-        headers.setdefault(name.rstrip().lower(), []).extend(values)
+    for spelled, values in node.headers.items():
+        name = spelled.rstrip().lower()
+        headers[name] = headers[name] + values if name in headers else values
     declared = headers.get("content-type", ("",))[0]
     found = _TYPE.match(declared)
     return Part(
@@ -136,9 +139,10 @@ def _children(part: Part) -> Iterator[Part]:
         if part.encoding in ("base64", "quoted-printable"):
             decode = _salvage_base64 if part.encoding == "base64" else binascii.a2b_qp
             source = normalise(decode(source[part.start : min(end, part.start + (1 << 20))]))
-            yield parse_part(source, 0, len(source))
+            start, end = 0, len(source)
         else:
-            yield parse_part(source, _end_of(_LEAD_IN, source, part.start, end), end)
+            start = _end_of(_LEAD_IN, source, part.start, end)
+        yield parse_part(source, start, end)._replace(is_forwarded=True)
         return
     default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
     empty = True
@@ -146,7 +150,7 @@ def _children(part: Part) -> Iterator[Part]:
         empty = False
         yield parse_part(source, start, stop, default_type)
     if empty:  # the boundary never came, so the body is all that there is
-        yield part._replace(type="text/plain", headers={})
+        yield part._replace(type="text/plain", filename="", is_forwarded=False)
 
 
 def _spans(part: Part) -> Iterator[tuple[int, int]]:
@@ -188,8 +192,8 @@ def _decode(body: bytes, encoding: str, charset: str) -> str:
 
 def _salvage_base64(body: bytes) -> bytes:
     """Decode base64 that is cut short or littered. Text that was never encoded stays as it is."""
-    sample = body[:400].strip()
-    if len(re.sub(rb"[A-Za-z0-9+/=\n]", b"", sample)) * 10 > len(sample):
+    line = body[:400].strip().partition(b"\n")[0]
+    if len(re.sub(rb"[A-Za-z0-9+/=]", b"", line)) * 10 > len(line):
         return body
     chunks = re.sub(rb"[^A-Za-z0-9+/=]+", b"", body).split(b"=", 10_000)
     # One character left over from a group of four holds less than a byte.

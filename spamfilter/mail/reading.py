@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamfilter.mail.header_names import is_ignored_header, is_last_hop
-from spamfilter.mail.limits import MAX_HEADER_CHARS, MAX_HEADERS, MAX_TEXT_BYTES
+from spamfilter.mail.limits import MAX_HEADER_CHARS, MAX_HEADERS, MAX_REPEATS, MAX_TEXT_BYTES
 from spamfilter.mail.mime import Part, decode_stray_words, decode_text, normalise, parse_part, walk
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
@@ -57,7 +57,7 @@ def read_message(raw: bytes) -> Reading:
         if part.filename:
             attachments.append(_header_text(part.filename))
         words = text if shown else unshown
-        if part is not root and "subject" in part.headers:  # a forwarded message
+        if part.is_forwarded and "subject" in part.headers:
             words.append(_header_text(part.headers["subject"][0]))
         if not _is_text(part) or room[shown] <= 0:
             continue
@@ -98,11 +98,11 @@ def _is_text(part: Part) -> bool:
 
 
 def _headers(root: Part) -> list[tuple[str, str]]:
-    headers = []
+    headers: list[tuple[str, str]] = []
     for name, values in root.headers.items():
-        if _is_ignored(name):
+        if _is_ignored(name) or (len(headers) >= MAX_HEADERS and name not in ("subject", "from")):
             continue
-        for value in values:
+        for value in values[:MAX_REPEATS]:
             if name == "subject":
                 value = _SUBJECT_TAG.sub("", _header_text(value)).strip()
             elif name == "received" and is_last_hop(value):
@@ -110,7 +110,7 @@ def _headers(root: Part) -> list[tuple[str, str]]:
             elif "=?" in value or not value.isascii():
                 value = _header_text(value)
             headers.append((name[:MAX_HEADER_CHARS], value[:MAX_HEADER_CHARS]))
-    return headers[:MAX_HEADERS]
+    return headers
 
 
 def _header_text(value: str) -> str:
@@ -123,12 +123,13 @@ def _visible(text: str) -> str:
 
 def _both_ends(text: str) -> str:
     """Return the start and end of a text. White space uses up none of the room."""
-    text = _visible(text)
+    if len(text) > HEAD_CHARS + TAIL_CHARS:
+        text = " ".join(text.split())
+    visible = _visible(text)
+    if len(visible) < len(text):
+        return _both_ends(visible)
     if len(text) <= HEAD_CHARS + TAIL_CHARS:
         return text.strip()
-    text = " ".join(text.split())
-    if len(text) <= HEAD_CHARS + TAIL_CHARS:
-        return text
     return f"{text[:HEAD_CHARS]}\n{text[-TAIL_CHARS:]}"
 
 

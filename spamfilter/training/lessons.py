@@ -48,8 +48,7 @@ def count(revision: Revision, entries: Sequence[Entry]) -> None:
         counted = replay(entries, revision.ledger.readings, revision.weights, revision.learned())
         revision.ledger.rewrite(counted.entries)
         revision.add(*counted)
-        excess = sum(1 if entry.label == "spam" else -1 for entry in entries)
-        run = revision.model["run"]
+        run, excess = revision.model["run"], _excess(entries)
         revision.model["run"] = run + excess if run * excess > 0 else excess
 
 
@@ -58,3 +57,10 @@ def remove(revision: Revision, entries: Sequence[Entry]) -> None:
     if entries:
         revision.add(*recount(entries, revision.ledger.readings), sign=-1)
         revision.ledger.remove(entries)
+        run, excess = revision.model["run"], _excess(entries)
+        if abs(excess) <= abs(run) and run * excess > 0:
+            revision.model["run"] = run - excess
+
+
+def _excess(entries: Sequence[Entry]) -> int:
+    return sum(1 if entry.label == "spam" else -1 for entry in entries)

@@ -13,7 +13,9 @@ from spamfilter.store.store import Store
 from spamfilter.training.lessons import count
 from spamfilter.training.replay import Counted, recount, replay
 
-MIN_RUN = 8
+# A run of one class calls for a rebuild at this share of the class, and this length at least.
+RUN_SHARE = 1 / 12
+MIN_RUN = 6
 
 
 class Rebuilt(NamedTuple):
@@ -25,10 +27,10 @@ class Rebuilt(NamedTuple):
 
 
 def is_lopsided(revision: Revision) -> bool:
-    """Whether a quarter of one class was learned in a row, so that a rebuild is due."""
+    """Whether so much of one class was learned in a row that a rebuild is due."""
     model = revision.model
     run, same = abs(model["run"]), model["spam" if model["run"] > 0 else "ham"]
-    return bool(model["spam"] and model["ham"] and run >= max(MIN_RUN, same / 4))
+    return bool(model["spam"] and model["ham"] and run >= max(MIN_RUN, same * RUN_SHARE))
 
 
 def rebuild(
@@ -73,7 +75,7 @@ def undo_rebuild(revision: Revision, entry: Entry) -> bool:
     ledger.rewrite(entries)
     revision.clear()
     revision.add(*recount(entries, ledger.readings))
-    revision.model["run"] = undo["run"]
+    revision.model["run"] = undo["run"] - (1 if entry.label == "spam" else -1)
     return True
 
 

@@ -9,9 +9,10 @@ from spamfilter.progress import Progress, no_progress
 from spamfilter.settings import RetrainSettings
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.store import Store
+from spamfilter.training.intake import read_lessons
 from spamfilter.training.rates import Rate
 from spamfilter.training.rebuild import Rebuilt, rebuild
-from spamfilter.training.teaching import enrol, read_lessons
+from spamfilter.training.teaching import enrol
 
 # A folder's label is inferred, so that it never overrules a correction.
 _FOLDERS = Source("retrain", inferred=True)

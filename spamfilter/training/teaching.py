@@ -1,13 +1,10 @@
 """Training and forgetting as users ask for them: each call is whole, and durable on return."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 
-from spamfilter.lesson import Lesson, Source, prepare
-from spamfilter.mail.batches import Found, batches, size_of
-from spamfilter.mail.sources import Message, Unreadable, open_mail
-from spamfilter.parallel import ordered_map
+from spamfilter.lesson import Lesson, Source
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.owners import remove_owner
@@ -91,31 +88,6 @@ def forget_user(store: Store, user: str) -> int:
     store.cache.expire(user)
     store.writer.scrub(thorough=True)
     return len(shared) + personal
-
-
-def read_lessons(
-    mail: Iterable[tuple[Found, str]],
-    on_unreadable: Callable[[Unreadable], None],
-    workers: int = 1,
-    progress: Progress = no_progress,
-) -> Iterator[Lesson]:
-    """Turn labelled mail into lessons, in order."""
-    jobs = batches(mail, lambda labelled: size_of(labelled[0]))
-    for outcomes in ordered_map(_read_batch, jobs, workers):
-        progress("reading", len(outcomes), None)
-        for outcome in outcomes:
-            if isinstance(outcome, Unreadable):
-                on_unreadable(outcome)
-            else:
-                yield outcome
-
-
-def _read_batch(batch: list[tuple[Found, str]]) -> list[Lesson | Unreadable]:
-    return [
-        prepare(opened.raw, label) if isinstance(opened, Message) else opened
-        for found, label in batch
-        for opened in open_mail(found)
-    ]
 
 
 def _settle(store: Store, owner: str, workers: int, progress: Progress) -> None:

@@ -1,0 +1,40 @@
+"""Labelled mail becomes lessons, on all the cores."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+from spamfilter.lesson import Lesson, prepare
+from spamfilter.mail.batches import Found, batches, size_of
+from spamfilter.mail.sources import Message, Unreadable, open_mail
+from spamfilter.parallel import ordered_map
+from spamfilter.progress import Progress, no_progress
+
+
+def read_lessons(
+    mail: Iterable[tuple[Found, str]],
+    on_unreadable: Callable[[Unreadable], None],
+    workers: int = 1,
+    progress: Progress = no_progress,
+) -> Iterator[Lesson]:
+    """Return the mail as lessons, in order. The workers are already reading ahead on return."""
+
+    def read() -> Iterator[Lesson]:
+        jobs = batches(mail, lambda labelled: size_of(labelled[0]))
+        for outcomes in ordered_map(_read_batch, jobs, workers):
+            progress("reading", len(outcomes), None)
+            for outcome in outcomes:
+                if isinstance(outcome, Unreadable):
+                    on_unreadable(outcome)
+                else:
+                    yield outcome
+
+    lessons = read()
+    return chain(list(islice(lessons, 1)), lessons)
+
+
+def _read_batch(batch: list[tuple[Found, str]]) -> list[Lesson | Unreadable]:
+    return [
+        prepare(opened.raw, label) if isinstance(opened, Message) else opened
+        for found, label in batch
+        for opened in open_mail(found)
+    ]
