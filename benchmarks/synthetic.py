@@ -1,0 +1,52 @@
+"""Any number of distinct, labelled messages of today's size.
+
+No public corpus has thousands of recent messages of both classes. So each message here takes
+its headers and HTML from a recent one, and its label, subject and first paragraph from a
+labelled one, with fresh identifiers. They are for timing only.
+"""
+
+import binascii
+import html
+import random
+import re
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+
+from spamfilter.mail.mime import decode_text, head_end, normalise, parse_part, walk
+from spamfilter.mail.reading import read_message
+from spamfilter.mail.sources import read_index
+
+_REPLACED = re.compile(rb"(?im)^(?:subject|message-id|content-[\w-]+):.*\n(?:[ \t].*\n)*")
+_IDENTIFIER = re.compile(r"(?<=[=/])(?=[A-Za-z]*\d)[A-Za-z\d]{10,}")
+
+
+def synthetic_mail(recent_index: str, labelled_index: str) -> Iterator[tuple[bytes, str]]:
+    """Yield (message, label) without end, the same each time."""
+    chance = random.Random(0)
+    frames = [_frame(Path(path).read_bytes()) for _, path in read_index(recent_index)]
+    donors = [(read_message(Path(p).read_bytes()), label) for label, p in read_index(labelled_index)]
+    chance.shuffle(donors)
+    for reading, label in cycle(donors):
+        head, page = chance.choice(frames)
+        fresh = f"{chance.getrandbits(64):016x}"
+        words = reading.text.split()
+        start = chance.randrange(len(words) // 2 + 1)
+        page = f"<p>{html.escape(' '.join(words[start : start + 150]))}</p>\n{page}"
+        subject = " ".join(dict(reading.headers).get("subject", "").split())
+        own = (
+            f"Subject: {subject}\nMessage-ID: <{fresh}@example.org>\n"
+            "Content-Type: text/html; charset=utf-8\n"
+            "Content-Transfer-Encoding: quoted-printable\n\n"
+        )
+        body = binascii.b2a_qp(page.replace("\0", fresh).encode())
+        yield head + own.encode() + body, label
+
+
+def _frame(raw: bytes) -> tuple[bytes, str]:
+    """Return a message's other headers, and its text with a NUL for each identifier in a link."""
+    source = normalise(raw)
+    parts = [part for part, shown in walk(parse_part(source, 0, len(source))) if shown]
+    page = "".join(decode_text(part, len(source)) for part in parts if part.type[:5] == "text/")
+    head = _REPLACED.sub(b"", source[: head_end(source, 0, len(source))])
+    return head, _IDENTIFIER.sub("\0", page.replace("\r\n", "\n"))

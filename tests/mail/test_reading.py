@@ -1,0 +1,233 @@
+import base64
+import json
+import unicodedata
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spamfilter import SpamFilter
+from spamfilter.lesson import pack_reading, unpack_reading
+from spamfilter.mail.identity import identity
+from spamfilter.mail.reading import read_message
+from tests.support import mail, multipart
+
+# Small awkward messages, model-written.
+CASES = Path(__file__).parent / "cases"
+EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
+tokens = SpamFilter().tokens
+
+
+def html(markup):
+    return mail(markup, kind="text/html")
+
+
+def seen(raw):
+    return " ".join(read_message(raw).text.split())
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_awkward_case(name, trained_db):
+    raw, expected = (CASES / name).read_bytes(), EXPECTED[name]
+    assert SpamFilter(trained_db).classify(raw).verdict in ("spam", "ham", "unsure")
+    found = tokens(raw)
+    body = "".join(token for token in found if " " not in token)
+    for phrase in expected["reads"] if expected["must_read"] else ():
+        assert unicodedata.normalize("NFKC", phrase).lower().replace(" ", "") in body
+        assert {word for word in phrase.lower().split() if word.encode().isalpha()} <= set(found)
+    for word in expected.get("unseen", ()):
+        assert word.lower() not in " ".join(found)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda raw: raw.replace(b"\n", b"\r\n"),
+        lambda raw: raw.replace(b"\n", b"\r"),
+        lambda raw: b"\xef\xbb\xbf" + raw,
+        lambda raw: b"\n\n" + raw + b"\n\n",
+        lambda raw: b"From sender@example.com Tue Mar  5 10:00:00 2024\n" + raw,
+        lambda raw: raw.replace(b"\nSubject:", b"\nSUBJECT:").replace(b"-Type:", b"-type:", 1),
+        lambda raw: b"Return-Path: <a@example.com>\nDelivered-To: reader@example.org\n" + raw,
+        lambda raw: b"X-Original-To: b@example.org\nReceived: by mx\n\twith LMTP id 1\n" + raw,
+        lambda raw: b"X-Spam-Status: Yes\nX-Bogosity: Spam\nX-Rspamd-Score: 9\n" + raw,
+        lambda raw: b"X-Forefront-Antispam-Report: SFV:SPM\nX-Barracuda-Spam-Flag: YES\n" + raw,
+        lambda raw: b"Status: RO\nX-Keywords: Junk\nX-Mozilla-Status: 0001\nX-UID: 7\n" + raw,
+    ],
+)
+def test_the_route_changes_neither_tokens_nor_identity(resave, unseen):
+    for raw in unseen.values():
+        assert tokens(resave(raw)) == tokens(raw)
+        assert identity(resave(raw)) == identity(raw)
+
+
+def test_identity_ignores_mbox_quoting_and_folding():
+    assert identity(mail("a\n>From here", "one\n two")) == identity(mail("a\nFrom here", "one two"))
+    assert identity(mail("a\n>From here")) != identity(mail("a\nTo here"))
+
+
+@pytest.mark.parametrize("name", ["From", "To", "Date", "Subject", "Message-ID"])
+def test_identity_depends_on(name):
+    assert identity(f"{name}: a\n\ntext".encode()) != identity(f"{name}: b\n\ntext".encode())
+
+
+def test_identity_is_the_one_that_stores_hold():
+    assert identity(b"To: b\nFrom: a\n\nhi\n") == sha256(b"from:a\nto:b\n\nhi").digest()[:16]
+
+
+@pytest.mark.parametrize("tag", ["***SPAM***", "[SPAM]", "*****SPAM(5.2)*****", "{Spam?}"])
+def test_an_upstream_subject_tag_is_not_a_token(tag):
+    assert tokens(mail(subject=f"{tag} choir")) == tokens(mail(subject="choir"))
+
+
+def test_links_and_attachment_names_are_tokens():
+    attachment = b'Content-Type: application/zip; name="Invoice.exe.zip"\n\nUEsDBA=='
+    raw = multipart("mixed", html('<a href="https://pay.example.net/claim">go</a>'), attachment)
+    expected = {"site:pay.example.net", "link:claim", "attachment:invoice", "attachment:exe"}
+    assert expected <= set(tokens(raw))
+    assert "site:example.org" in tokens(mail("see http://example.org/a"))
+
+
+def test_an_attached_text_file_is_not_read():
+    attached = b'Content-Disposition: attachment; filename="a.txt"\n\nprivate ledger'
+    assert "private" not in str(read_message(multipart("mixed", mail("hello"), attached)))
+
+
+@pytest.mark.parametrize(
+    "disguise", ["ＶＩＡＧＲＡ", "via\u200bgra", "𝐯𝐢𝐚𝐠𝐫𝐚", "vi\u00adag\u2060ra"]
+)
+def test_disguised_letters_hide_no_word(disguise):
+    assert {"viagra", "subject:viagra"} <= set(tokens(mail(disguise, subject=disguise)))
+
+
+@pytest.mark.parametrize("text", ["会议", "かい", "회의"])
+def test_scripts_without_spaces_give_characters_and_pairs(text):
+    assert {*text, " ".join(text), "x"} <= set(tokens(mail(f"x{text}x")))
+
+
+def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
+    first, second = (
+        set(tokens(b"Subject: x\n\n" + text.encode("gbk")))
+        for text in ("请开发票吧", "代开发票业务")
+    )
+    assert "b7a2 c6b1" in first & second
+
+
+@pytest.mark.parametrize(
+    "hider",
+    [
+        '<div style="display: NONE">{}</div>',
+        '<span style="color:red;font-size:0">{}</span>',
+        '<span style="font-size:1px"><b>{}</b></span>',
+        '<p style="opacity:0.0">{}</p>',
+        '<p style="max-height:0;overflow:hidden">{}</p>',
+        "<p hidden>{}</p>",
+        '<style>.x, .y {{display:none}}</style><p class="y">{}</p>',
+    ],
+)
+def test_hidden_text_cannot_crowd_out_what_shows(hider):
+    filler = hider.format("meadow " * 50_000)
+    raw = html(f"{filler}cheap pills{filler}")
+    assert seen(raw) == "cheap pills"
+    assert "hidden:meadow" in tokens(raw)
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        '<p style="font-size:0.9em;opacity:0.5;line-height:0">shown</p>',
+        '<p style="background-color:transparent">shown</p>',
+        '<style>@media (max-width:9px){.x{display:none}}</style><p class="x">shown</p>',
+        '<p style="font-size:0"><font size="2">shown</font></p>',
+    ],
+)
+def test_honest_styles_hide_nothing(markup):
+    assert seen(html(markup)) == "shown"
+
+
+def test_an_unshown_alternative_cannot_crowd_out_what_shows():
+    raw = multipart("alternative", mail("meadow " * 900_000), html("cheap pills"))
+    assert seen(raw) == "cheap pills"
+    assert "unshown:meadow" in tokens(raw)
+
+
+@pytest.mark.parametrize("filler", [" ", "\n", "\u200c\u00a0"])
+def test_blank_filler_cannot_crowd_out_what_shows(filler):
+    assert seen(mail(f"a {filler * 50_000} cheap pills {filler * 50_000} b")) == "a cheap pills b"
+
+
+def test_both_ends_of_a_long_text_are_read():
+    assert {"first", "last"} <= set(tokens(mail(f"first {'middle ' * 5000} last")))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        base64.b64encode(b"cheap pills today") + b"\n-- \nlist footer!",
+        base64.b64encode(b"cheap pills today").replace(b"A", b"*A"),
+        b"cheap pills, never encoded!",
+    ],
+)
+def test_broken_base64_is_read(body):
+    assert seen(b"Content-Transfer-Encoding: base64\n\n" + body).startswith("cheap pills")
+
+
+def nested(depth):
+    levels = (f"Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n" for n in range(depth))
+    return multipart("mixed", mail("visible"), "".join(levels).encode() + mail("deep"))
+
+
+OUTSIZE = {
+    "attachment": lambda: multipart(
+        "mixed", b"Content-Type: image/png\n\n" + (b"A" * 76 + b"\n") * 680_000, mail("visible")
+    ),
+    "parts": lambda: multipart("mixed", mail("visible"), *[mail("x")] * 10_000),
+    "nesting": lambda: nested(1000),
+    "forwards": lambda: multipart(
+        "mixed", mail("visible"), b"Content-Type: message/rfc822\n\n" * 1000
+    ),
+    "header": lambda: mail("visible", headers=f"X-Long: {'=?utf-8?q?a?= ' * 80_000}\n"),
+    "headers": lambda: mail("visible", headers="X-Many: a\n" * 100_000),
+    "tags": lambda: html("<div>" * 100_000 + "visible"),
+    "tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
+    "hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
+    "attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
+}
+
+
+@pytest.mark.parametrize("name", OUTSIZE)
+def test_outsize_mail_is_read_as_far_as_the_limits(name):
+    raw = OUTSIZE[name]()
+    assert {"visible", "subject:note"} <= set(tokens(raw))
+    assert len(str(read_message(raw))) < 60_000
+
+
+FRAGMENTS = [
+    *(b"\n", b"\r", b"\n\n", b" ", b"\0", b"\xff", b"\xed\xa0\x80", b"--b", b"--b--", b"="),
+    *(b"Content-Type: ", b"multipart/alternative; boundary=b", b"message/rfc822", b"text/html"),
+    *(b"; charset=", b"utf-7", b"utf-16", b'"', b"Content-Transfer-Encoding: ", b"base64"),
+    *(b"quoted-printable", b"Subject: ", b"=?utf-8?b?", b"=?x?q?=0A=00", b"?=", b"From ", b"12\n"),
+    *(b"<", b">", b"<style>", b".a{display:none}", b"<p hidden>", b"&#xD800;", b"<frameset>"),
+]
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=6), max_size=40).map(b"".join))
+def test_any_bytes_are_read_and_can_be_stored(raw):
+    reading = read_message(raw)
+    assert unpack_reading(pack_reading(reading)).text == reading.text
+    assert all(tokens(raw))
+    assert len(identity(raw)) == 16
+
+
+@settings(max_examples=300)
+@given(data=st.data())
+def test_damaged_mail_gets_a_verdict(data, trained_template):
+    raw = bytearray((CASES / data.draw(st.sampled_from(sorted(EXPECTED)))).read_bytes())
+    for _ in range(data.draw(st.integers(1, 6))):
+        place = data.draw(st.integers(0, len(raw)))
+        raw[place : place + data.draw(st.integers(0, 9))] = data.draw(st.sampled_from(FRAGMENTS))
+    with SpamFilter(trained_template) as spam_filter:
+        assert 0 <= spam_filter.classify(bytes(raw)).probability <= 1

@@ -1,0 +1,51 @@
+"""What many tests need: small messages, the command line, and a store's whole contents."""
+
+import subprocess
+import sys
+
+from spamfilter import SpamFilter
+from spamfilter.models.counts import total
+from spamfilter.settings import MODELS
+
+
+def mail(body="hello", subject="note", headers="", kind="text/plain"):
+    head = f"From: sender@example.com\nSubject: {subject}\nContent-Type: {kind}; charset=utf-8\n"
+    return f"{headers}{head}\n{body}\n".encode()
+
+
+def multipart(kind, *parts, boundary="cut"):
+    head = f'Subject: note\nContent-Type: multipart/{kind}; boundary="{boundary}"\n'.encode()
+    delimiter = f"\n--{boundary}".encode()
+    return head + b"".join(delimiter + b"\n" + part for part in parts) + delimiter + b"--\n"
+
+
+def command(*args):
+    return [sys.executable, "-m", "spamfilter", *map(str, args)]
+
+
+def run(*args, stdin=b"", **options):
+    """Run the real command line, and return its exit code, stdout and stderr."""
+    done = subprocess.run(command(*args), input=stdin, capture_output=True, timeout=120, **options)
+    return done.returncode, done.stdout.decode(), done.stderr.decode()
+
+
+def scores(db, raws, **options):
+    """Return every model's log-odds for each message, from filters that start cold."""
+    found = []
+    for model in MODELS:
+        with SpamFilter(db, model, **options) as spam_filter:
+            found += [result.log_odds for result in spam_filter.classify_many(raws)]
+    return found
+
+
+def stored_counts(spam_filter, owner=""):
+    """Return an owner's weights and word counts as plain dictionaries."""
+    reader = spam_filter.store.reader
+    with reader.snapshot():
+        state = reader.state(owner)
+        weights = total([reader.pages(state), *reader.changes(state, state.folded)])
+        return as_dict(weights), as_dict(reader.words(owner))
+
+
+def as_dict(counts):
+    return dict(zip(counts.keys.tolist(), map(tuple, counts.rows.tolist()), strict=True))

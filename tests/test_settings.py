@@ -1,0 +1,72 @@
+import pytest
+
+from spamfilter import Settings, SpamFilter, load_settings
+from spamfilter.durations import parse_duration
+from spamfilter.errors import SettingsError
+
+TEXT = (
+    'db = "mail.db"\nalpha = 2\n[retrain]\nspam = ["/junk"]\n[[watch.mailboxes]]\nlocation = "/m"\n'
+)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        (tmp_path / "config.toml").write_bytes(content)
+        return load_settings(tmp_path / "config.toml")
+
+    return load
+
+
+def test_values_are_read_and_paths_start_at_the_file(load, tmp_path):
+    settings = load(TEXT.encode())
+    assert (settings.db, settings.alpha) == (str(tmp_path / "mail.db"), 2.0)
+    assert settings.retrain.spam == ("/junk",)
+    assert settings.watch.mailboxes[0].location == "/m"
+
+
+def test_a_file_as_windows_saves_it(load):
+    assert load(f"\ufeff\n{TEXT}".replace("\n", "\r\n\r\n").encode()) == load(TEXT.encode())
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"alhpa = 1", "unknown key 'alhpa'; did you mean 'alpha'"),
+        (b"[serve]\nmilters = 'x'", "unknown key 'serve.milters'"),
+        (b"alpha = '1'", "alpha must be a number"),
+        (b"alpha = true", "alpha must be a number"),
+        (b"alpha = nan", "alpha must be above 0"),
+        (b"junk_cost = 0.5", "junk_cost must be above 1"),
+        (b"teachers = 'a'", "teachers must be a list"),
+        (b"serve = 1", "serve must be a table"),
+        (b"model = 'best'", "model must be one of"),
+        (b"db = 'mysql://db/mail'", "not a mysql:// URL"),
+        (b"alpha =", "config.toml"),
+        ("alpha = 1".encode("utf-16"), "save it as UTF-8"),
+    ],
+)
+def test_a_bad_file_names_the_cause(load, content, complaint):
+    with pytest.raises(SettingsError, match=complaint):
+        SpamFilter(settings=load(content))
+
+
+def test_a_file_that_was_named_must_exist(tmp_path):
+    with pytest.raises(SettingsError, match="no such file"):
+        load_settings(tmp_path / "absent.toml")
+
+
+def test_arguments_outrank_the_file():
+    spam_filter = SpamFilter("/a.db", "Bernoulli", settings=Settings(db="/b.db", alpha=3))
+    assert spam_filter.settings[:4] == ("/a.db", "bernoulli", None, 3)
+
+
+def test_durations():
+    assert [parse_duration(text) for text in ("90s", "1.5m", " 24H", "7 d")] == [
+        90,
+        90,
+        86400,
+        604800,
+    ]
+    with pytest.raises(SettingsError, match="24h"):
+        parse_duration("24")

@@ -1,0 +1,281 @@
+import random
+from pathlib import Path
+
+import pytest
+
+from spamfilter import Settings, SpamFilter
+from spamfilter.results import Tally
+from spamfilter.settings import RetrainSettings
+from spamfilter.store import revision
+from spamfilter.store.ledger import Ledger
+from spamfilter.training import rebuild
+from spamfilter.training.replay import recount
+from tests.support import as_dict, mail, scores, stored_counts
+
+OTHER = {"spam": "ham", "ham": "spam"}
+
+
+def entries(spam_filter, owner=""):
+    with spam_filter.store.writer.reading() as connection:
+        return Ledger(connection, owner).entries()
+
+
+def assert_counts_match_ledger(spam_filter, owner=""):
+    with spam_filter.store.writer.reading() as connection:
+        ledger = Ledger(connection, owner)
+        counted = recount(ledger.entries(), ledger.readings)
+    expected = as_dict(counted.change), as_dict(counted.words.counts)
+    assert stored_counts(spam_filter, owner) == expected
+
+
+def stream(count, seed=0):
+    """Mail in which the classes share most of their words, so that order matters."""
+    chance = random.Random(seed)
+    for number in range(count):
+        label = ("spam", "ham")[number % 2]
+        words = [f"common{chance.randrange(60)}" for _ in range(30)]
+        words += [f"{label}{chance.randrange(150)}" for _ in range(6)]
+        yield mail(" ".join(words), subject=f"s{seed}n{number}"), label
+
+
+def test_a_message_counts_once_by_any_route(db):
+    raw = mail("From the start\nhello")
+    delivered = b"Return-Path: <a@example.com>\r\n" + raw.replace(b"\n", b"\r\n")
+    with SpamFilter(db) as spam_filter:
+        assert spam_filter.train(raw, "spam")
+        before = stored_counts(spam_filter)
+        assert not spam_filter.train(delivered, "spam")
+        assert spam_filter.train_many([(raw, "spam")] * 2) == Tally(known=2)
+        assert stored_counts(spam_filter) == before
+        assert spam_filter.status().spam == 1
+
+
+def test_a_wrong_label_is_refused(tmp_path):
+    with pytest.raises(ValueError, match="'spam' or 'ham'"):
+        SpamFilter(tmp_path / "store.db").train(mail(), "junk")
+
+
+def test_the_last_label_in_a_batch_wins(db):
+    with SpamFilter(db) as spam_filter:
+        tally = spam_filter.train_many([(mail(), "spam"), (mail(), "ham")])
+        assert (tally.new, tally.moved) == (1, 1)
+        assert [entry.label for entry in entries(spam_filter)] == ["ham"]
+
+
+def test_a_move_sticks_even_among_near_copies(db, sample):
+    text = "limited offer claim your prize today " * 5
+    copies = [mail(f"{text} {number}") for number in range(40)]
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(sample + [(copy, "spam") for copy in copies])
+        assert spam_filter.classify(copies[0]).verdict == "spam"
+        assert spam_filter.train(copies[0], "ham")
+        assert spam_filter.classify(copies[0]).verdict == "ham"
+        spam_filter.train_many((mail(f"{text} more{number}"), "spam") for number in range(40))
+        spam_filter.retrain()
+        assert spam_filter.classify(copies[0]).verdict != "spam"
+
+
+def test_an_inferred_label_never_overrules_a_taught_one(db):
+    with SpamFilter(db) as spam_filter:
+        assert spam_filter.train(mail(), "ham", inferred=True)
+        assert spam_filter.train(mail(), "spam", inferred=True)
+        assert not spam_filter.train(mail(), "spam")
+        assert not spam_filter.train(mail(), "ham", inferred=True)
+        assert [(e.label, e.inferred) for e in entries(spam_filter)] == [("spam", False)]
+
+
+def test_forgetting_the_last_lesson_restores_every_score(db, sample, unseen):
+    """All spam and then all ham, so that some of these lessons set off a rebuild."""
+    probes = list(unseen.values())
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(sample[:30])
+        rebuilds = 0
+        for raw, label in sample[30:48]:
+            before, epoch = scores(db, probes), spam_filter.store.reader.state("").epoch
+            spam_filter.train(raw, label)
+            rebuilds += spam_filter.store.reader.state("").epoch != epoch
+            assert scores(db, probes) != before
+            assert spam_filter.forget(raw)
+            assert scores(db, probes) == before
+            spam_filter.train(raw, label)
+    assert rebuilds == 3
+
+
+def test_forgetting_restores_a_calibrated_scale(db):
+    (raw, label), *lessons = stream(201)
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(lessons)
+        assert spam_filter.store.reader.state("").scale > 1.5
+        before = scores(db, [raw])
+        spam_filter.train(raw, OTHER[label])
+        spam_filter.forget(raw)
+        assert scores(db, [raw]) == before
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_training_moving_and_forgetting_leaves_counts_that_match(db, sample, seed, monkeypatch):
+    monkeypatch.setattr(revision, "MAX_JOURNAL_KEYS", 1500)
+    chance = random.Random(seed)
+    raws = [raw for raw, _ in chance.sample(sample, 25)]
+    taught = {}
+    with SpamFilter(db) as spam_filter, SpamFilter(db) as follower:
+        for _ in range(60):
+            raw, label, action = chance.choice(raws), chance.choice(list(OTHER)), chance.random()
+            if action < 0.7:
+                assert spam_filter.train(raw, label) == (taught.get(raw) != label)
+                taught[raw] = label
+            elif action < 0.8:
+                batch = [(raw, chance.choice(list(OTHER))) for raw in chance.choices(raws, k=4)]
+                spam_filter.train_many(batch)
+                taught.update(batch)
+            else:
+                assert spam_filter.forget(raw) == (taught.pop(raw, None) is not None)
+            follower.preload()
+            with SpamFilter(db) as cold:
+                assert follower.classify(raw) == cold.classify(raw) == spam_filter.classify(raw)
+        status, labels = spam_filter.status(), list(taught.values())
+        assert (status.spam, status.ham) == (labels.count("spam"), labels.count("ham"))
+        assert_counts_match_ledger(spam_filter)
+        spam_filter.forget_many(taught)
+        assert stored_counts(spam_filter) == ({}, {})
+        assert set(scores(db, raws)) == {0}
+
+
+def test_forgetting_erases_the_text_from_every_file(tmp_path):
+    secrets = [mail(f"secret{number}word", subject=f"private{number}line") for number in range(5)]
+    with (
+        SpamFilter(tmp_path / "store.db") as spam_filter,
+        SpamFilter(tmp_path / "store.db") as other,
+    ):
+        for secret in secrets:
+            spam_filter.train(secret, "ham")
+        other.classify(mail())  # an open connection keeps the write-ahead log in being
+        for raw, label in stream(150):
+            spam_filter.train(raw, label)
+        with spam_filter.store.writer.reading() as connection:
+            ledger = Ledger(connection, "")
+            packed = ledger.readings(ledger.entries()[:5])
+
+        def on_disk():
+            return b"".join(map(Path.read_bytes, tmp_path.glob("store.db*")))
+
+        assert b"secret0word" in on_disk()
+        assert packed[0] in on_disk()
+        spam_filter.forget_many(secrets)
+        assert not any(text in on_disk() for text in (b"secret", b"private", *packed))
+
+
+def test_two_bulk_commands_give_the_model_of_one_mixed_command(tmp_path):
+    lessons, probes = list(stream(300)), [raw for raw, _ in stream(20, seed=1)]
+    with SpamFilter(tmp_path / "mixed.db") as mixed, SpamFilter(tmp_path / "sorted.db") as apart:
+        mixed.train_many(lessons, workers=2)
+        apart.train_many(lessons[0::2])
+        apart.train_many(lessons[1::2])
+    assert scores(tmp_path / "sorted.db", probes) == scores(tmp_path / "mixed.db", probes)
+
+
+@pytest.mark.parametrize("first", ["spam", "ham"])
+def test_one_class_and_then_the_other_message_by_message(tmp_path, first):
+    raws, labels = zip(*stream(400, seed=1), strict=True)
+
+    def right(name, lessons):
+        with SpamFilter(tmp_path / name) as spam_filter:
+            for raw, label in lessons:
+                spam_filter.train(raw, label)
+            found = ["spam" if r.log_odds > 0 else "ham" for r in spam_filter.classify_many(raws)]
+        return sum(map(str.__eq__, found, labels)) / len(labels)
+
+    apart = sorted(stream(300), key=lambda lesson: lesson[1] != first)
+    assert right("apart.db", apart) + 0.01 >= right("mixed.db", stream(300)) > 0.95
+
+
+def test_an_interrupted_run_is_finished_by_the_next(db, sample, unseen, trained_db, monkeypatch):
+    with SpamFilter(db) as spam_filter:
+        with monkeypatch.context() as patch:
+            patch.setattr(rebuild, "_install", lambda *args: 1 / 0)
+            with pytest.raises(ZeroDivisionError):
+                spam_filter.train_many(sample)
+        assert spam_filter.status()[1:4] == (0, 0, 60)
+        spam_filter.train_many(sample[:1])
+        assert spam_filter.status()[1:4] == (1, 0, 59)
+        spam_filter.train_many(sample)
+    assert scores(db, unseen.values()) == scores(trained_db, unseen.values())
+
+
+def test_retraining_is_the_rebuild_that_bulk_training_uses(db):
+    probes = [raw for raw, _ in stream(10, seed=1)]
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(stream(200))
+        before = scores(db, probes)
+        retraining = spam_filter.retrain()
+        assert spam_filter.status().last_retraining
+    assert scores(db, probes) == before
+    assert retraining.errors_before == retraining.errors_after
+    assert retraining.errors_after.trials == 180
+    assert "95% interval" in str(retraining)
+
+
+@pytest.mark.parametrize("meddles", [1, 2])
+@pytest.mark.parametrize("action", ["train", "move", "forget"])
+def test_lessons_that_arrive_during_retraining_are_kept(db, sample, unseen, action, meddles):
+    remaining = list(range(meddles))
+    with SpamFilter(db) as spam_filter, SpamFilter(db) as other:
+        spam_filter.train_many(sample)
+
+        def meddle(stage, done, total):
+            if stage == "learning" and remaining:
+                number = remaining.pop()
+                assert other.classify(unseen["spam-en"]).verdict == "spam"
+                if action == "forget":
+                    other.forget(sample[number][0])
+                else:
+                    other.train(sample[number][0] if action == "move" else mail(number), "ham")
+
+        spam_filter.retrain(progress=meddle)
+        done = meddles - len(remaining)
+        expected = {
+            "train": (30, 30 + done),
+            "move": (30 - done, 30 + done),
+            "forget": (30 - done, 30),
+        }
+        assert done
+        assert spam_filter.status()[1:4] == (*expected[action], 0)
+        assert_counts_match_ledger(spam_filter)
+
+
+def test_retraining_keeps_the_newest_and_corrections_longest(db):
+    lessons = list(stream(100))
+    with SpamFilter(db, settings=Settings(retrain=RetrainSettings(keep=20))) as spam_filter:
+        spam_filter.train(*lessons[0], correction=True)
+        spam_filter.train_many(lessons[1:])
+        assert spam_filter.retrain().dropped == 60
+        assert [entry.id for entry in entries(spam_filter)] == [1, 62, *range(63, 101)]
+        assert spam_filter.retrain().dropped == 0
+        assert_counts_match_ledger(spam_filter)
+
+
+def test_retraining_takes_in_folders_once_and_overrules_no_correction(db, tmp_path):
+    lessons = list(stream(60))
+    for number, (raw, label) in enumerate(lessons):
+        (tmp_path / label).mkdir(exist_ok=True)
+        (tmp_path / label / f"{number:02}.eml").write_bytes(raw)
+    folders = RetrainSettings(None, 20, (str(tmp_path / "spam"),), (str(tmp_path / "ham"),))
+    with SpamFilter(db, settings=Settings(retrain=folders)) as spam_filter:
+        assert spam_filter.retrain()[:4] == (20, 20, 60, 20)
+        spam_filter.train(lessons[58][0], "ham")
+        assert spam_filter.retrain()[:4] == (19, 20, 0, 1)
+        assert spam_filter.retrain()[:4] == (19, 20, 0, 0)
+
+
+def test_a_new_tokenizer_rebuilds_from_the_ledger_alone(db, sample, unseen):
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(sample)
+        before = scores(db, unseen.values())
+        with spam_filter.store.writer.transaction() as connection:
+            for sql in (
+                "DELETE FROM words",
+                "DELETE FROM weights",
+                "UPDATE models SET tokenizer=0",
+            ):
+                connection.exec_driver_sql(sql)
+    assert scores(db, unseen.values()) == before
