@@ -19,7 +19,7 @@ from typing import IO, Any, TypeAlias, TypeVar
 
 from spamfilter.mail.verdict_headers import Judgement
 
-CHUNK = 256 * 1024
+CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
 # The most of one message that a connection holds in memory.
 IN_MEMORY = 1024 * 1024
 
@@ -115,38 +115,38 @@ class Inbox:
     """The bytes that a client has sent and its protocol has yet to read."""
 
     def __init__(self) -> None:
-        self._buffer = bytearray()
+        self.buffer = bytearray()
         self.ended = False
 
     def feed(self, data: bytes) -> None:
         """Add what has arrived; no bytes means that the client has finished."""
-        self._buffer += data
+        self.buffer += data
         self.ended = not data
 
     def is_empty(self) -> Steps[bool]:
         """Whether the client has finished with nothing left to read."""
-        while not (self._buffer or self.ended):
+        while not (self.buffer or self.ended):
             yield Wait.INPUT
-        return not self._buffer
+        return not self.buffer
 
     def take(self, size: int) -> Steps[bytes]:
         """Read `size` bytes, or fewer if the client finishes first."""
-        while len(self._buffer) < size and not self.ended:
+        while len(self.buffer) < size and not self.ended:
             yield Wait.INPUT
-        data = bytes(self._buffer[:size])
-        del self._buffer[:size]
+        data = bytes(self.buffer[:size])
+        del self.buffer[:size]
         return data
 
     def line(self, limit: int) -> Steps[bytes]:
         """Read a line of at most `limit` bytes, and drop its ending."""
-        while (end := self._buffer.find(b"\n", 0, limit)) < 0:
-            if len(self._buffer) >= limit:
+        while (end := self.buffer.find(b"\n", 0, limit)) < 0:
+            if len(self.buffer) >= limit:
                 raise ProtocolError("line too long")
             if self.ended:
                 raise ProtocolError("request cut short")
             yield Wait.INPUT
-        line = bytes(self._buffer[:end])
-        del self._buffer[: end + 1]
+        line = bytes(self.buffer[:end])
+        del self.buffer[: end + 1]
         return line.removesuffix(b"\r")
 
 

@@ -10,12 +10,21 @@ from datetime import datetime
 
 from spamfilter.mail.header_names import is_verdict_header
 from spamfilter.mail.verdict_headers import Judgement, error_code, verdict_headers
-from spamfilter.serve.conversation import Conversation, ProtocolError, Score, Spool, Steps, Wait
+from spamfilter.serve.conversation import (
+    CHUNK,
+    Conversation,
+    ProtocolError,
+    Score,
+    Spool,
+    Steps,
+    Wait,
+)
 from spamfilter.serve.received import Envelope, received_header
 from spamfilter.serve.settings import ServeSettings
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
+FRAMES_PER_TURN = 256
 MAX_MACROS = 100
 MAX_FORGED_NAMES = 1000
 REJECTION = b"550 5.7.1 Message rejected as spam"
@@ -28,7 +37,7 @@ HEADER, END_OF_HEADERS, BODY, END_OF_MESSAGE, ABORT, QUIT, NEXT_CLIENT = b"LNBEA
 ADD_HEADERS, CHANGE_HEADERS = 0x01, 0x10
 
 # For each command that is answered, the protocol flag that waives the answer. MAIL is always
-# answered: otherwise it may sit in the server's buffer, and a shutdown would miss its message.
+# answered: otherwise it sits in Postfix's buffer, and a shutdown would miss its message.
 NO_ANSWER = {
     HEADER: 0x80,
     CONNECT: 0x1000,
@@ -43,6 +52,7 @@ NO_ANSWER = {
 SKIP_UNKNOWN, LEADING_SPACE = 0x100, 0x100000
 WANTED_FLAGS = sum(NO_ANSWER.values()) | SKIP_UNKNOWN | LEADING_SPACE
 
+_LENGTH = struct.Struct("!I")
 _OWN_NAMES = {
     name.lower()
     for judgement in (Judgement(), Judgement(error="error"))
@@ -52,7 +62,7 @@ _OWN_NAMES = {
 
 def frame(command: bytes, data: bytes = b"") -> bytes:
     """One packet, as it goes on the wire."""
-    return struct.pack("!I", len(data) + 1) + command + data
+    return _LENGTH.pack(len(data) + 1) + command + data
 
 
 CONTINUE = frame(b"c")
@@ -66,28 +76,32 @@ class _Message:
         self.forged: Counter[str] = Counter()
         self.fault: OSError | None = None
         self._in_body = False
-        self._write(received_header(envelope, datetime.now().astimezone()))
+        # Headers gather here, as a write to the spool costs more than the rest of their handling.
+        self._head = bytearray(received_header(envelope, datetime.now().astimezone()))
 
     def add_header(self, name: bytes, value: bytes) -> None:
         key = name.decode("latin-1").strip().lower()
         # A flood of made-up names must neither fill memory nor shield a forgery that matters.
-        room = len(self.forged) < MAX_FORGED_NAMES or key in self.forged or key in _OWN_NAMES
-        if room and is_verdict_header(key):
+        if is_verdict_header(key) and (
+            len(self.forged) < MAX_FORGED_NAMES or key in self.forged or key in _OWN_NAMES
+        ):
             self.forged[key] += 1
-        value = value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        self._write(b"%b:%b\r\n" % (name, value))
+        self._head += b"%b:%b\n" % (name, value)
+        if len(self._head) > CHUNK:
+            self._write(b"")
 
     def add_body(self, chunk: bytes) -> None:
         if not self._in_body:
             self._in_body = True
-            self._write(b"\r\n")
+            self._head += b"\n"
         self._write(chunk)
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, chunk: bytes) -> None:
         try:
-            self.spool.write(data)
+            self.spool.write(bytes(self._head) + chunk)
         except OSError as fault:  # a full disk: the forged headers must still go
             self.fault = fault
+        self._head.clear()
 
 
 class Milter(Conversation):
@@ -105,38 +119,55 @@ class Milter(Conversation):
     def run(self) -> Steps[None]:
         """Answer frames until the mail server quits."""
         try:
-            frames = 0
-            while (packet := (yield from self._read_frame())) and packet[0] != QUIT:
-                yield from self._handle(packet[0], packet[1:])
-                frames += 1
-                if packet[0] == END_OF_MESSAGE or frames % 256 == 0:
-                    yield Wait.TURN
+            while True:
+                packets = self._take_packets()
+                for packet in packets:
+                    command = packet[0]
+                    if command == QUIT:
+                        return
+                    if command == END_OF_MESSAGE and self._version:
+                        yield from self._finish(packet[1:])
+                    elif answer := self._handle(command, packet[1:]):
+                        yield answer
+                if packets:
+                    if command == END_OF_MESSAGE or len(packets) == FRAMES_PER_TURN:
+                        yield Wait.TURN
+                elif not self.inbox.ended:
+                    yield Wait.INPUT
+                elif self.inbox.buffer:
+                    raise ProtocolError("frame cut short")
+                else:
+                    return
         finally:
             self._drop_message()
 
-    def _read_frame(self) -> Steps[bytes]:
-        prefix = yield from self.inbox.take(4)
-        if not prefix:
-            return b""
-        length = int.from_bytes(prefix)
-        if not 0 < length <= MAX_FRAME:
-            raise ProtocolError("bad frame length")
-        packet = yield from self.inbox.take(length)
-        if len(packet) < length:
-            raise ProtocolError("frame cut short")
-        return packet
+    def _take_packets(self) -> list[bytes]:
+        """Take the whole frames that have arrived, up to the end of one message."""
+        buffer, start = self.inbox.buffer, 0
+        packets: list[bytes] = []
+        while start + 4 <= len(buffer) and len(packets) < FRAMES_PER_TURN:
+            end = start + 4 + _LENGTH.unpack_from(buffer, start)[0]
+            if not 4 < end - start <= MAX_FRAME:
+                if packets:
+                    break
+                raise ProtocolError("bad frame length")
+            if end > len(buffer):
+                break
+            packets.append(bytes(buffer[start + 4 : end]))
+            start = end
+            if packets[-1][0] == END_OF_MESSAGE:
+                break
+        del buffer[:start]
+        return packets
 
-    def _handle(self, command: int, data: bytes) -> Steps[None]:
+    def _handle(self, command: int, data: bytes) -> bytes:
+        """Take in one command, and return its answer, if it has one."""
         if command == NEGOTIATE:
-            yield self._negotiate(data)
-        elif not self._version:
+            return self._negotiate(data)
+        if not self._version:
             raise ProtocolError("no negotiation")
-        elif command == END_OF_MESSAGE:
-            yield from self._finish(data)
-        else:
-            self._note(command, data)
-            if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
-                yield CONTINUE
+        self._note(command, data)
+        return CONTINUE if command in NO_ANSWER and not self._flags & NO_ANSWER[command] else b""
 
     def _negotiate(self, data: bytes) -> bytes:
         if len(data) < 12:

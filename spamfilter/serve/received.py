@@ -38,8 +38,8 @@ def received_header(envelope: Envelope, now: datetime) -> bytes:
             rest = [by, f"{queue_id}; {date}"]
         lines = [f"from {_client(envelope)}", *rest]
     # The client chose its HELO name, and must not start a header of its own with it.
-    folded = "\r\n\t".join(line.replace("\r", "?").replace("\n", "?") for line in lines)
-    return f"Received: {folded}\r\n".encode("latin-1", "replace")
+    folded = "\n\t".join(line.replace("\r", "?").replace("\n", "?") for line in lines)
+    return f"Received: {folded}\n".encode("latin-1", "replace")
 
 
 def _client(envelope: Envelope) -> str:

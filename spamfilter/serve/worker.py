@@ -72,6 +72,7 @@ class Worker:
                     break
             self._selector.unregister(listener.socket)
             listener.socket.close()
+        log(f"worker no longer listening, pid {os.getpid()}")
         deadline = time.monotonic() + GRACE
         self._serve_while(lambda: any(self._clients.values()) and time.monotonic() < deadline)
 

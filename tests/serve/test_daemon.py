@@ -1,4 +1,5 @@
 import asyncio
+import errno
 import grp
 import os
 import re
@@ -231,8 +232,9 @@ def test_sigterm_finishes_the_messages_in_flight(server, folder, spam, ham):
         spamd.sendall(lesson[:100])
         server.process.terminate()
         assert hung_up(idle)
-        with pytest.raises(ConnectionRefusedError):
-            server.connect("spamd")
+        with socket.socket(socket.AF_UNIX) as late:
+            wait_for(lambda: "no longer listening" in server.log)
+            assert late.connect_ex(str(folder / "spamd.sock")) == errno.ECONNREFUSED
         assert clients.added_headers(clients.exchange(milter, rest))["X-Spam-Flag"] == "YES"
         spamd.sendall(lesson[100:])
         assert b"DidSet" in spamd.recv(100)

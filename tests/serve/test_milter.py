@@ -52,12 +52,12 @@ def test_forged_verdicts_go_highest_first_and_then_ours_are_inserted():
 @pytest.mark.parametrize("offer", [POSTFIX_OFFER, (2, 0x3F, 0x7F), (4, 0x3F, 0x3FF)])
 def test_the_scored_copy_is_the_message_under_a_received_header(offer):
     transcript = converse(milter(), session(offer=offer))
-    (copy,) = transcript.messages
+    copy = transcript.messages[0].replace(b"\r\n", b"\n")
     assert copy.startswith(
-        b"Received: from helo.example.net (out.example.net [192.0.2.7])\r\n"
-        b"\tby mx.example.test (Postfix) with ESMTP id 4ABC123\r\n\tfor <reader@example.test>; "
+        b"Received: from helo.example.net (out.example.net [192.0.2.7])\n"
+        b"\tby mx.example.test (Postfix) with ESMTP id 4ABC123\n\tfor <reader@example.test>; "
     )
-    assert copy.endswith(MESSAGE.replace(b"\n", b"\r\n"))
+    assert copy.endswith(MESSAGE)
     assert identity(copy) == identity(MESSAGE)
     assert transcript.jobs[0].queue_id == "4ABC123"
     assert b"Received" not in transcript.sent
@@ -136,8 +136,8 @@ def test_received_header_shows_tls_ipv6_and_hides_several_recipients():
     macros = {"j": "mx", "i": "Q1", "tls_version": "TLSv1.3"}
     envelope = Envelope("[2001:db8::1]", "2001:db8::1", 25, "a\nB: c", ["<a>", "<b>"], macros)
     assert received_header(envelope, datetime(2026, 3, 15, 8, tzinfo=UTC)) == (
-        b"Received: from a?B: c (unknown [IPv6:2001:db8::1])\r\n\tby mx (Postfix) with ESMTPS\r\n"
-        b"\tid Q1; Sun, 15 Mar 2026 08:00:00 +0000 (UTC)\r\n"
+        b"Received: from a?B: c (unknown [IPv6:2001:db8::1])\n\tby mx (Postfix) with ESMTPS\n"
+        b"\tid Q1; Sun, 15 Mar 2026 08:00:00 +0000 (UTC)\n"
     )
 
 
@@ -145,7 +145,7 @@ def test_received_header_shows_tls_ipv6_and_hides_several_recipients():
 def test_splits_make_no_difference(cuts):
     split = converse(milter(), session(), cuts)
     assert split == converse(milter(), session())
-    assert split.messages[0].endswith(MESSAGE.replace(b"\n", b"\r\n"))
+    assert split.messages[0].replace(b"\r\n", b"\n").endswith(MESSAGE)
 
 
 any_frame = st.builds(

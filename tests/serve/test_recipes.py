@@ -88,6 +88,7 @@ def site(trained_template):
         (folder / "config.toml").write_text(recipe("spamfilter.toml", paths))
         unit = recipe("systemd/spamfilter.service", paths)
         command = [*shlex.split(re.search("ExecStart=(.*)", unit)[1]), "--socket-group", group]
+        command += ["--workers", "1"]  # so that one answer shows that a lesson has arrived
         server = stack.enter_context(started(command, folder / "daemon.log"))
         install_dovecot_recipes(folder / "sieve", paths)
         mailboxes = stack.enter_context(
@@ -199,6 +200,23 @@ def test_rejecting_and_a_daemon_that_is_down(network, folder, trained_db, spam, 
             postfix.send(ham, "reader")
         postfix.send(spam, "reader")
         wait_for(lambda: len(mailboxes.files("reader")) == 2)
+
+
+def test_sigterm_waits_for_a_sender_who_is_halfway(network, folder, trained_db, spam):
+    with (
+        dovecot(folder / "dovecot") as mailboxes,
+        postfix.postfix(folder / "postfix", recipe("postfix/main.cf")),
+        daemon(folder, trained_db, milter="127.0.0.1:7831") as server,
+        smtplib.SMTP("127.0.0.1", postfix.SMTP_PORT, "out.example.net", timeout=20) as smtp,
+    ):
+        smtp.helo(), smtp.mail("sender@example.net"), smtp.rcpt("reader@example.test")
+        server.process.terminate()
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.process.wait(1)
+        smtp.data(spam.replace(b"\n", b"\r\n"))
+        assert server.process.wait(10) == 0
+        (stored,) = wait_for(lambda: mailboxes.files("reader"))
+    assert header(stored.read_bytes(), "X-Spam-Flag") == ["YES"]
 
 
 @pytest.mark.parametrize("agent", ["procmail", "maildrop"])
