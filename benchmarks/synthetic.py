@@ -25,7 +25,9 @@ def synthetic_mail(recent_index: str, labelled_index: str) -> Iterator[tuple[byt
     """Yield (message, label) without end, the same each time."""
     chance = random.Random(0)
     frames = [_frame(Path(path).read_bytes()) for _, path in read_index(recent_index)]
-    donors = [(read_message(Path(p).read_bytes()), label) for label, p in read_index(labelled_index)]
+    donors = [
+        (read_message(Path(p).read_bytes()), label) for label, p in read_index(labelled_index)
+    ]
     chance.shuffle(donors)
     for reading, label in cycle(donors):
         head, page = chance.choice(frames)

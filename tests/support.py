@@ -13,6 +13,10 @@ def mail(body="hello", subject="note", headers="", kind="text/plain"):
     return f"{headers}{head}\n{body}\n".encode()
 
 
+def html(markup):
+    return mail(markup, kind="text/html")
+
+
 def multipart(kind, *parts, boundary="cut"):
     head = f'Subject: note\nContent-Type: multipart/{kind}; boundary="{boundary}"\n'.encode()
     delimiter = f"\n--{boundary}".encode()

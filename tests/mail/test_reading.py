@@ -12,16 +12,13 @@ from spamfilter import SpamFilter
 from spamfilter.lesson import pack_reading, unpack_reading
 from spamfilter.mail.identity import identity
 from spamfilter.mail.reading import read_message
-from tests.support import mail, multipart
+from tests.mail.outsize import OUTSIZE
+from tests.support import html, mail, multipart
 
 # Small awkward messages, model-written.
 CASES = Path(__file__).parent / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
 tokens = SpamFilter().tokens
-
-
-def html(markup):
-    return mail(markup, kind="text/html")
 
 
 def seen(raw):
@@ -172,29 +169,6 @@ def test_both_ends_of_a_long_text_are_read():
 )
 def test_broken_base64_is_read(body):
     assert seen(b"Content-Transfer-Encoding: base64\n\n" + body).startswith("cheap pills")
-
-
-def nested(depth):
-    levels = (f"Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n" for n in range(depth))
-    return multipart("mixed", mail("visible"), "".join(levels).encode() + mail("deep"))
-
-
-OUTSIZE = {
-    "attachment": lambda: multipart(
-        "mixed", b"Content-Type: image/png\n\n" + (b"A" * 76 + b"\n") * 680_000, mail("visible")
-    ),
-    "parts": lambda: multipart("mixed", mail("visible"), *[mail("x")] * 10_000),
-    "nesting": lambda: nested(1000),
-    "forwards": lambda: multipart(
-        "mixed", mail("visible"), b"Content-Type: message/rfc822\n\n" * 1000
-    ),
-    "header": lambda: mail("visible", headers=f"X-Long: {'=?utf-8?q?a?= ' * 80_000}\n"),
-    "headers": lambda: mail("visible", headers="X-Many: a\n" * 100_000),
-    "tags": lambda: html("<div>" * 100_000 + "visible"),
-    "tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
-    "hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
-    "attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
-}
 
 
 @pytest.mark.parametrize("name", OUTSIZE)

@@ -1,0 +1,26 @@
+"""Messages past each limit. All have the subject "note" and show the word "visible"."""
+
+from tests.support import html, mail, multipart
+
+
+def nested(depth):
+    levels = (f"Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n" for n in range(depth))
+    return multipart("mixed", mail("visible"), "".join(levels).encode() + mail("deep"))
+
+
+OUTSIZE = {
+    "50 MB attachment": lambda: multipart(
+        "mixed", b"Content-Type: image/png\n\n" + (b"A" * 76 + b"\n") * 680_000, mail("visible")
+    ),
+    "10,000 parts": lambda: multipart("mixed", mail("visible"), *[mail("x")] * 10_000),
+    "1,000 nested parts": lambda: nested(1000),
+    "1,000 nested forwards": lambda: multipart(
+        "mixed", mail("visible"), b"Content-Type: message/rfc822\n\n" * 1000
+    ),
+    "1 MB header": lambda: mail("visible", headers=f"X-Long: {'=?utf-8?q?a?= ' * 80_000}\n"),
+    "100,000 headers": lambda: mail("visible", headers="X-Many: a\n" * 100_000),
+    "100,000 nested tags": lambda: html("<div>" * 100_000 + "visible"),
+    "33,000 nested tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
+    "100,000 hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
+    "100,000 attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
+}
