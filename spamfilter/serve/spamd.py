@@ -10,6 +10,7 @@ import zlib
 from contextlib import closing
 from dataclasses import dataclass
 
+from spamfilter.mail.header_names import is_last_hop
 from spamfilter.mail.verdict_headers import SPAM_POINTS, Judgement, tagged_head, verdict_headers
 from spamfilter.serve.conversation import (
     CHUNK,
@@ -33,9 +34,9 @@ EX_DATAERR, EX_IOERR, EX_TEMPFAIL, EX_PROTOCOL, EX_NOPERM = 65, 74, 75, 76, 77
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*")
-# The protocol has no queue id, but the newest Received header names it.
-_RECEIVED = re.compile(rb"^Received:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
-_QUEUE_ID = re.compile(rb"\sid ([\w+/-]{1,64})")
+# The protocol has no queue id, but the mail server's Received header names it.
+_RECEIVED = re.compile(r"^Received:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
+_QUEUE_ID = re.compile(r"\sid ([\w+/-]{1,64})", re.ASCII)
 
 
 class Refusal(ProtocolError):
@@ -253,6 +254,8 @@ def _names_local(targets: str) -> bool:
 
 
 def _queue_id(message: Spool) -> str:
-    header = _RECEIVED.search(message.read(2048))
-    found = header and _QUEUE_ID.search(header[0])
-    return found[1].decode() if found else ""
+    for header in _RECEIVED.finditer(message.read(2048).decode("latin-1")):
+        if not is_last_hop(header[0]):
+            found = _QUEUE_ID.search(header[0])
+            return found[1] if found else ""
+    return ""

@@ -131,14 +131,16 @@ def test_the_milter_scores_what_the_mailbox_will_hold(site, ham):
     # Once this is learned, its Received header is evidence like any other.
     lesson = site.deliver(b"Subject: first\n\nof its kind\n", "same")[1]
     with SpamFilter(site.db) as spam_filter:
+        before = site.daemon.points(lesson)
         spam_filter.train(lesson, "spam", correction=True)
-        wait_for(lambda: site.daemon.points(lesson) > 0)
+        wait_for(lambda: site.daemon.points(lesson) > before)
         stored = site.deliver(b"Subject: second\n\nunrelated words\n", "same")[1]
         bare = spam_filter.classify(stored[stored.index(b"Subject: second") :]).probability
         on_disk = spam_filter.classify(stored).probability
         spam_filter.forget(lesson)
     (by_milter,) = header(stored, "X-Spam-Probability")
-    assert float(by_milter) == pytest.approx(on_disk, abs=abs(on_disk - bare) / 20)
+    # The two Received headers may be a second apart.
+    assert abs(float(by_milter) - on_disk) < abs(on_disk - bare) / 4
     queue_id = re.search(rb"with ESMTP id (\w+)", stored)[1].decode()
     assert f"milter id={queue_id} verdict=" in site.daemon.log
 
