@@ -6,6 +6,13 @@ from typing import NamedTuple
 from spamfilter.store.reader import Reader
 
 _PER_QUERY = 500
+_TESTS = {
+    "first": "id >= ?",
+    "last": "id <= ?",
+    "since": "taught_at >= ?",
+    # "watch" also stands for "watch: first run" and its like.
+    "teacher": "substr(teacher || ':', 1, length(?) + 1) = ? || ':'",
+}
 
 
 class Selection(NamedTuple):
@@ -22,9 +29,10 @@ class Selection(NamedTuple):
 
     def where(self) -> tuple[str, list[object]]:
         """Return the condition on `lessons`, and its parameters."""
-        tests = {"first": "id >= ?", "last": "id <= ?", "since": "taught_at >= ?"}
-        given = {name: value for name, value in self._asdict().items() if value is not None}
-        return " AND ".join(tests.get(name, f"{name} = ?") for name in given), [*given.values()]
+        given = [(name, value) for name, value in self._asdict().items() if value is not None]
+        tests = {_TESTS.get(name, f"{name} = ?"): value for name, value in given}
+        parameters = [value for test, value in tests.items() for _ in range(test.count("?"))]
+        return " AND ".join(tests), parameters
 
 
 class Listed(NamedTuple):

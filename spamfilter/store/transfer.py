@@ -38,7 +38,7 @@ def all_rows(connection: Connection) -> Iterator[tuple[str, Row]]:
             reading = select(readings.c.data).where(its_own).scalar_subquery()
             query = query.add_columns(reading.label("reading"))
         with connection.execute(query, execution_options={"yield_per": 200}) as rows:
-            names = list(rows.keys())
+            names = list(map(str, rows.keys()))
             for row in rows:
                 yield kind, dict(zip(names, row, strict=True))
 

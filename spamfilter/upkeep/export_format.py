@@ -1,8 +1,6 @@
 """The export file: a header, a JSON line for each row, and a closing record that seals them."""
 
 import io
-import json
-import math
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -11,6 +9,8 @@ from hashlib import sha256
 from itertools import chain
 from typing import IO, Any
 
+import orjson
+
 from spamfilter.errors import InputError
 from spamfilter.mail.reading import Reading
 from spamfilter.store.transfer import COLUMNS, Row
@@ -18,9 +18,7 @@ from spamfilter.store.transfer import COLUMNS, Row
 FORMAT, VERSION = "spamfilter-export", 1
 MAX_LINE_CHARS = 4 << 20  # several times the largest reading
 
-_to_json = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), check_circular=False, default=bytes.hex
-).encode
+_to_line = partial(orjson.dumps, default=bytes.hex, option=orjson.OPT_APPEND_NEWLINE)
 # JSON allows these raw, but terminals act on them, and some readers end a line at them.
 _UNRULY = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
 _RANGES = {"taught_at": range(1 << 35), "retrained_at": range(1 << 35), "weight": range(1 << 20)}
@@ -34,15 +32,13 @@ def write_export(rows: Iterable[tuple[str, Row]], file: IO[bytes]) -> None:
         record = {"type": kind, **row}
         if "reading" in row:
             record["reading"] = record["reading"]._asdict()
-        text = _to_json(record)
-        if not text.isascii():
-            text = _UNRULY.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
-        line = f"{text}\n".encode()
+        line = _to_line(record)
+        if not line.isascii():
+            line = _UNRULY.sub(lambda found: f"\\u{ord(found[0]):04x}", line.decode()).encode()
         digest.update(line)
         file.write(line)
         records += 1
-    end = {"type": "end", "records": records, "sha256": digest.hexdigest()}
-    file.write(f"{_to_json(end)}\n".encode())
+    file.write(_to_line({"type": "end", "records": records, "sha256": digest.hexdigest()}))
 
 
 def read_export(file: IO[bytes], name: str) -> Iterator[tuple[str, Row]]:
@@ -90,8 +86,8 @@ def _lines(file: IO[bytes], name: str) -> Iterator[tuple[int, str]]:
 
 def _parse(line: str) -> dict[str, Any]:
     try:
-        record = json.loads(line)
-    except (ValueError, RecursionError):
+        record = orjson.loads(line)
+    except ValueError:
         record = None
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
@@ -120,7 +116,7 @@ def _row(kind: object, record: dict[str, Any]) -> Row:
         value = record.pop(name, None)
         try:
             row[name] = None if value is None and is_optional else convert(value)
-        except (ValueError, TypeError, OverflowError):
+        except (ValueError, TypeError):
             raise ValueError(f"its {name} is missing or not valid") from None
     if record:
         raise ValueError(f"{next(iter(record))!r:.40} is not a key of a {kind}")
@@ -133,8 +129,8 @@ def _converter(name: str, kind: type) -> Callable[[Any], object]:
     tests: dict[type, Callable[[Any], bool]] = {
         bool: lambda value: type(value) is bool,
         int: lambda value: type(value) is int and value in allowed,
-        float: lambda value: type(value) in (int, float) and math.isfinite(value),
-        str: lambda value: type(value) is str and b"\0" not in value.encode(),
+        float: lambda value: type(value) in (int, float),
+        str: lambda value: type(value) is str and "\0" not in value,
     }
     if kind is bytes:
         return bytes.fromhex
@@ -153,7 +149,8 @@ def _reading(fields: Any) -> Reading:
     headers, *texts = reading
     for name, value in headers:
         texts += (name, value)
-    "".join(texts).encode()  # raises unless all of it is text
+    if set(map(type, texts)) != {str}:
+        raise TypeError("a reading holds only text")
     return reading
 
 

@@ -60,7 +60,7 @@ def _tiles(figures: Figures) -> str:
     sizes = len(spam.times), len(ham.times)
     tiles = [("Lessons", f"{sum(sizes):,}", "{:,} spam, {:,} ham".format(*sizes))]
     for name, rate in rates.items():
-        detail = f"95% interval {_interval(rate)}" if rate.trials else "too few lessons"
+        detail = f"95%: {_interval(rate)}" if rate.trials else "too few lessons"
         tiles.append((name, _share(rate), detail))
     cells = "".join("<div><h2>{}</h2><b>{}</b><p>{}</p></div>".format(*tile) for tile in tiles)
     return f'<div class="tiles">{cells}</div>'

@@ -40,7 +40,7 @@ class Postgres:
             self._account = _account()
         except Unavailable as reason:
             pytest.skip(f"PostgreSQL cannot run here: {reason}")
-        self.folder = Path(tempfile.mkdtemp(prefix="spamfilter-", dir="/tmp"))
+        self.folder = Path(tempfile.mkdtemp(prefix="spamfilter-", dir=_scratch()))
         try:
             self._create()
             self.start()
@@ -109,6 +109,12 @@ class Postgres:
         except self._psycopg.OperationalError:
             return False
         return True
+
+
+def _scratch():
+    """Memory, if it has room: each database is 300 files, which a disk is slow to delete."""
+    is_roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
+    return "/dev/shm" if is_roomy else "/tmp"
 
 
 def _account():

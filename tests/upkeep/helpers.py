@@ -1,0 +1,38 @@
+"""The command line in this process, and plain SQL for looking into a store or damaging it."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+from click.testing import CliRunner
+
+from spamfilter.cli import main
+from spamfilter.store.owners import TABLES
+
+
+def call(db, *args, **options):
+    """Run a command on a store, and return its exit code, stdout and stderr."""
+    words = [str(word) for word in ("--db", db, *args)]
+    done = CliRunner().invoke(main, words, catch_exceptions=False, **options)
+    return done.exit_code, done.stdout, done.stderr
+
+
+def records(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def execute(db, statement):
+    if str(db).startswith("postgresql:"):
+        import psycopg
+
+        connection = psycopg.connect(db, autocommit=True)
+    else:
+        connection = sqlite3.connect(db, isolation_level=None)
+    with closing(connection):
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else None
+
+
+def contents(db):
+    """Every row of every table."""
+    return {t.name: sorted(execute(db, f"SELECT * FROM {t.name}"), key=repr) for t in TABLES}
