@@ -1,7 +1,7 @@
 """The daemon's speed, beside rspamd with Bayes only, and spamc's beside starting bogofilter.
 
     python -m benchmarks.serve SMALL_MAIL/index LARGE_MAIL/index
-    python -m benchmarks.serve SMALL_MAIL/index --users 1000 --db postgresql:///scratch
+    python -m benchmarks.serve SMALL_MAIL/index --users 1000 --db private
 
 Every filter learns the same messages and is timed on others. Each server has a worker per core
 and the same client, and they take turns in short rounds. rspamd needs root.
@@ -31,6 +31,7 @@ from benchmarks.load import (
 )
 from spamfilter import SpamFilter
 from tests.servers.daemon import daemon
+from tests.servers.postgres import Postgres
 from tests.servers.sandbox import open_folder
 
 RSPAMD = Path(__file__).parent / "peers" / "rspamd_bayes.sh"
@@ -47,7 +48,9 @@ def main():
     parser.add_argument("indexes", nargs="+", type=Path, metavar="CORPUS_INDEX")
     parser.add_argument("--seconds", type=float, default=4, help="for each server in each row")
     parser.add_argument("--lessons", type=int, default=1500, help="the most from each corpus")
-    parser.add_argument("--db", help="the URL of an empty PostgreSQL database, which is filled")
+    parser.add_argument(
+        "--db", help='the URL of an empty PostgreSQL database to fill, or "private" to start one'
+    )
     parser.add_argument("--users", type=int, help="how many users have a personal model")
     options = parser.parse_args()
 
@@ -170,7 +173,9 @@ def beside_itself(folder, plain, lessons, mail, options):
     with ExitStack() as stack:
         setups = {"SQLite": (plain, 0)}
         if options.db:
-            started = trained_daemon(folder / "postgres", lessons, db=options.db)
+            is_private = options.db == "private"
+            url = stack.enter_context(Postgres()).new_database() if is_private else options.db
+            started = trained_daemon(folder / "postgres", lessons, db=url)
             setups["PostgreSQL"] = (stack.enter_context(started), 0)
         if options.users:
             started = trained_daemon(folder / "users", lessons, users=options.users)
@@ -181,8 +186,8 @@ def beside_itself(folder, plain, lessons, mail, options):
         rows = []
         for name, messages in mail.items():
             contenders = [as_users(server, messages, users) for server, users in setups.values()]
-            for scripts in contenders:  # every user has had mail before
-                run(Load(), iter(scripts * CORES), max(CLIENTS))
+            for scripts in contenders:  # until each worker has met nearly every user
+                run(Load(), iter(scripts * 3 * CORES), max(CLIENTS))
             for concurrency in CLIENTS:
                 loads = race(contenders, concurrency, options.seconds)
                 for (setup, (server, _)), load in zip(setups.items(), loads, strict=True):

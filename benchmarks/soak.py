@@ -26,6 +26,7 @@ from benchmarks.load import (
     spread,
 )
 from spamfilter import SpamFilter
+from spamfilter.store.reader import SHARED
 from tests.servers.clients import tell_request
 from tests.servers.daemon import daemon
 from tests.servers.dovecot import dovecot
@@ -82,15 +83,33 @@ def memory_run(folder, mail, count):
                         threading.Timer(0.1, os.kill, (victim, signal.SIGKILL)).start()
                     run(load, islice(scripts, count // STEPS), concurrency=8)
                     sizes = [f"{memory_mb(pid):.1f}" for pid in (survivor, *server.pids("trainer"))]
-                    counts = [f"{len(load.latencies):,}", load.failed, len(taught)]
+                    counts = [
+                        f"{len(load.latencies):,}",
+                        load.failed,
+                        len(taught),
+                        model_keys(folder),
+                    ]
                     rows.append([*counts, len(server.pids("worker")) - WORKERS, *sizes])
             finally:
                 stop.set()
             teacher.result()
         unscored = len(re.findall(r"id=\S+ error=", server.log))
-    columns = ["Answered", "Cut off", "Lessons", "Workers replaced", "Other worker, MB"]
+    columns = [
+        "Answered",
+        "Cut off",
+        "Lessons",
+        "Model keys",
+        "Workers replaced",
+        "Other worker, MB",
+    ]
     print_table("Memory, with a worker killed midway", [*columns, "Trainer, MB"], rows)
     print(f"Passed unscored: {unscored}.\n")
+
+
+def model_keys(folder):
+    """Lessons add keys, and a worker needs about 32 bytes for each."""
+    with SpamFilter(folder / "store.db") as spam_filter:
+        return f"{len(spam_filter.store.cache.load(SHARED).settle()):,}"
 
 
 def delivery_run(folder, messages, count):

@@ -1,5 +1,6 @@
 """The daemon's processes: a supervisor, scoring workers, one trainer, and perhaps a retrainer."""
 
+import ctypes
 import gc
 import math
 import os
@@ -28,6 +29,7 @@ from spamfilter.settings import Settings
 
 DEFAULT_SPAMD, DEFAULT_MILTER = "127.0.0.1:7830", "127.0.0.1:7831"
 LEAST_SIZE_LIMIT = 1024
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def serve(settings: Settings) -> None:
@@ -39,6 +41,7 @@ def serve(settings: Settings) -> None:
     with SpamFilter(settings=settings) as spam_filter:
         location = spam_filter.location
     _allow_many_files()
+    _return_freed_memory()
     supervisor = Supervisor()
     with ExitStack() as stack:
         listeners = _listen(settings.serve, store_digest(location), stack)
@@ -149,3 +152,10 @@ def _allow_many_files() -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def _return_freed_memory() -> None:
+    """Stop glibc from raising its thresholds, after which it keeps each discarded model's room."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 512 * 1024)
+        mallopt(M_TRIM_THRESHOLD, 2 * 1024 * 1024)

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from spamfilter.errors import StoreError, StoreMissingError
+from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.models.counts import Counts, Rows, RunningCounts
@@ -93,7 +94,6 @@ class Mirror(Cache):
         def run() -> T:
             if not self.holds(owner):
                 self._update(source.filter, owner)
-                self._evict()
             return task(source.filter)
 
         return source.thread.submit(run)
@@ -131,13 +131,16 @@ class Mirror(Cache):
             held = self._copies.get(owner)
             if not held or _version(held.state) != self._versions.get(owner, (0, 0)):
                 self._update(direct, owner)
+        self._evict()
 
     def _update(self, direct: SpamFilter, owner: str) -> None:
         cache, held = direct.store.cache, self._copies.get(owner)
-        if not held or held.state.epoch != cache.state(owner).epoch:
-            # All is new. This also rebuilds a model that an older tokenizer made.
-            (direct.for_user(owner) if owner else direct).preload()
         state = cache.state(owner)
+        is_new = not held or held.state.epoch != state.epoch
+        if (is_new and owner == SHARED) or state.tokenizer not in (None, TOKENIZER_VERSION):
+            # Indexing, and rebuilding for a new tokenizer, must not be left to the scoring thread.
+            (direct.for_user(owner) if owner else direct).preload()
+            state = cache.state(owner)
         # Its tables are immutable, so a shallow copy is safe from later lessons.
         weights = copy(cache.load(owner))
         self._copies[owner] = _Copy(state, weights, held.used if held else time.monotonic())

@@ -132,6 +132,7 @@ def test_personal_models_leave_memory_least_recently_used_first(trained_db, ham,
         for user in "abac":
             copies.consult(user, lambda _: None).result()
             copies.state(user)
+        wait_for(lambda: not all(map(copies.holds, "abc")))
         assert [copies.holds(owner) for owner in (SHARED, *"abc")] == [True, True, False, True]
     finally:
         copies.close()
