@@ -39,7 +39,10 @@ def print_ranking(sets: list[str], traces: Traces) -> None:
 def print_verdicts(sets: list[str], traces: Traces) -> None:
     """Print what each filter's own thresholds do. A server's Bayes module has none."""
     judging = {name: own for name, own in traces.items() if name not in SERVERS}
-    rows = [[name, *measures.verdicts(measures.pooled(own))] for name, own in judging.items()]
+    rows = [
+        [name, *(rate if rate.trials else "-" for rate in measures.verdicts(measures.pooled(own)))]
+        for name, own in judging.items()
+    ]
     table(
         "At the defaults, all sets together", ["Filter", "Ham lost", "Spam caught", "Unsure"], rows
     )
