@@ -14,6 +14,7 @@ from spamfilter.watch.mailbox import Mark
 
 PAIRING_SECONDS = 3600  # a copy whose original outlasts this was not half of a move
 MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last copy has gone
+_BY_WEIGHT = ("junk", "read", "unread")
 
 
 class Lesson(NamedTuple):
@@ -29,6 +30,7 @@ class Whereabouts(NamedTuple):
     total: int
     junk: int
     trash: int
+    inbox: int
     kept: int  # in the Inbox and archives
     outside: int  # those, and the ones in unknown folders
     mark: Mark | None  # the most telling mark among the kept copies
@@ -47,10 +49,9 @@ def locate(copies: Iterable[tuple[Role, Mark]]) -> Whereabouts:
     total, kept = sum(counts), len(marks)
     if total == len(marks_in_all):
         marks = marks_in_all
-    # By good luck, the alphabet has "junk" before "read" before "unread".
-    telling = min(marks) if marks else None
-    junk, trash = counts[Role.JUNK], counts[Role.TRASH]
-    return Whereabouts(total, junk, trash, kept, kept + counts[Role.OTHER], telling)
+    telling = min(marks, key=_BY_WEIGHT.index) if marks else None
+    junk, trash, inbox = counts[Role.JUNK], counts[Role.TRASH], counts[Role.INBOX]
+    return Whereabouts(total, junk, trash, inbox, kept, kept + counts[Role.OTHER], telling)
 
 
 def accept(record: Record, where: Whereabouts, in_junk: bool | None = None) -> Record:
@@ -84,8 +85,9 @@ def review(
     if not where.total:
         return record._replace(fresh=False, read_at=None, gone_at=record.gone_at or now), None
     own, across = _sides(where, record.in_junk)
-    # Copies that were delivered together can be found one after the other.
-    arrived = across > record.strays and not (record.fresh and own)
+    # A rule that archives all mail leaves a copy, which is found only after the filing.
+    archived_on_delivery = record.fresh and record.in_junk and own and not where.inbox
+    arrived = across > record.strays and not archived_on_delivery
     left = not own or own < record.copies
     if record.fresh or record.gone_at:
         record = record._replace(fresh=False, gone_at=None)

@@ -73,11 +73,11 @@ class Session:
             behind = watcher.catch_up()
             ended = time.monotonic()
             soonest = ended + min(self._target.poll, _REST_RATIO * (ended - began))
-            due = ended if behind else ended + self._target.poll
+            due = ended if behind else ended + watcher.patience()
             while not self._stop.is_set() and (left := due - time.monotonic()) > 0:
                 if watcher.wait(left):
                     watcher.file_new_mail()
-                    due = soonest
+                    due = min(due, soonest)
 
     def _open(self) -> Watcher | None:
         if self._watcher:

@@ -52,12 +52,18 @@ class Watcher:
         self._unjudged = {key: None for key, record in records.items() if record.fresh}
         self._interrupted = [key for key, record in records.items() if record.filing]
         self._timers: dict[bytes, float] = {}
+        self._half_moves: dict[bytes, int] = {}
         self._recent: dict[bytes, bytes] = {}
         report.say(self._layout.summary)
 
     def wait(self, seconds: float) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""
         return self._mailbox.wait(self._layout.inbox, seconds, self._stop)
+
+    def patience(self) -> float:
+        """How long the next full pass can wait. A move's second half may come unannounced."""
+        waited = time.time() - max(self._half_moves.values(), default=0)
+        return min(self._target.poll, max(0.2, waited))
 
     def file_new_mail(self) -> None:
         """The quick pass, between full ones: look only at Junk and the Inbox, and learn nothing."""
@@ -173,6 +179,10 @@ class Watcher:
             self._timers[message] = due
         else:
             self._timers.pop(message, None)
+        if record.doubled_at:
+            self._half_moves[message] = record.doubled_at
+        else:
+            self._half_moves.pop(message, None)
 
     def _teach(self, message: bytes, raw: bytes, lesson: Lesson) -> None:
         label, reason = lesson

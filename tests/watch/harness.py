@@ -53,6 +53,9 @@ class Watch:
         if self.restarts or dry_run:
             self.close()
 
+    def quick_pass(self):
+        self._session._watcher.file_new_mail()
+
     def close(self):
         if self._session:
             self._session.close()

@@ -1,6 +1,7 @@
 """The command, left running."""
 
 import subprocess
+import time
 
 import pytest
 
@@ -27,7 +28,9 @@ def test_it_reacts_without_polling(owner, unstarted, spam, log):
         wait_to_hear(log, "first run: learned")
         owner.deliver(spam)
         wait_to_hear(log, "moved spam to Junk")
-        owner.move(spam, "Junk", "INBOX")
+        owner.copy(spam, "Junk", "INBOX")
+        time.sleep(1)  # so that the second half comes alone, where IDLE does not listen
+        owner.delete(spam, "Junk")
         wait_to_hear(log, "learned ham (move)")
     assert owner.folders_of(spam) == ["INBOX"]
     assert "Congratulations" not in log.read_text()

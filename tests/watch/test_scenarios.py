@@ -219,6 +219,21 @@ def test_emptying_junk_is_no_rescue_of_a_copy_elsewhere(owner, watch, filed, end
     assert watch.lesson(filed) is None
 
 
+@pytest.mark.parametrize("kind", ["maildir", "imap"])
+def test_what_happens_between_filing_and_the_next_full_pass(owner, watch, spam):
+    archived = variant(spam, 1)
+    owner.deliver(archived, "Archive")
+    owner.deliver(archived)
+    owner.deliver(spam)
+    watch.quick_pass()
+    owner.copy(spam, "Junk", "INBOX")
+    watch()
+    owner.delete(spam, "Junk")
+    owner.delete(archived, "Junk")
+    watch()
+    assert (watch.lesson(spam), watch.lesson(archived)) == (MOVED_HAM, None)
+
+
 def test_read_mail_is_ham_only_once_kept_for_the_grace_period(owner, watch, ham, later):
     kept, binned, unread = (variant(ham, number) for number in range(3))
     for raw in (kept, binned, unread):
