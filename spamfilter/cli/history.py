@@ -47,12 +47,14 @@ def _moment(text: str) -> int:
     type=click.IntRange(0, 10**9),
     default=20,
     metavar="N",
-    help="List the newest N lessons: 20 by default, and all for 0.",
+    help="List the newest N: 20 by default, and all for 0.",
 )
 @click.option("--since", type=_moment, metavar="WHEN", help="An age such as 7d, or 2026-01-31.")
 @click.option("--label", type=click.Choice(["spam", "ham"], False), help="Only this class.")
 @click.option("--teacher", metavar="NAME", help="Only what this command or action taught.")
-@click.option("--corrections", "correction", flag_value=True, default=None, help="Only those.")
+@click.option(
+    "--corrections", "correction", flag_value=True, default=None, help="Only corrections."
+)
 @click.option("--ids", type=_range, metavar="FROM-TO", help="Only this range, or this one id.")
 @click.option("--undo", type=_range, metavar="FROM-TO", help="Forget what --ids would select.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")

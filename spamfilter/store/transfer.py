@@ -1,6 +1,6 @@
 """Every row that cannot be rebuilt, out of a store and into one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Mapping
 from typing import Any
 
 from sqlalchemy import Connection, Select, delete, select, update
@@ -28,8 +28,8 @@ COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
 }
 
 
-def all_rows(connection: Connection) -> Iterator[tuple[str, Row]]:
-    """Yield each row with its kind, holding only a few at a time."""
+def all_rows(connection: Connection) -> Generator[tuple[str, Row], None, None]:
+    """Yield each row with its kind, a few at a time. Close this before the connection."""
     lessons, readings = schema.lessons, schema.readings
     for kind, table in KINDS.items():
         query: Select[Any] = select(*COLUMNS[kind]).order_by(*table.primary_key)

@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO
@@ -40,9 +40,9 @@ def export_store(
     """
     lessons = 0
 
-    def sound_rows(connection: Connection) -> Iterator[tuple[str, Row]]:
+    def sound(rows: Iterable[tuple[str, Row]]) -> Iterator[tuple[str, Row]]:
         nonlocal lessons
-        for kind, row in transfer.all_rows(connection):
+        for kind, row in rows:
             if kind == "lesson":
                 row["reading"] = intact(row["reading"])
                 if row["reading"] is None or row["label"] not in ("spam", "ham"):
@@ -56,8 +56,8 @@ def export_store(
                 progress("writing", 1, None)
             yield kind, row
 
-    with store.writer.reading() as connection:
-        write_export(sound_rows(connection), file)
+    with store.writer.reading() as connection, closing(transfer.all_rows(connection)) as rows:
+        write_export(sound(rows), file)
     return lessons
 
 

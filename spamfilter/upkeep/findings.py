@@ -67,8 +67,9 @@ def _permission_faults(path: str) -> Iterator[Finding]:
         yield fault(f"the store belongs to {account}", f"run spamfilter as {account}")
         return
     if not os.access(folder, os.W_OK):
-        text = f"SQLite cannot make its log in {folder}"
-        yield fault(text, f"chmod u+w {shlex.quote(folder)}, or move the store to your own folder")
+        is_ours = os.stat(folder).st_uid == os.geteuid()
+        fix = f"chmod u+w {shlex.quote(folder)}" if is_ours else "move the store to your own folder"
+        yield fault(f"SQLite cannot make its log in {folder}", fix)
     for file in (path, f"{path}-wal", f"{path}-shm"):
         try:
             about = os.stat(file)

@@ -96,7 +96,9 @@ def test_an_export_is_private_readable_and_safe_to_print(trained_db):
     assert os.stat("copy").st_mode & 0o777 == 0o600
     text = Path("copy").read_text()
     assert r'"text":"免费 \u001b[2J \u009b \u0085 \u2028 end"' in text
-    assert resealed(text.encode(), list).count(b"\n") == records(text)[-1]["records"]
+    *lines, end = text.splitlines(keepends=True)
+    digest = sha256("".join(lines).encode()).hexdigest()
+    assert json.loads(end) == {"type": "end", "records": len(lines), "sha256": digest}
 
 
 def test_an_export_is_one_moment_of_a_live_store(db, sample):
@@ -120,6 +122,11 @@ def test_a_pipe_between_two_processes(trained_db):
     code, _, errors = run("--db", "new/new.db", "import", "-", stdin=output.encode())
     assert (code, errors) == (0, "")
     assert rows("new/new.db") == rows(trained_db)
+
+
+def test_a_full_disk_is_one_clear_line(trained_db):
+    code, _, errors = run("--db", trained_db, "export", "/dev/full")
+    assert (code, errors) == (3, "spamfilter: cannot write /dev/full: no space left on device\n")
 
 
 @pytest.mark.parametrize(

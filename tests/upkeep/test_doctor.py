@@ -142,7 +142,8 @@ def test_a_broken_schema_is_mended_by_a_copy(db, sample, damage, named):
         spam_filter.train_many(sample[::10])
     execute(db, damage)
     assert only_fault(db, "schema")["text"] == f"missing: {named}"
-    follow("new.db", "spamfilter import FILE" if call(db, "export", "FILE")[0] == 0 else "false")
+    assert call(db, "export", "--skip-damaged", "FILE")[0] == 0
+    follow("new.db", "spamfilter import FILE")
 
 
 @pytest.mark.parametrize("damage", ["header", "page", "tail"])
