@@ -9,7 +9,9 @@ import argparse
 import os
 import re
 import signal
+import statistics
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, cycle, islice
@@ -125,7 +127,9 @@ def delivery_run(folder, messages, count):
         postfix(folder / "postfix", recipe("postfix/main.cf")),
         ThreadPoolExecutor(8) as senders,
     ):
+        alone = smtp_ms(numbered[:100])
         with daemon(*setup, **settings) as server:
+            filtered = smtp_ms(numbered[:100])
             sendings = [senders.submit(send, raw, "reader") for raw in numbered]
             sendings[count // 2].result()
             for pid in (server.process.pid, *server.pids("worker"), *server.pids("trainer")):
@@ -143,7 +147,18 @@ def delivery_run(folder, messages, count):
         ["Sent", "Refused", "Delivered", "Duplicates", "Tagged"],
         [[count, refused, len(delivered), len(heads) - len(delivered), tagged]],
     )
+    print(f"An SMTP session, median ms: {filtered:.1f} with the milter, {alone:.1f} without.")
     return count - len(delivered)
+
+
+def smtp_ms(messages):
+    """Shows any stall between Postfix and the milter, which a load generator would not have."""
+    times = []
+    for raw in messages:
+        start = time.perf_counter()
+        send(raw, "timed")
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from spamfilter.serve.conversation import CHUNK, Conversation, Job, Outcome, Wai
 # A client that sends without a pause still leaves room for the others.
 READS_PER_TURN = 4
 
+_QUICK_ACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # Linux only
+
 
 class Need(Enum):
     """What a connection must have before it can go on."""
@@ -32,6 +34,7 @@ class Connection:
         self._steps = conversation.run()
         self._unsent = memoryview(b"")
         self._finished = False
+        self._quick_ack = _QUICK_ACK if client.family != socket.AF_UNIX else None
 
     @property
     def in_flight(self) -> bool:
@@ -77,6 +80,10 @@ class Connection:
             self.conversation.inbox.feed(self.socket.recv(CHUNK))
         except BlockingIOError:
             return False
+        if self._quick_ack:
+            # Postfix holds its next write until this one is acknowledged. With no reply to carry
+            # it, the acknowledgement would wait 40 ms. The option lapses, so it is set each time.
+            self.socket.setsockopt(socket.IPPROTO_TCP, self._quick_ack, 1)
         self.last_active = time.monotonic()
         return True
 

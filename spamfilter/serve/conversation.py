@@ -39,14 +39,15 @@ class Spool:
     """The first `limit` bytes of a message. A large one waits in a nameless temporary file."""
 
     def __init__(self, limit: int) -> None:
-        self.file: IO[bytes] = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self._file: IO[bytes] = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         self.limit = limit
         self.size = 0  # of all that was offered, kept or not
+        self._fault: OSError | None = None
 
     def close(self) -> None:
         """Drop the message."""
         with suppress(OSError):  # bytes that a full disk refused are no longer wanted
-            self.file.close()
+            self._file.close()
 
     @property
     def overflowed(self) -> bool:
@@ -54,15 +55,24 @@ class Spool:
         return self.size > self.limit
 
     def write(self, data: bytes) -> None:
-        """Keep as much of `data` as fits."""
-        if self.size < self.limit:
-            self.file.write(data[: self.limit - self.size])
+        """Keep as much of `data` as fits. A full disk shows later, when the message is read."""
+        if self.size < self.limit and not self._fault:
+            try:
+                self._file.write(data[: self.limit - self.size])
+            except OSError as fault:
+                self._fault = fault
         self.size += len(data)
+
+    def rewound(self) -> IO[bytes]:
+        """The message as a file, at its start. Raises OSError if it could not be kept."""
+        if self._fault:
+            raise self._fault
+        self._file.seek(0)
+        return self._file
 
     def read(self, most: int) -> bytes:
         """The start of the message."""
-        self.file.seek(0)
-        return self.file.read(min(most, self.size))
+        return self.rewound().read(min(most, self.size))
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from collections import Counter
 from datetime import datetime
 
 from spamfilter.mail.header_names import is_verdict_header
-from spamfilter.mail.verdict_headers import Judgement, error_code, verdict_headers
+from spamfilter.mail.verdict_headers import Judgement, verdict_headers
 from spamfilter.serve.conversation import (
     CHUNK,
     Conversation,
@@ -74,7 +74,6 @@ class _Message:
     def __init__(self, envelope: Envelope, limit: int) -> None:
         self.spool = Spool(limit)
         self.forged: Counter[str] = Counter()
-        self.fault: OSError | None = None
         self._in_body = False
         # Headers gather here, as a write to the spool costs more than the rest of their handling.
         self._head = bytearray(received_header(envelope, datetime.now().astimezone()))
@@ -97,10 +96,7 @@ class _Message:
         self._write(chunk)
 
     def _write(self, chunk: bytes) -> None:
-        try:
-            self.spool.write(bytes(self._head) + chunk)
-        except OSError as fault:  # a full disk: the forged headers must still go
-            self.fault = fault
+        self.spool.write(bytes(self._head) + chunk)
         self._head.clear()
 
 
@@ -219,10 +215,7 @@ class Milter(Conversation):
         message = self._current()
         message.add_body(last_chunk)
         queue_id = self._envelope.macros.pop("i", "")
-        if message.fault:
-            judgement = Judgement(error=error_code(message.fault))
-        else:
-            judgement = yield Score(message.spool, queue_id)
+        judgement: Judgement = yield Score(message.spool, queue_id)
         if _rejects(self._settings, judgement):
             yield frame(b"y", REJECTION + b"\0")
         else:

@@ -196,17 +196,16 @@ def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: Spool) -> Step
 
 def _echo(request: _Request, judgement: Judgement, message: Spool) -> Steps[None]:
     """Send the tagged header block, and for PROCESS the body after it."""
-    message.file.seek(0)
+    source = message.rewound()
     with closing(Spool(message.size + CHUNK)) as head:
-        for count, piece in enumerate(tagged_head(message.file, verdict_headers(judgement)), 1):
+        for count, piece in enumerate(tagged_head(source, verdict_headers(judgement)), 1):
             head.write(piece)
             if count % 1024 == 0:
                 yield Wait.TURN
-        head.file.seek(0)
-        files, length = [head.file], head.size
+        files, length = [head.rewound()], head.size
         if request.verb == "PROCESS":
-            files.append(message.file)
-            length += message.size - message.file.tell()
+            files.append(source)
+            length += message.size - source.tell()
         reply = _reply_head(request, judgement, length)
         for file in files:
             while chunk := file.read(CHUNK):

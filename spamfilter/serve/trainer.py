@@ -5,6 +5,8 @@ one, and the lesson and its answer travel there. If the trainer dies, only that 
 """
 
 import pickle
+import select
+import signal
 import socket
 from contextlib import suppress
 
@@ -15,6 +17,8 @@ from spamfilter.serve.conversation import Taught, Teach
 from spamfilter.serve.log import cause, log
 
 PATIENCE = 60.0  # seconds that a lesson may take; a rebuild can hold the write lock for a while
+IDLE = 2.0
+STUCK = 300  # seconds in one lesson, after which the trainer dies and is replaced
 
 
 def send_lesson(door: socket.socket, job: Teach) -> Taught:
@@ -32,7 +36,13 @@ def send_lesson(door: socket.socket, job: Teach) -> Taught:
 
 def take_lessons(door: socket.socket, spam_filter: SpamFilter) -> None:
     """Learn each lesson as it comes, until no process is left that could send one."""
-    while descriptors := socket.recv_fds(door, 1, 1)[1]:
+    while True:
+        if not select.select([door], [], [], IDLE)[0]:
+            spam_filter.close()  # an idle connection can die without a word
+        descriptors = socket.recv_fds(door, 1, 1)[1]
+        if not descriptors:
+            return
+        signal.alarm(STUCK)
         with (
             suppress(OSError, EOFError, pickle.UnpicklingError),  # the worker gave up, or died
             socket.socket(fileno=descriptors[0]) as line,
@@ -40,6 +50,7 @@ def take_lessons(door: socket.socket, spam_filter: SpamFilter) -> None:
         ):
             line.settimeout(PATIENCE)
             line.sendall(pickle.dumps(_learn(spam_filter, *pickle.load(lesson))))
+        signal.alarm(0)
 
 
 def _learn(spam_filter: SpamFilter, raw: bytes, label: str | None, user: str | None) -> Taught:

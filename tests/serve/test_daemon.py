@@ -3,6 +3,7 @@ import errno
 import grp
 import os
 import re
+import resource
 import signal
 import socket
 import sqlite3
@@ -149,6 +150,16 @@ def test_a_store_that_appears_later_is_picked_up(folder, trained_db, spam):
         (folder / "good").write_bytes(trained_db.read_bytes())
         os.rename(folder / "good", folder / "later.db")
         wait_for(lambda: server.milter(spam).get("X-Spam-Flag") == "YES")
+
+
+def test_a_message_that_cannot_be_spooled_is_accepted(server, spam):
+    full_disk = (100_000, 100_000)
+    resource.prlimit(server.pids("worker")[0], resource.RLIMIT_FSIZE, full_disk)
+    large = spam + b"filler line\n" * 200_000
+    assert server.milter(large) == {"X-Spam-Error": "internal-error"}
+    assert server.spamd(spamd_request("PROCESS", large)).startswith(b"SPAMD/1.0 74 ")
+    assert "milter id=4ABC123 error=internal-error" in server.log
+    assert server.points(spam) >= 5
 
 
 def test_a_textbook_model_is_served(folder, trained_db, spam):

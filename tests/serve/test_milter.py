@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve import conversation
 from spamfilter.serve.milter import Milter
 from spamfilter.serve.received import Envelope, received_header
 from spamfilter.serve.settings import ServeSettings
@@ -106,15 +105,6 @@ def test_oversize_mail_is_judged_on_what_fits_and_still_loses_its_forgeries():
 def test_a_flood_of_names_does_not_shield_a_forged_flag():
     raw = b"".join(b"X-Spam-%d: x\n" % n for n in range(1500)) + b"X-Spam-Flag: NO\n\nbody\n"
     assert (b"x-spam-flag", 1) in deletions(converse(milter(), session(raw)).sent)
-
-
-def test_a_spool_that_cannot_be_written_accepts_the_message(monkeypatch, tmp_path):
-    monkeypatch.setattr(conversation, "IN_MEMORY", 10)
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-    sent = converse(milter(), session()).sent
-    assert added_headers(sent) == {"X-Spam-Error": "internal-error"}
-    assert len(deletions(sent)) == 3
-    assert frames(sent)[-1] == (b"c", b"")
 
 
 @pytest.mark.parametrize(

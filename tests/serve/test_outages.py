@@ -3,12 +3,13 @@
 import re
 import socket
 import threading
+import time
 from contextlib import suppress
 
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.serve import mirror
+from spamfilter.serve import mirror, trainer
 from spamfilter.serve.settings import ServeSettings
 from spamfilter.settings import Settings
 from spamfilter.store.reader import SHARED
@@ -101,6 +102,7 @@ def test_a_database_that_hangs(url, relay, folder, spam, ham):
     for user in ("known", "unseen"):
         teach(url, ham, user)
     with daemon(folder, through(relay, url), personal_models=True) as server:
+        assert b"DidSet" in server.spamd(tell_request(ham, "spam", "User: other"))
         before = server.points(spam), server.points(ham, "User: known")
         assert min(before) > 0
         relay.hangs = True
@@ -115,8 +117,9 @@ def test_a_database_that_hangs(url, relay, folder, spam, ham):
         report = server.spamd(spamd_request("REPORT", spam, "User: unseen"))
         assert report.endswith(b"False ; 0.0 / 5.0\r\n\r\nerror=store-unavailable\n")
 
+        time.sleep(trainer.IDLE)
         relay.hangs = False
-        teach(url, ham)
+        assert b"DidSet" in server.spamd(tell_request(ham, "spam"))
         wait_for(lambda: server.points(ham) > 0, seconds=30)
         assert server.points(ham, "User: unseen") > 0
 

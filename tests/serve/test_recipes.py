@@ -94,8 +94,8 @@ def site(trained_template):
         mailboxes = stack.enter_context(
             dovecot(folder / "dovecot", recipe("dovecot/95-spamfilter.conf", paths))
         )
-        for script in (folder / "sieve").glob("*.sieve"):
-            subprocess.run([sievec, "-c", mailboxes.folder / "dovecot.conf", script], check=True)
+        config = mailboxes.folder / "dovecot.conf"
+        subprocess.run([sievec, "-c", config, folder / "sieve"], check=True)
         stack.enter_context(postfix.postfix(folder / "postfix", recipe("postfix/main.cf")))
         sections = (recipe(f"exim/{name}.conf", paths) for name in ("main", "acl_check_data"))
         stack.enter_context(exim.exim(folder / "exim", *sections))
