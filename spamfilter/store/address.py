@@ -6,6 +6,11 @@ from typing import NamedTuple
 
 from spamfilter.errors import SettingsError, StoreCorruptError, StoreError, StoreLockedError
 
+# Both take in all that a password might be, had it been typed without percent-encoding. libpq
+# decodes the names of parameters too.
+_PASSWORD = re.compile(r"(?s)^(\w+://[^:/@]*:)(.*)@")
+_PASSWORD_PARAMETER = re.compile(r"(?is)([?&][^&=]*(?:password|%)[^&=]*=)(.*)")
+
 
 class Address(NamedTuple):
     """A SQLite file's absolute path, or a PostgreSQL URL."""
@@ -28,8 +33,8 @@ class Address(NamedTuple):
         """The address without its password."""
         if not self.is_postgres:
             return self.target
-        shown = re.sub(r"(?i)(?<=password=)[^&]*", "***", self.target)
-        return re.sub(r"^(\w+://[^:/@]*):.*@", r"\1:***@", shown)
+        shown = _PASSWORD_PARAMETER.sub(r"\1***", self.target)
+        return _PASSWORD.sub(r"\1***@", shown)
 
     def __repr__(self) -> str:
         return f"Address({str(self)!r})"
@@ -59,7 +64,8 @@ class Address(NamedTuple):
 
     def _without_password(self, text: str) -> str:
         # libpq quotes the pieces of a URL that it cannot parse, and a password may be among them.
-        for secret in re.findall(r"(?i)^\w+://[^:/@]*:(.*)@|password=([^&]*)", self.target):
-            for piece in filter(None, re.split(r"[@/:?]", "".join(secret))):
+        for pattern in (_PASSWORD, _PASSWORD_PARAMETER):
+            found = pattern.search(self.target)
+            for piece in filter(None, re.split(r"[@/:?&=]", found[2] if found else "")):
                 text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w)", "***", text)
         return text

@@ -45,6 +45,7 @@ class Reader:
         self._connection: Any = None
         self._errors: tuple[type[Exception], ...] = (sqlite3.Error, OSError)
         self._inode = 0
+        self._is_pinned = False
 
     def close(self) -> None:
         """Drop the connection. The next read opens another."""
@@ -57,7 +58,10 @@ class Reader:
         try:
             if not self.address.is_postgres and not self._is_same_file():
                 self.close()
-            return self._connection is not None or self._open()
+            if self._connection is not None:
+                return True
+            with self._pinned():
+                return self._open()
         except self._errors as error:
             self.close()
             raise self.address.fault(error) from None
@@ -68,7 +72,12 @@ class Reader:
             cursor = self._connection.execute(self._native(sql), parameters)
             return list(cursor.fetchall()) if cursor.description else []
         except self._errors as error:
+            was_dropped = getattr(self._connection, "broken", False) and not self._is_pinned
             self.close()
+            # A server that has restarted since the last read is no fault.
+            if was_dropped and self.exists():
+                with self._pinned():
+                    return self.query(sql, *parameters)
             raise self.address.fault(error) from None
 
     @contextmanager
@@ -79,7 +88,8 @@ class Reader:
             return
         self.query("BEGIN ISOLATION LEVEL REPEATABLE READ" if self.address.is_postgres else "BEGIN")
         try:
-            yield
+            with self._pinned():
+                yield
         finally:
             if self._connection is not None:
                 self.query("ROLLBACK")
@@ -133,6 +143,15 @@ class Reader:
         sql = "SELECT spam_words, ham_words, histogram FROM models WHERE owner = ?"
         [(spam, ham, histogram)] = self.query(sql, state.owner)
         return Vocabulary(np.array([spam, ham]), self._unpack(histogram))
+
+    @contextmanager
+    def _pinned(self) -> Iterator[None]:
+        """Make a lost connection an error, rather than a reason to open another."""
+        before, self._is_pinned = self._is_pinned, True
+        try:
+            yield
+        finally:
+            self._is_pinned = before
 
     def _native(self, sql: str) -> str:
         return sql.replace("?", "%s") if self.address.is_postgres else sql
@@ -225,6 +244,8 @@ def connect_postgres(address: Address, **timeouts: float) -> Any:
         connection.commit()
     except psycopg.Error as error:
         raise address.fault(error) from None
+    except UnicodeError:
+        raise StoreError(f"the URL {address} has a % escape that is not UTF-8") from None
     return connection
 
 

@@ -95,8 +95,8 @@ def test_a_running_filter_follows_a_store_that_is_replaced(trained_db, tmp_path,
     [
         ("postgres://filter:p%40ss@db/mail", "postgresql://filter:***@db/mail"),
         (
-            "postgresql+psycopg://db/mail?password=x&port=5",
-            "postgresql://db/mail?password=***&port=5",
+            "postgresql+psycopg://db/mail?port=5&password=x&y",
+            "postgresql://db/mail?port=5&password=***",
         ),
         ("sqlite:////var/mail.db", "/var/mail.db"),
     ],
