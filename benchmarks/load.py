@@ -3,6 +3,7 @@
 Each client opens a connection, sends one message, waits for the verdict, and starts again.
 """
 
+import argparse
 import math
 import re
 import selectors
@@ -40,6 +41,15 @@ class Load:
     @property
     def p99_ms(self) -> float:
         return 1000 * statistics.quantiles(self.latencies, n=100)[-1]
+
+
+def corpus_parser(description: str) -> argparse.ArgumentParser:
+    """A command line that takes corpus indexes."""
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("indexes", nargs="+", type=Path, metavar="CORPUS_INDEX")
+    return parser
 
 
 def read_index(index: Path) -> list[tuple[Path, str]]:

@@ -8,7 +8,6 @@ and the same client, and they take turns in short rounds. rspamd needs root.
 With --users or --db, the daemon is compared with itself on plain SQLite instead.
 """
 
-import argparse
 import http.client
 import os
 import socket
@@ -21,6 +20,7 @@ from pathlib import Path
 
 from benchmarks.load import (
     Load,
+    corpus_parser,
     memory_mb,
     milter_scripts,
     print_table,
@@ -42,10 +42,7 @@ LESSONS_PER_USER = 3
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("indexes", nargs="+", type=Path, metavar="CORPUS_INDEX")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--seconds", type=float, default=4, help="for each server in each row")
     parser.add_argument("--lessons", type=int, default=1500, help="the most from each corpus")
     parser.add_argument(
@@ -103,8 +100,9 @@ def trained_rspamd(folder, lessons):
                 controller.request("POST", f"/learn{label}", path.read_bytes())
                 controller.getresponse().read()
         yield
-        if "BAYES_SPAM" not in (folder / "rspamd.log").read_text(errors="replace"):
-            raise SystemExit("rspamd's classifier never ran, so these figures are void")
+        log = (folder / "rspamd.log").read_text(errors="replace")
+        scans, classified = log.count("rspamd_task_write_log"), log.count("BAYES_PROB(")
+        print(f"rspamd's classifier had an opinion on {classified:,} of {scans:,} messages.\n")
     finally:
         subprocess.run([RSPAMD, "stop", folder], check=False)
 

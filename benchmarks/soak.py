@@ -5,7 +5,6 @@
 The second part starts Postfix and Dovecot on a private loopback, and needs root.
 """
 
-import argparse
 import os
 import re
 import signal
@@ -15,10 +14,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, cycle, islice
-from pathlib import Path
 
 from benchmarks.load import (
     Load,
+    corpus_parser,
     memory_mb,
     milter_scripts,
     print_table,
@@ -40,10 +39,7 @@ STEPS = 10
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("indexes", nargs="+", type=Path, metavar="CORPUS_INDEX")
+    parser = corpus_parser(__doc__)
     parser.add_argument("--messages", type=int, default=50_000, help="for the memory run")
     parser.add_argument("--deliveries", type=int, default=2000, help="through Postfix")
     options = parser.parse_args()

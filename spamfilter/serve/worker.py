@@ -1,8 +1,10 @@
 """One worker's event loop: it accepts clients, keeps them to their limits, and runs their jobs."""
 
 import os
+import select
 import selectors
 import socket
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -58,6 +60,7 @@ class Worker:
         for listener in listeners:
             accept = partial(self._accept, listener)
             self._selector.register(listener.socket, selectors.EVENT_READ, accept)
+            _wake_one_worker(self._selector, listener.socket)
 
     def stop(self) -> None:
         """Have `run` finish the messages in flight and return. Safe in a signal handler."""
@@ -191,6 +194,14 @@ class Worker:
         for clients in self._clients.values():
             clients.discard(connection)
         connection.close()
+
+
+def _wake_one_worker(selector: selectors.BaseSelector, listener: socket.socket) -> None:
+    """On Linux, have a new client wake only the first idle worker, whose caches are warm."""
+    if sys.platform == "linux" and isinstance(selector, selectors.EpollSelector):
+        with select.epoll.fromfd(os.dup(selector.fileno())) as epoll:
+            epoll.unregister(listener)
+            epoll.register(listener, select.EPOLLIN | select.EPOLLEXCLUSIVE)
 
 
 def _failed(job: Job, fault: Exception) -> Outcome:
