@@ -27,6 +27,7 @@ from benchmarks.load import (
     spread,
 )
 from spamfilter import SpamFilter
+from spamfilter.mail.verdict_headers import judge
 from spamfilter.store.reader import SHARED
 from tests.servers.clients import tell_request
 from tests.servers.daemon import daemon
@@ -91,6 +92,7 @@ def memory_run(folder, mail, count):
             finally:
                 stop.set()
             teacher.result()
+        delay = max(lesson_delay(folder, server, raw) for raw, _ in spread(mail[1::3], 10))
         unscored = len(re.findall(r"id=\S+ error=", server.log))
     columns = [
         "Answered",
@@ -101,7 +103,18 @@ def memory_run(folder, mail, count):
         "Other worker, MB",
     ]
     print_table("Memory, with a worker killed midway", [*columns, "Trainer, MB"], rows)
-    print(f"Passed unscored: {unscored}.\n")
+    print(f"Passed unscored: {unscored}. A lesson from outside took effect within {delay:.2f} s.\n")
+
+
+def lesson_delay(folder, server, raw):
+    """Seconds from a lesson's commit until the daemon's score shows it."""
+    with SpamFilter(folder / "store.db") as spam_filter:
+        was_spam = spam_filter.classify(raw).log_odds > 0
+        spam_filter.train(raw, "ham" if was_spam else "spam", correction=True)
+        start = time.perf_counter()
+        expected = judge(spam_filter, raw).points
+    wait_for(lambda: server.points(raw) == expected)
+    return time.perf_counter() - start
 
 
 def model_keys(folder):
