@@ -43,19 +43,22 @@ class Mailbox(Protocol):
     def folders(self) -> list[Folder]:
         """Return the owner's folders. The Inbox has the path `INBOX`."""
 
-    def listing(self, folder: str) -> Listing:
-        """Return what a folder holds: the same object as last time if nothing has changed."""
+    def listing(self, folder: str, hurry: bool = False) -> Listing:
+        """Return what a folder holds: the same object as last time if nothing has changed.
+
+        In a `hurry`, it need only be right about what has arrived.
+        """
 
     def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """Yield each name with the first MAX_BYTES of its message. Skip what cannot be read."""
 
-    def move(self, folder: str, name: str, target: str) -> bool:
-        """Move a copy, which gets a new name. Return false if it was no longer there."""
+    def move(self, name: str, target: str) -> bool:
+        """Move a copy out of the Inbox; it gets a new name. Return false if it had gone."""
 
-    def finish_move(self, folder: str, name: str) -> None:
+    def finish_move(self, name: str) -> None:
         """Remove what an interrupted `move` left behind. The copy is known to have arrived."""
 
-    def wait(self, inbox: str, seconds: float, stop: Event) -> bool:
+    def wait(self, seconds: float, stop: Event) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""
 
     def close(self) -> None:

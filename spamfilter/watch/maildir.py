@@ -51,6 +51,7 @@ class Maildir:
     def __init__(self, root: str, warn: Callable[[str], None]) -> None:
         self._root = root
         self._warn = warn
+        self._inbox = ""
         self._places: dict[str, str] = {}
         self._scans: dict[str, _Scan] = {}
         self._events: FileEvents | None = None
@@ -66,7 +67,7 @@ class Maildir:
         if inbox is None:
             raise InputError("not a Maildir: it has no cur/, and no INBOX/cur/")
         folders = []
-        self._places = {}
+        self._inbox, self._places = inbox, {}
         for place in _walk(self._root):
             name = printable(place)
             self._places[name] = os.path.join(self._root, place)
@@ -77,7 +78,7 @@ class Maildir:
         self._scans = {name: scan for name, scan in self._scans.items() if name in self._places}
         return folders
 
-    def listing(self, folder: str) -> Listing:
+    def listing(self, folder: str, hurry: bool = False) -> Listing:
         try:
             self._scans[folder] = _scan(self._places[folder], self._scans.get(folder))
         except OSError as error:
@@ -96,13 +97,13 @@ class Maildir:
             if raw:  # an empty file is still being written
                 yield name, raw
 
-    def move(self, folder: str, name: str, target: str) -> bool:
-        source = Path(self._file(folder, name))
+    def move(self, name: str, target: str) -> bool:
+        source = Path(self._file(self._inbox, name))
         place = Path(self._places[target])
         part = source.parent.name if (place / source.parent.name).is_dir() else "cur"
         try:
             keywords = _keywords(str(place))
-            new_name = _new_name(source.name, self._scans[folder].keywords, keywords)
+            new_name = _new_name(source.name, self._scans[self._inbox].keywords, keywords)
             os.rename(source, place / part / new_name)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.lexists(source):
@@ -116,10 +117,10 @@ class Maildir:
             raise MailboxError(f"cannot write the Maildir to disk: {error.strerror}") from error
         return True
 
-    def finish_move(self, folder: str, name: str) -> None:
+    def finish_move(self, name: str) -> None:
         """A rename leaves nothing behind."""
 
-    def wait(self, inbox: str, seconds: float, stop: Event) -> bool:
+    def wait(self, seconds: float, stop: Event) -> bool:
         if self._events is None:
             # Not before now: the first run forks, and file events need threads.
             self._events = FileEvents(self._root, self._warn)
@@ -176,8 +177,8 @@ def _scan(place: str, last: _Scan | None) -> _Scan:
     if last and last.stamps == stamps:
         return last
     keywords = _keywords(place)
-    files = [set(os.listdir(f"{place}/{part}")) if stamp else set()
-             for part, stamp in zip(_PARTS, stamps, strict=False)]  # fmt: skip
+    present = dict(zip(_PARTS, stamps, strict=False))
+    files = [set(os.listdir(f"{place}/{part}") if present[part] else ()) for part in _PARTS]
     settled = all(stamp is None or stamp[1] < trusted_before for stamp in stamps)
     if last is None or last.keywords != keywords:
         last = _Scan(None, keywords, [set(), set()], {}, {})

@@ -19,6 +19,7 @@ from spamfilter.watch.watcher import Watcher
 FIRST_RETRY_SECONDS = 1
 LAST_RETRY_SECONDS = 300
 STANDBY_SECONDS = 2
+_REFUSED_SECONDS = 60  # servers lock an account whose wrong password keeps coming
 _HEALTHY_SECONDS = 30  # a session that lasts this long starts the back-off afresh
 _REST_RATIO = 4  # between full passes there is this much more time for quick ones
 _STOP_SECONDS = 10
@@ -62,6 +63,8 @@ class Session:
                 if time.monotonic() - began > _HEALTHY_SECONDS:
                     delays = _delays()
                 pause = next(delays)
+                if isinstance(error, SettingsError):
+                    pause = max(pause, _REFUSED_SECONDS)
                 self.report.complain(f"{error}; trying again in {pause} s")
             finally:
                 self.close()
@@ -94,7 +97,7 @@ class Session:
             self.close()
             return None
         if isinstance(place, Account):
-            mailbox = Imap(place, target, report.warn)
+            mailbox = Imap(place, target, report.warn, readonly=self._dry_run)
         self._resources.enter_context(closing(mailbox))
         self._watcher = Watcher(
             mailbox, memory, self._filter, target, report, self._stop, self._dry_run

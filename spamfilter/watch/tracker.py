@@ -67,10 +67,10 @@ class Tracker:
                 self.touched.update(known.values())
         self._roles = layout.roles
 
-    def list_folder(self, folder: str) -> None:
+    def list_folder(self, folder: str, hurry: bool = False) -> None:
         """Notice the copies that have come, gone or been marked."""
         try:
-            listing = self.mailbox.listing(folder)
+            listing = self.mailbox.listing(folder, hurry)
         except RefusedError as error:
             if self._roles[folder] in (Role.INBOX, Role.JUNK):
                 raise

@@ -58,7 +58,7 @@ class Watcher:
 
     def wait(self, seconds: float) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""
-        return self._mailbox.wait(self._layout.inbox, seconds, self._stop)
+        return self._mailbox.wait(seconds, self._stop)
 
     def patience(self) -> float:
         """How long the next full pass can wait. A move's second half may come unannounced."""
@@ -67,7 +67,7 @@ class Watcher:
 
     def file_new_mail(self) -> None:
         """The quick pass, between full ones: look only at Junk and the Inbox, and learn nothing."""
-        self._scan([self._layout.junk, self._layout.inbox])
+        self._scan([self._layout.junk, self._layout.inbox], hurry=True)
         self._judge_new_mail()
         self._tracker.save()
 
@@ -84,10 +84,10 @@ class Watcher:
         self._scan(layout.roles)
         if self._stop.is_set():  # the policy must never see half a scan
             return False
-        if tracker.junk != layout.junk:
-            self._change_junk()
         while self._interrupted:
             self._resume_filing(self._interrupted.pop())
+        if tracker.junk != layout.junk:
+            self._change_junk()
 
         now = time.time()
         tracker.touched.update(message for message, due in self._timers.items() if due <= now)
@@ -123,14 +123,14 @@ class Watcher:
                 tracker.note(message, accept(tracker.records[message], tracker.where(message)))
         tracker.junk = self._layout.junk
 
-    def _scan(self, folders: Iterable[str]) -> None:
+    def _scan(self, folders: Iterable[str], hurry: bool = False) -> None:
         tracker = self._tracker
         room = _KEPT_BYTES
         self._recent.clear()
         for folder in folders:
             if self._stop.is_set():
                 return
-            tracker.list_folder(folder)
+            tracker.list_folder(folder, hurry)
             for message, raw in tracker.read_unknown(folder):
                 if len(raw) <= room:
                     self._recent[message] = raw
@@ -238,7 +238,7 @@ class Watcher:
             tracker.note(message, after._replace(filing=name))
             tracker.save()
             try:
-                moved = self._mailbox.move(layout.inbox, name, layout.junk)
+                moved = self._mailbox.move(name, layout.junk)
             except RefusedError:
                 tracker.note(message, before)
                 raise
@@ -256,7 +256,7 @@ class Watcher:
         if where.junk >= record.copies:
             if not self._dry_run:
                 try:
-                    self._mailbox.finish_move(inbox, name)
+                    self._mailbox.finish_move(name)
                 except RefusedError as error:
                     self._report.complain(str(error))
                 self._scan([inbox])

@@ -1,5 +1,5 @@
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -32,7 +32,8 @@ def owner(kind, request, tmp_path):
         return
     account = ImapOwner(request.getfixturevalue("server"), FULL if kind == "imap" else NO_MOVE)
     yield account
-    account.client.socket().close()
+    with suppress(OSError):
+        account.client.shutdown()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from itertools import count
 
 from imapclient import IMAPClient, imap_utf7
@@ -109,7 +110,7 @@ class ImapOwner(Owner):
 
     def connect(self):
         self.client = IMAPClient("127.0.0.1", IMAP_PORT, ssl=False, timeout=20)
-        self.client.socket().setsockopt(6, 1, 1)  # TCP_NODELAY: APPEND is several small writes
+        self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.client.login(self.user, PASSWORD)
 
     def create(self, folder):

@@ -10,7 +10,7 @@ from threading import Event
 import pytest
 
 from spamfilter.errors import SettingsError
-from spamfilter.watch import imap
+from spamfilter.watch import imap, imap_connection
 from spamfilter.watch.imap import Imap
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.settings import MailboxSettings, WatchSettings
@@ -33,10 +33,10 @@ def connect(owner, **options):
 
 
 def test_the_certificate_and_its_name_are_verified(owner):
-    with pytest.raises(SettingsError, match="certificate is not trusted.*--ca-file"):
+    with pytest.raises(SettingsError, match=r"certificate is not trusted.*--ca-file"):
         connect(owner, ca_file=None)
     owner.location = owner.location.replace(FULL, MISNAMED)
-    with pytest.raises(SettingsError, match="certificate is not trusted.*mismatch"):
+    with pytest.raises(SettingsError, match=r"certificate is not trusted.*mismatch"):
         connect(owner)
 
 
@@ -84,8 +84,9 @@ def test_without_move_or_uidplus_spam_stays(server, trained_db, spam, ham, capsy
 
 
 def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
-    for name, value in (("SEARCH_MESSAGES", 3), ("FETCH_MESSAGES", 4), ("FETCH_BYTES", 2000)):
-        monkeypatch.setattr(imap, name, value)
+    monkeypatch.setattr(imap_connection, "SEARCH_MESSAGES", 3)
+    monkeypatch.setattr(imap, "FETCH_MESSAGES", 4)
+    monkeypatch.setattr(imap, "FETCH_BYTES", 2000)
     mail = [variant(ham, number) for number in range(10)]
     for number, raw in enumerate(mail):
         owner.deliver(raw, "INBOX", [SEEN] * (number % 2))
@@ -98,35 +99,43 @@ def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
         mailbox._warn = lambda text: None
         read = [raw for _, raw in mailbox.read("INBOX", list(listing))]
         assert [raw.replace(b"\r\n", b"\n") for raw in read] == mail
-        assert not mailbox.move("INBOX", list(listing)[3], "Junk")
+        assert not mailbox.move(list(listing)[3], "Junk")
 
 
 def test_idle_hears_mail_that_came_just_before_it(owner, ham, monkeypatch):
     with connect(owner) as mailbox:
         mailbox.listing("INBOX")
-        real = mailbox._client.idle
-        monkeypatch.setattr(mailbox._client, "idle", lambda: (owner.deliver(ham), real()))
-        monkeypatch.setattr(imap.select, "select", lambda *_: pytest.fail("it went to sleep"))
-        assert mailbox.wait("INBOX", 3600, Event())
+        real = mailbox._home.idle
+        monkeypatch.setattr(mailbox._home, "idle", lambda: (owner.deliver(ham), real()))
+        monkeypatch.setattr(
+            imap_connection.select, "select", lambda *_: pytest.fail("it went to sleep")
+        )
+        assert mailbox.wait(3600, Event())
 
 
 def test_renewing_idle_finds_a_connection_that_died_silently(owner, server, monkeypatch):
     monkeypatch.setattr(imap, "IDLE_SECONDS", 0.1)
-    monkeypatch.setattr(imap, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(imap_connection, "TIMEOUT_SECONDS", 1)
     owner.client.logout()
     with connect(owner) as mailbox:
         mailbox.listing("INBOX")
-        assert not mailbox.wait("INBOX", 3600, Event())
-        frozen = int(server.admin("who", "-1", owner.user).split()[-2])
-        real = mailbox._client.idle
-        monkeypatch.setattr(
-            mailbox._client, "idle", lambda: (real(), os.kill(frozen, signal.SIGSTOP))
-        )
+        assert not mailbox.wait(3600, Event())
+        frozen = [
+            int(row.split()[2]) for row in server.admin("who", "-1", owner.user).splitlines()[1:]
+        ]
+        assert len(frozen) == 2
+
+        def tell(number):
+            for pid in frozen:
+                os.kill(pid, number)
+
+        real = mailbox._home.idle
+        monkeypatch.setattr(mailbox._home, "idle", lambda: (real(), tell(signal.SIGSTOP)))
         try:
             with pytest.raises(MailboxError, match="timed out"):
-                mailbox.wait("INBOX", 3600, Event())
+                mailbox.wait(3600, Event())
         finally:
-            os.kill(frozen, signal.SIGCONT)
+            tell(signal.SIGCONT)
 
 
 def test_a_server_that_is_down_is_a_passing_fault(owner):
