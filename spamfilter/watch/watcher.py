@@ -113,7 +113,7 @@ class Watcher:
                 f" and {labels['ham']} ham; {labels[None]} other messages teach nothing yet"
             )
         if student and (missing := student.missing):
-            self._report.note(f"nothing will be filed yet: {missing}")
+            self._report.note(f"nothing will be filed yet: it needs {missing}")
 
     def _change_junk(self) -> None:
         """Another folder is now Junk. That is nobody's verdict on the mail in either."""
@@ -212,7 +212,7 @@ class Watcher:
             # The ledger also knows of `train`, and of a rescue of an earlier delivery.
             if result.verdict != "spam" or self._memory.is_taught_ham(message[:IDENTITY_BYTES]):
                 if missing := self._filter.missing:
-                    self._report.note(f"nothing will be filed yet: {missing}")
+                    self._report.note(f"nothing will be filed yet: it needs {missing}")
                 continue
             what = f"(probability {result.probability:.4f}): {self._describe(message, raw)}"
             if self._dry_run:
