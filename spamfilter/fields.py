@@ -54,10 +54,13 @@ FIELDS = (
     Field("mime", _WHOLE),
     Field("hidden", _PROSE),
     Field("unshown", _PROSE),
+    Field("opening", _PROSE),
     Field("pairs", _PROSE),
 )
 # The textbook models count single words in the fields up to here: what a person reads or clicks.
 TEXTBOOK_FIELDS = 6
+
+OPENING_CHARS = 250  # count twice: a message says what it wants at its start
 
 _SENDER, _RECIPIENT, _RECEIVED, _SUBJECT, _OTHER = range(5)
 _GROUPS = {
@@ -88,8 +91,9 @@ def field_texts(reading: Reading) -> list[bytes]:
             value = value.rpartition(":")[2][2:]
         groups[_GROUPS.get(name, _OTHER)].append(value)
     sender, recipients, received, subject, others = map(" ".join, groups)
+    body = f"{subject} {reading.text}"
     texts = (
-        f"{subject} {reading.text}",
+        body,
         subject,
         sender,
         reading.links,
@@ -103,6 +107,7 @@ def field_texts(reading: Reading) -> list[bytes]:
         reading.structure,
         reading.hidden,
         reading.unshown,
+        body[:OPENING_CHARS],
         "",
     )
     return [(text if text.isascii() else _folded(text)).encode() for text in texts]

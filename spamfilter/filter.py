@@ -81,7 +81,7 @@ class SpamFilter:
     @property
     def thresholds(self) -> tuple[float, float]:
         """The log-odds below which mail is ham, and from which it is spam."""
-        return self._scorer.thresholds
+        return self._scorer.thresholds(self._layers())
 
     @property
     def owner(self) -> str:

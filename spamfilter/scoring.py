@@ -8,7 +8,7 @@ import numpy as np
 from spamfilter.fields import FIELDS
 from spamfilter.models import adaptive, textbook
 from spamfilter.models.adaptive import Floats
-from spamfilter.models.calibration import CAUTIOUS_SCALE
+from spamfilter.models.calibration import CAUTIOUS_SCALE, caution
 from spamfilter.models.counts import run_starts
 from spamfilter.results import Explanation, FieldEvidence, Result, Verdict
 from spamfilter.settings import Settings
@@ -49,7 +49,7 @@ class Scorer:
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
         self._settings = settings
-        self.thresholds = reject_thresholds(settings.junk_cost, 1, settings.unsure_cost)
+        self._least_loss = reject_thresholds(settings.junk_cost, 1, settings.unsure_cost)
         self._vocabulary: tuple[Sequence[State], textbook.Vocabulary] | None = None
 
     def weigh(self, tokens: Tokens, layers: Sequence[State]) -> Evidence:
@@ -58,13 +58,18 @@ class Scorer:
             return self._weigh_words(tokens, layers)
         found = adaptive.features(tokens)
         values = adaptive.evidence(found, self._store.weights(layers[-1].owner, found.keys))
-        values *= layers[-1].scale or layers[0].scale or CAUTIOUS_SCALE
+        values *= scale_of(layers)
         return Evidence(tokens.messages, found.keys, found.cells, values, {})
+
+    def thresholds(self, layers: Sequence[State]) -> tuple[float, float]:
+        """Return the log-odds below which mail is ham, and from which it is spam."""
+        ham_below, spam_from = self._least_loss
+        return ham_below, spam_from + caution(*_learned(layers))
 
     def judge(self, evidence: Evidence, layers: Sequence[State]) -> list[Result]:
         """Return each message's result."""
-        ham_below, spam_from = self.thresholds
-        is_ready = missing(layers) is None
+        ham_below, spam_from = self.thresholds(layers)
+        is_ready = min(_learned(layers)) >= MIN_LESSONS
         baseline = sum(evidence.baseline.values())
         results = []
         for summed in np.add.reduce(evidence.by_field(), axis=1).tolist():
@@ -112,7 +117,7 @@ class Scorer:
         rows, *personal = (reader.words(layer.owner, wanted).get(keys) for layer in layers)
         rows = sum(personal, rows)
         vocabulary = self._vocabulary_of(layers)
-        messages = np.array([(layer.spam, layer.ham) for layer in layers]).sum(axis=0)
+        messages = np.array(_learned(layers))
         baseline = {"prior": textbook.prior(messages)}
         if self._settings.model == "multinomial":
             values = repeats * textbook.multinomial(rows, vocabulary, alpha)
@@ -136,9 +141,17 @@ class Scorer:
 
 def missing(layers: Sequence[State]) -> str | None:
     """Say what the filter lacks before it will give verdicts, if anything."""
-    spam = ham = MIN_LESSONS
+    short = zip(("spam", "ham"), (MIN_LESSONS - n for n in _learned(layers)), strict=True)
+    return " and ".join(f"{n} more {label}" for label, n in short if n > 0) or None
+
+
+def scale_of(layers: Sequence[State]) -> float:
+    """Return what the adaptive model's scores are multiplied by: the topmost scale there is."""
+    return layers[-1].scale or layers[0].scale or CAUTIOUS_SCALE
+
+
+def _learned(layers: Sequence[State]) -> tuple[int, int]:
+    spam = ham = 0
     for layer in layers:
-        spam, ham = spam - layer.spam, ham - layer.ham
-    if spam <= 0 and ham <= 0:
-        return None
-    return " and ".join(f"{n} more {label}" for n, label in ((spam, "spam"), (ham, "ham")) if n > 0)
+        spam, ham = spam + layer.spam, ham + layer.ham
+    return spam, ham

@@ -44,6 +44,7 @@ def upgrade() -> None:
         sa.Column("journal_keys", sa.BigInteger(), nullable=False),
         sa.Column("spam", sa.BigInteger(), nullable=False),
         sa.Column("ham", sa.BigInteger(), nullable=False),
+        sa.Column("upsets", sa.BigInteger(), nullable=False),
         sa.Column("scale", sa.Double(), nullable=True),
         sa.Column("tokenizer", sa.Integer(), nullable=False),
         sa.Column("run", sa.BigInteger(), nullable=False),

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamfilter.models.calibration import trust
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
 from spamfilter.stats import logistic, smoothed_log_ratio
 from spamfilter.tokenizer import (
@@ -32,6 +33,8 @@ UNIT = 1000  # weights are whole thousandths of a message, so that taking one aw
 SMOOTHING = UNIT / 4
 MIN_WEIGHT = 30  # a lesson that surprises less writes nothing, which keeps the pairs few
 MAX_WEIGHT = 64 * UNIT
+MAX_DOUBT = 0.3
+WARM_UP = 10  # scores say nothing until this many of each class have been learned
 
 
 class Features(NamedTuple):
@@ -52,12 +55,30 @@ class Drill(NamedTuple):
     bounds: Integers
 
 
+class Experience(NamedTuple):
+    """How many lessons a model has had, and how many of them were upsets."""
+
+    spam: int = 0
+    ham: int = 0
+    upsets: int = 0
+
+    @property
+    def doubt(self) -> float:
+        """The chance to allow that a label is a slip. Careful teachers cause few upsets."""
+        return min(MAX_DOUBT, 10 * self.upsets / (self.spam + self.ham + 100))
+
+    def after(self, is_spam: bool, is_upset: bool) -> "Experience":
+        """Return this experience with one lesson more."""
+        return Experience(self.spam + is_spam, self.ham + (not is_spam), self.upsets + is_upset)
+
+
 class Learned(NamedTuple):
     """What a run of lessons did."""
 
-    scores: list[float]  # each taken before its lesson
+    scores: list[float | None]  # each taken before its lesson; None during the warm-up
     weights: list[int]
     change: Counts
+    experience: Experience
 
 
 def features(tokens: Tokens) -> Features:
@@ -88,32 +109,40 @@ def learn(
     lessons: Drill,
     known: Rows,
     is_spam: Sequence[bool],
-    insist: Sequence[bool],
+    is_correction: Sequence[bool],
+    experience: Experience,
     min_weight: int = MIN_WEIGHT,
 ) -> Learned:
     """Learn messages one after another, starting from the `known` weights of `lessons.keys`.
 
-    A lesson weighs 1 - P(its label). One that insists doubles until its message scores right.
+    A lesson weighs its surprise. If its message still scores wrong, the weight doubles: up to
+    one message's worth, or for a correction until it scores clearly right.
     """
     rows = known.copy()
     ratios = _log_ratios(rows)
     numbers, bounds = lessons.numbers.astype(np.int64), lessons.bounds.tolist()
     all_shares = lessons.shares.astype(np.float64)
     scores, weights = [], []
-    for start, end, spam, insists in zip(bounds, bounds[1:], is_spam, insist, strict=False):
+    for start, end, spam, corrects in zip(bounds, bounds[1:], is_spam, is_correction, strict=False):
         tokens, shares = numbers[start:end], all_shares[start:end]
         sign, column = (1, rows[:, SPAM]) if spam else (-1, rows[:, HAM])
         score = float(shares.dot(ratios.take(tokens)))
-        weight, step = 0, round(UNIT * logistic(-sign * score))
+        goal, most = (1, MAX_WEIGHT) if corrects else (0, UNIT)
+        weight, step = 0, _surprise(sign * score, 0 if corrects else experience.doubt)
         while step >= min_weight:
             weight += step
             column[tokens] += step
             ratios[tokens] = now = _log_ratios(rows.take(tokens, axis=0))
-            is_settled = not insists or sign * shares.dot(now) > 1 or weight >= MAX_WEIGHT
-            step = 0 if is_settled else weight
-        scores.append(score)
+            step = 0 if sign * shares.dot(now) > goal else min(weight, most - weight)
+        scores.append(score if min(experience.spam, experience.ham) >= WARM_UP else None)
         weights.append(weight)
-    return Learned(scores, weights, _table(lessons.keys, rows - known))
+        experience = experience.after(spam, is_upset(scores[-1], spam, corrects))
+    return Learned(scores, weights, _table(lessons.keys, rows - known), experience)
+
+
+def is_upset(score: float | None, is_spam: bool, is_correction: bool) -> bool:
+    """Whether a label went against a confident score, without its teacher saying that it would."""
+    return score is not None and not is_correction and (-score if is_spam else score) > 1
 
 
 def weigh(lessons: Drill, is_spam: Sequence[bool], weights: Sequence[int]) -> Counts:
@@ -122,6 +151,13 @@ def weigh(lessons: Drill, is_spam: Sequence[bool], weights: Sequence[int]) -> Co
     cells = 2 * lessons.numbers + np.where(is_spam, SPAM, HAM).repeat(sizes)
     sums = np.bincount(cells, np.repeat(weights, sizes), minlength=2 * len(lessons.keys))
     return _table(lessons.keys, sums.astype(np.int32).reshape(-1, 2))
+
+
+def _surprise(margin: float, doubt: float) -> int:
+    """Return 1 - P(the label), times the chance that the label is no slip."""
+    expected = logistic(margin)
+    weight = round(UNIT * (1 - expected) * (trust(expected, doubt) if doubt else 1))
+    return weight if margin > 0 else max(weight, MIN_WEIGHT)
 
 
 def _log_ratios(rows: Rows) -> Floats:

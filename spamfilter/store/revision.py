@@ -1,7 +1,6 @@
 """One atomic change to an owner's model: its ledger, word counts, weights and summary."""
 
 import secrets
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import pairwise, repeat
@@ -12,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, sele
 
 from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.models import calibration
+from spamfilter.models.adaptive import Experience, is_upset
 from spamfilter.models.counts import Counts, Rows, occupied, total
 from spamfilter.models.textbook import Vocabulary, Words
 from spamfilter.store import schema
@@ -56,6 +56,8 @@ class Revision:
         self._is_changed = True
         for entry in entries:
             self.model[entry.label] += sign
+            if is_upset(entry.score, entry.label == "spam", entry.correction):
+                self.model["upsets"] += sign
         self._change.append(change if sign > 0 else -change)
         self._add_words(words if sign > 0 else words._replace(counts=-words.counts))
 
@@ -64,7 +66,7 @@ class Revision:
         self._is_changed = True
         self._delete(schema.words)
         self._set_vocabulary(Vocabulary.empty())
-        self.model.update(spam=0, ham=0, run=0, tokenizer=TOKENIZER_VERSION)
+        self.model.update(spam=0, ham=0, upsets=0, run=0, tokenizer=TOKENIZER_VERSION)
         self._change, self._replacement = [], Counts.empty()
 
     def restart_journal(self) -> None:
@@ -83,10 +85,10 @@ class Revision:
             rows = self.store.weights_beneath(self.owner, keys) + self._replacement.get(keys)
         return sum((change.get(keys) for change in self._change), rows)
 
-    def learned(self) -> Counter[str]:
-        """Return how many lessons of each class made `weights`."""
-        own = Counter(spam=self.model["spam"], ham=self.model["ham"])
-        return own + self.store.learned_beneath(self.owner)
+    def experience(self) -> Experience:
+        """Return the experience that made `weights`."""
+        beneath, model = self.store.experience_beneath(self.owner), self.model
+        return Experience(beneath.spam + model["spam"], beneath.ham + model["ham"], model["upsets"])
 
     def save(self) -> None:
         """Write the weights and the owner's row."""

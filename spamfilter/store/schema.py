@@ -67,6 +67,7 @@ models = Table(
     Column("journal_keys", BigInteger, nullable=False),  # not yet folded
     Column("spam", BigInteger, nullable=False),
     Column("ham", BigInteger, nullable=False),
+    Column("upsets", BigInteger, nullable=False),  # labels that went against a confident score
     Column("scale", Double),
     Column("tokenizer", Integer, nullable=False),
     Column("run", BigInteger, nullable=False),  # lessons in a row: spam above zero, ham below

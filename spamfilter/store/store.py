@@ -1,9 +1,9 @@
 """One store, as a process holds it."""
 
-from collections import Counter
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from spamfilter.models.adaptive import Experience
 from spamfilter.models.counts import Counts, Rows
 from spamfilter.store.address import Address
 from spamfilter.store.cache import Cache
@@ -39,10 +39,10 @@ class Store:
         """Return the weights that an owner's first lesson starts from."""
         return self.cache.weights(SHARED, keys) if owner else Counts.empty().get(keys)
 
-    def learned_beneath(self, owner: str) -> Counter[str]:
-        """Return how many lessons of each class made `weights_beneath`."""
+    def experience_beneath(self, owner: str) -> Experience:
+        """Return the experience that made `weights_beneath`."""
         state = self.cache.state(SHARED) if owner else State(SHARED)
-        return Counter(spam=state.spam, ham=state.ham)
+        return Experience(state.spam, state.ham)
 
     def close(self) -> None:
         """Drop the connections. The store opens again when it is next used."""

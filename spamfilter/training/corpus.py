@@ -9,6 +9,7 @@ from spamfilter.mail.batches import Found
 from spamfilter.mail.identity import identity
 from spamfilter.mail.sources import Unreadable, open_mail
 from spamfilter.progress import Progress, no_progress
+from spamfilter.training.replay import mixed
 
 
 class _Place(NamedTuple):
@@ -64,11 +65,5 @@ class Corpus:
 
     def interleave(self) -> None:
         """Spread each class evenly through the other, keeping the order within it."""
-        passed: Counter[str] = Counter()
-
-        def share_passed(place: _Place) -> float:
-            passed[place.label] += 1
-            return (passed[place.label] - 0.5) / self.sizes[place.label]
-
-        shares = [share_passed(place) for place in self._places]
-        self._places = [place for _, place in sorted(zip(shares, self._places, strict=True))]
+        classes = ([p for p in self._places if p.label == label] for label in ("spam", "ham"))
+        self._places = mixed(*classes)

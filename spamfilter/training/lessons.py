@@ -45,7 +45,7 @@ def admit(revision: Revision, lessons: Sequence[Lesson], source: Source) -> Coun
 def count(revision: Revision, entries: Sequence[Entry]) -> None:
     """Learn lessons that are in the ledger, on top of the model as it stands."""
     if entries:
-        counted = replay(entries, revision.ledger.readings, revision.weights, revision.learned())
+        counted = replay(entries, revision.ledger.readings, revision.weights, revision.experience())
         revision.ledger.rewrite(counted.entries)
         revision.add(*counted)
         run, excess = revision.model["run"], _excess(entries)

@@ -17,8 +17,12 @@ class Rate(NamedTuple):
         return self.events / self.trials if self.trials else 0.0
 
     def interval(self) -> tuple[float, float]:
-        """Return the 95% credible interval, from a uniform prior."""
-        return Beta(1, 1).update(successes=self.events, trials=self.trials).interval(0.95)
+        """Return the 95% credible interval from a uniform prior; one-sided for none or for all."""
+        posterior = Beta(1, 1).update(successes=self.events, trials=self.trials)
+        if self.trials and self.events in (0, self.trials):
+            low, high = posterior.interval(0.9)
+            return (low, 1.0) if self.events else (0.0, high)
+        return posterior.interval(0.95)
 
     def __str__(self) -> str:
         low, high = self.interval()

@@ -95,8 +95,7 @@ def _prepare(
     kept = [entry for entry in entries if entry.id not in gone]
     fetch = partial(fetch_readings, store, owner)
     beneath = partial(store.weights_beneath, owner)
-    learned = store.learned_beneath(owner)
-    counted = replay(kept, fetch, beneath, learned, workers, progress)
+    counted = replay(kept, fetch, beneath, store.experience_beneath(owner), workers, progress)
     return Rebuilt(kept, counted.entries, dropped), counted
 
 

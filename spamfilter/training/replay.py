@@ -1,14 +1,12 @@
 """Lessons become counts. Single lessons, bulk training and rebuilds all come through here."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from spamfilter.lesson import unpack_reading
 from spamfilter.models import adaptive
-from spamfilter.models.calibration import WARM_UP
 from spamfilter.models.counts import Counts, Rows, RunningCounts
 from spamfilter.models.textbook import Words, add_words, count_words
 from spamfilter.parallel import ordered_map
@@ -16,6 +14,7 @@ from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry
 from spamfilter.tokenizer import WORD_BYTES, Integers, tokenize
 
+Item = TypeVar("Item")
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
 
 CHUNK = 128
@@ -33,34 +32,31 @@ def replay(
     entries: Sequence[Entry],
     fetch: Fetch,
     known: Callable[[Integers], Rows],
-    learned: Counter[str],
+    experience: adaptive.Experience,
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> Counted:
-    """Learn lessons on top of the `known` weights, which came from `learned` lessons by label."""
+    """Learn lessons on top of the `known` weights, which came of that `experience`."""
     sums = _Sums()
-    learned = learned.copy()
     done: dict[int, Entry] = {}
 
     def learn(chunk: Sequence[Entry], drill: adaptive.Drill, min_weight: int) -> adaptive.Learned:
         rows = known(drill.keys) + sums.weights.get(drill.keys)
-        insist = [entry.correction for entry in chunk]
-        outcome = adaptive.learn(drill, rows, _is_spam(chunk), insist, min_weight)
-        sums.weights.add(outcome.change)
-        return outcome
+        corrects = [entry.correction for entry in chunk]
+        learned = adaptive.learn(drill, rows, _is_spam(chunk), corrects, experience, min_weight)
+        sums.weights.add(learned.change)
+        return learned
 
-    for chunk, drill, words in _study(mixed(entries), fetch, workers):
-        scores, weights, _ = learn(chunk, drill, adaptive.MIN_WEIGHT)
+    for chunk, drill, words in _study(_mixed(entries), fetch, workers):
+        scores, weights, _, experience = learn(chunk, drill, adaptive.MIN_WEIGHT)
         sums.add_words(words)
         for entry, score, weight in zip(chunk, scores, weights, strict=True):
-            is_warm = learned["spam"] >= WARM_UP and learned["ham"] >= WARM_UP
-            done[entry.id] = entry.counted(weight, score if is_warm else None)
-            learned[entry.label] += 1
+            done[entry.id] = entry.counted(weight, score)
         progress("learning", len(chunk), len(entries))
 
     # Later lessons may have undone a correction, so those that now score wrong are taught again.
     corrections = [entry for entry in entries if entry.correction] if len(entries) > 1 else []
-    for chunk, drill, _ in _study(mixed(corrections), fetch, workers):
+    for chunk, drill, _ in _study(_mixed(corrections), fetch, workers):
         for entry, more in zip(chunk, learn(chunk, drill, adaptive.UNIT // 2).weights, strict=True):
             entry = done[entry.id]
             done[entry.id] = entry.counted((entry.weight or 0) + more, entry.score)
@@ -81,16 +77,14 @@ def recount(
     return sums.finish(counted)
 
 
-def mixed(entries: Sequence[Entry]) -> list[Entry]:
+def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
     """Spread each class evenly through the other, keeping the order within it.
 
     Surprise means nothing while only one class is being learned: all spam and then all ham,
     taken as they came, make a model a hundred times worse.
     """
-    spam = [entry for entry in entries if entry.label == "spam"]
-    ham = [entry for entry in entries if entry.label != "spam"]
     places = [(place + 0.5) / len(group) for group in (spam, ham) for place in range(len(group))]
-    both = spam + ham
+    both = [*spam, *ham]
     return [both[index] for index in sorted(range(len(both)), key=places.__getitem__)]
 
 
@@ -125,6 +119,10 @@ def _study_chunk(job: tuple[list[bytes], list[bool]]) -> tuple[adaptive.Drill, W
     packed, is_spam = job
     tokens = tokenize([unpack_reading(data) for data in packed])
     return adaptive.drill(adaptive.features(tokens)), count_words(tokens, is_spam)
+
+
+def _mixed(entries: Sequence[Entry]) -> list[Entry]:
+    return mixed(*([e for e in entries if e.label == label] for label in ("spam", "ham")))
 
 
 def _is_spam(entries: Sequence[Entry]) -> list[bool]:

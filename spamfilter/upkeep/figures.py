@@ -13,6 +13,7 @@ from spamfilter.filter import SpamFilter
 from spamfilter.models.adaptive import Floats
 from spamfilter.models.textbook import MESSAGES, add_words, count_words
 from spamfilter.results import Status
+from spamfilter.scoring import scale_of
 from spamfilter.store import audit, listing
 from spamfilter.store.listing import Selection
 from spamfilter.store.reader import SHARED, Reader
@@ -20,7 +21,7 @@ from spamfilter.tokenizer import MAX_BATCH, Integers, spell_words, tokenize
 from spamfilter.training.rates import Rate
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
-from spamfilter.upkeep.history import Taught, history, intact, own_lessons, require_store, scale_of
+from spamfilter.upkeep.history import Taught, history, intact, own_lessons, require_store
 
 LABELS = ("spam", "ham")
 CORRECTIONS = 15
@@ -76,7 +77,7 @@ def gather(spam_filter: SpamFilter) -> Figures:
     reader, mine = spam_filter.store.reader, own_lessons(spam_filter)
     with reader.snapshot():
         audit.take_time(reader)
-        scale = scale_of(reader, mine.owner)
+        scale = scale_of([reader.state(SHARED), reader.state(mine.owner)])
         lessons = {label: _lessons(reader, mine._replace(label=label), scale) for label in LABELS}
         return Figures(
             spam_filter.user,

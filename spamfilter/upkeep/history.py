@@ -8,7 +8,7 @@ from spamfilter.filter import SpamFilter
 from spamfilter.lesson import unpack_reading
 from spamfilter.mail.reading import Reading
 from spamfilter.models.adaptive import UNIT
-from spamfilter.models.calibration import CAUTIOUS_SCALE
+from spamfilter.scoring import scale_of
 from spamfilter.store.listing import Selection, lesson_ids, newest_lessons
 from spamfilter.store.reader import SHARED, Reader
 
@@ -44,11 +44,6 @@ def own_lessons(spam_filter: SpamFilter) -> Selection:
     return Selection(owner, author=spam_filter.user if owner == SHARED else None)
 
 
-def scale_of(reader: Reader, owner: str) -> float:
-    """Return the factor that turns an owner's stored scores into log-odds."""
-    return reader.state(owner).scale or reader.state(SHARED).scale or CAUTIOUS_SCALE
-
-
 def intact(data: bytes | None) -> Reading | None:
     """Return a stored reading, or None if it is lost or damaged."""
     try:
@@ -59,7 +54,7 @@ def intact(data: bytes | None) -> Reading | None:
 
 def history(reader: Reader, selection: Selection, limit: int = 0) -> Iterator[Taught]:
     """Yield the newest `limit` lessons, or all for 0, with the newest last."""
-    scale = scale_of(reader, selection.owner)
+    scale = scale_of([reader.state(SHARED), reader.state(selection.owner)])
     for row in newest_lessons(reader, selection, limit):
         reading = intact(row.data)
         headers = dict(reversed(reading.headers)) if reading else {}

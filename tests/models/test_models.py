@@ -9,11 +9,13 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.mail.reading import read_message
+from spamfilter.models import adaptive
 from spamfilter.models.calibration import CAUTIOUS_SCALE, fit_scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
 from spamfilter.tokenizer import KEY_MASK, spell_words, tokenize
 from tests.support import as_dict, mail
+from tests.training.test_lessons import stream
 
 
 @pytest.mark.parametrize("alpha", [1.0, 0.1])
@@ -31,7 +33,8 @@ def test_textbook_models_equal_scikit_learn(db, sample, unseen, model, oracle, a
             spam_filter.train(raw, label)
         words = CountVectorizer(analyzer=list)
         fitted = oracle(alpha=alpha).fit(
-            words.fit_transform([spam_filter.tokens(raw) for raw, _ in lessons]), [label for _, label in lessons]
+            words.fit_transform([spam_filter.tokens(raw) for raw, _ in lessons]),
+            [label for _, label in lessons],
         )
         raws = [*unseen.values(), b"", mail("zzyzx")]
         ham, spam = fitted.predict_joint_log_proba(words.transform(map(spam_filter.tokens, raws))).T
@@ -48,9 +51,9 @@ def test_adaptive_score_is_the_documented_formula(tmp_path):
     with SpamFilter(tmp_path / "store.db") as spam_filter:
         spam_filter.train(b"\nbuy", "spam")  # wholly unexpected, so it weighs a half
         score = spam_filter.classify(b"\nbuy").log_odds
-    # Two fields of one token each: the word, and the MIME type.
-    each = np.log((0.5 + 0.25) / 0.25) / np.sqrt((1 + 4) * (2 + 1))
-    assert score == pytest.approx(CAUTIOUS_SCALE * 2 * each)
+    # Three fields of one token each: the word in the body and in its opening, and the MIME type.
+    each = np.log((0.5 + 0.25) / 0.25) / np.sqrt((1 + 4) * (3 + 1))
+    assert score == pytest.approx(CAUTIOUS_SCALE * 3 * each)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -117,6 +120,34 @@ def test_calibration_finds_the_true_scale():
 def test_calibration_stays_cautious_on_few_scores_or_on_mistakes_alone():
     assert fit_scale([3.0] * 19, [-3.0] * 500) is None
     assert fit_scale([-0.5] * 100, [0.5] * 100) == CAUTIOUS_SCALE
+
+
+def test_a_filter_that_has_seen_little_ham_asks_for_more_evidence(tmp_path):
+    lessons, usual = list(stream(400)), SpamFilter(tmp_path / "none.db").thresholds[1]
+    with SpamFilter(tmp_path / "store.db") as spam_filter:
+        spam_filter.train_many(lessons[0::2] + lessons[1:40:2])
+        assert spam_filter.thresholds[1] > usual + 3
+        spam_filter.train_many(lessons)
+        assert spam_filter.thresholds[1] == usual
+
+
+def test_a_teacher_who_slips_is_doubted_but_a_correction_never_is():
+    lesson = adaptive.drill(adaptive.features(tokenize([read_message(mail("buy pills now"))])))
+    known = np.tile(np.array([[2000, 0]], np.int32), (len(lesson.keys), 1))
+    known[::2] = 0
+
+    def taught_as_ham(experience, is_correction=False):
+        learned = adaptive.learn(lesson, known, [False], [is_correction], experience)
+        after = known + learned.change.get(lesson.keys)
+        return learned.weights[0], adaptive.learn(
+            lesson, after, [False], [False], experience
+        ).scores[0]
+
+    careful, careless = adaptive.Experience(500, 500, 0), adaptive.Experience(500, 500, 30)
+    weight, score = taught_as_ham(careless)
+    assert weight < taught_as_ham(careful)[0]
+    assert score < 0
+    assert taught_as_ham(careless, True) == taught_as_ham(careful, True)
 
 
 def test_words_that_differ_anywhere_have_different_keys():

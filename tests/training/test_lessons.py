@@ -225,7 +225,7 @@ def test_lessons_that_arrive_during_retraining_are_kept(db, sample, unseen, acti
         def meddle(stage, done, total):
             if stage == "learning" and remaining:
                 number = remaining.pop()
-                assert other.classify(unseen["spam-en"]).verdict == "spam"
+                assert other.classify(unseen["spam-ja"]).verdict == "spam"
                 if action == "forget":
                     other.forget(sample[number][0])
                 else:
