@@ -7,7 +7,8 @@ Verdicts and probabilities count from when 20 of each class have been learned.
 import numpy as np
 
 from benchmarks.rivals import SERVERS
-from benchmarks.trials import Trial, error_text, load, parser, percent, require, run_all, table
+from benchmarks.tables import table
+from benchmarks.trials import Trial, error_text, load, parser, percent, require, run_all
 from spamfilter.settings import MODELS
 from spamfilter.training import measures
 from spamfilter.training.evaluation import Feedback

@@ -139,10 +139,3 @@ def memory_mb(pid: int, measure: str = "Rss") -> float:
     """A process's resident memory. "Pss" shares out the pages that processes have in common."""
     rollup = Path(f"/proc/{pid}/smaps_rollup").read_text()
     return int(re.search(rf"^{measure}: +(\d+)", rollup, re.MULTILINE)[1]) / 1024
-
-
-def print_table(title: str, columns: list[str], rows: list[list[object]]) -> None:
-    """Print a Markdown table."""
-    lines = [columns, ["---"] * len(columns), *rows]
-    body = "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
-    print(f"### {title}\n\n{body}\n", flush=True)

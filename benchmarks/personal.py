@@ -8,7 +8,8 @@ Every verdict counts, even those of a filter that has not yet learned enough to 
 import numpy as np
 
 from benchmarks import trials
-from benchmarks.trials import Mail, Trial, counted, error_text, percent, table
+from benchmarks.tables import table
+from benchmarks.trials import Mail, Trial, counted, error_text, percent
 from spamfilter.mail.identity import identity
 from spamfilter.training import measures
 from spamfilter.training.evaluation import Feedback

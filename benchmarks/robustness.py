@@ -18,7 +18,8 @@ from random import Random
 import numpy as np
 
 from benchmarks import disguises, trials
-from benchmarks.trials import Mail, Trial, counted, error_text, percent, table
+from benchmarks.tables import table
+from benchmarks.trials import Mail, Trial, counted, error_text, percent
 from spamfilter.training import measures
 from spamfilter.training.evaluation import Feedback
 from spamfilter.training.measures import HAM_LOST, Trace

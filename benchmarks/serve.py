@@ -23,12 +23,12 @@ from benchmarks.load import (
     corpus_parser,
     memory_mb,
     milter_scripts,
-    print_table,
     read_index,
     run,
     spamd_scripts,
     spread,
 )
+from benchmarks.tables import table
 from spamfilter import SpamFilter
 from tests.servers.daemon import daemon
 from tests.servers.postgres import Postgres
@@ -133,7 +133,7 @@ def beside_rspamd(folder, lessons, mail, seconds):
                     rows.append([protocol, name, concurrency, *compared(ours, theirs)])
     columns = ["Messages/s", "rspamd", "Ratio (target 2+)"]
     columns += ["p99 ms", "rspamd", "Ratio (target 0.5 or less)"]
-    print_table("Beside rspamd, Bayes only", ["Protocol", "Mail", "Clients", *columns], rows)
+    table("Beside rspamd, Bayes only", ["Protocol", "Mail", "Clients", *columns], rows)
 
 
 def compared(ours, theirs):
@@ -158,7 +158,7 @@ def beside_bogofilter(folder, lessons, mail):
         ours, theirs = (1000 * statistics.median(each) for each in zip(*times, strict=True))
         rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"])
     columns = ["Mail", "spamc, median ms", "bogofilter -p", "Ratio (target under 1)"]
-    print_table("Starting a program to tag one message", columns, rows)
+    table("Starting a program to tag one message", columns, rows)
 
 
 def timed(command, raw):
@@ -193,7 +193,7 @@ def beside_itself(folder, plain, lessons, mail, options):
                     speed = [f"{load.rate:,.0f}", f"{load.rate / loads[0].rate:.2f}"]
                     rows.append([name, concurrency, setup, *speed, f"{memory:.0f}"])
     columns = ["Mail", "Clients", "Store", "Messages/s", "Ratio (target 0.8+)", "Worker, MB"]
-    print_table("Beside one shared model in SQLite", columns, rows)
+    table("Beside one shared model in SQLite", columns, rows)
 
 
 def as_users(server, messages, users):

@@ -20,12 +20,12 @@ from benchmarks.load import (
     corpus_parser,
     memory_mb,
     milter_scripts,
-    print_table,
     read_index,
     run,
     spamd_scripts,
     spread,
 )
+from benchmarks.tables import table
 from spamfilter import SpamFilter
 from spamfilter.mail.verdict_headers import judge
 from spamfilter.store.reader import SHARED
@@ -102,7 +102,7 @@ def memory_run(folder, mail, count):
         "Workers replaced",
         "Other worker, MB",
     ]
-    print_table("Memory, with a worker killed midway", [*columns, "Trainer, MB"], rows)
+    table("Memory, with a worker killed midway", [*columns, "Trainer, MB"], rows)
     print(f"Passed unscored: {unscored}. A lesson from outside took effect within {delay:.2f} s.\n")
 
 
@@ -151,7 +151,7 @@ def delivery_run(folder, messages, count):
         heads = [path.read_bytes().partition(b"\n\n")[0] for path in mailboxes.files("reader")]
     delivered = {re.search(rb"X-Soak: (\d+)", head)[1] for head in heads}
     tagged = sum(b"\nX-Spam-Verdict: " in head for head in heads)
-    print_table(
+    table(
         "Through Postfix, with the whole daemon killed midway and restarted",
         ["Sent", "Refused", "Delivered", "Duplicates", "Tagged"],
         [[count, refused, len(delivered), len(heads) - len(delivered), tagged]],

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from spamfilter.mail.mime import decode_text, head_end, normalise, parse_part, walk
+from spamfilter.mail.headers import head_end
+from spamfilter.mail.mime import decode_text, normalise, parse_part, walk
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.sources import read_index
 

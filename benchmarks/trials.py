@@ -110,14 +110,6 @@ def require(peers: Iterable[str]) -> None:
             sys.exit(f"{peer} is not installed: apt install {peer}, or use --no-peers")
 
 
-def table(title: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Print a markdown table."""
-    print(f"### {title}\n")
-    for cells in (head, ["---"] * len(head), *rows):
-        print("|", " | ".join(map(str, cells)), "|")
-    print(flush=True)
-
-
 def percent(rate: Rate) -> str:
     """Return a rate as a table shows it."""
     return f"{rate.share:.2%}" if rate.trials else "-"

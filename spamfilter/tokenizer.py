@@ -6,6 +6,7 @@ batch above that, so that one sort finds each message's distinct tokens.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -25,8 +26,12 @@ MAX_BATCH = 512
 
 _KINDS = [field.kinds for field in FIELDS]
 _NAMES = [field.name for field in FIELDS]
-_PAIR_FIELD = np.array([_NAMES.index(field.pairs) if field.pairs else -1 for field in FIELDS])
-_PLACES = (np.arange(MAX_BATCH)[:, None] << KEY_BITS | np.arange(len(FIELDS))).ravel()
+# A field's number, under noise that scatters one word's keys across the tables.
+_SALTS = np.arange(len(FIELDS)) * 0x9E3779B97F4A1 & KEY_MASK & ~FIELD_MASK | np.arange(len(FIELDS))
+_PLACES = (np.arange(MAX_BATCH)[:, None] << KEY_BITS | _SALTS).ravel()
+_HAS_PAIRS = np.array([bool(field.pairs) for field in FIELDS] * MAX_BATCH)
+# Turns the place of a word into that of the pair which it begins.
+_TO_PAIRS = _SALTS ^ _SALTS[[_NAMES.index(field.pairs or field.name) for field in FIELDS]]
 _KEEP = (np.tri(WORD_BYTES + 1, WORD_BYTES, -1, np.uint8) * 255).view(np.uint64)
 _WIDTH = np.array([2] * 0xE0 + [3] * 0x10 + [4] * 0x10)
 _PAD = b" " * WORD_BYTES
@@ -66,13 +71,15 @@ def tokenize(readings: Sequence[Reading]) -> Tokens:
     hashes ^= hashes >> _HALF
     hashes *= _MIX[0]
 
-    ends = starts.searchsorted(np.array([len(text) + 1 for text in texts], np.int64).cumsum())
-    ends[1:] -= ends[:-1].copy()
-    places = _PLACES[: len(texts)].repeat(ends)
-    pair_fields = _PAIR_FIELD.take(places[1:] & FIELD_MASK)
-    first = ((places[1:] == places[:-1]) & (pair_fields >= 0)).nonzero()[0]
+    ends = list(accumulate([len(text) + 1 for text in texts], initial=0))
+    bounds = starts.searchsorted(ends)
+    sizes = bounds[1:] - bounds[:-1]
+    places = _PLACES[: len(texts)].repeat(sizes)
+    has_pairs = _HAS_PAIRS[: len(texts)].repeat(sizes)
+    first = ((places[1:] == places[:-1]) & has_pairs[1:]).nonzero()[0]
     pair_hashes = (hashes[:-1] * _MIX[1] + hashes[1:]).take(first)
-    pair_places = places.take(first) & ~FIELD_MASK | pair_fields.take(first)
+    pair_places = places.take(first)
+    pair_places ^= _TO_PAIRS.take(pair_places & FIELD_MASK)
     return Tokens(
         len(readings),
         _tags(hashes, places),
@@ -120,5 +127,5 @@ def _find_words(text: bytes, byte_kinds: bytes) -> tuple[Integers, Integers]:
 def _tags(hashes: NDArray[np.uint64], places: Integers) -> Integers:
     tags: Integers = (hashes >> _SPARE).view(np.int64)
     tags &= ~FIELD_MASK
-    tags |= places
+    tags ^= places
     return tags

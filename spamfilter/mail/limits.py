@@ -5,7 +5,6 @@ MAX_PARTS = 500
 MAX_DEPTH = 30
 
 MAX_HEADERS = 200
-MAX_REPEATS = 30  # of headers with one name
 MAX_HEADER_BYTES = 4096  # of one header, before decoding
 MAX_HEADER_CHARS = 200  # of one header, as kept in a reading
 

@@ -13,32 +13,30 @@ from typing import NamedTuple
 from fast_mail_parser import DecodeError, parse_email, parse_email_tree
 
 from spamfilter.mail.formats import without_emlx
+from spamfilter.mail.headers import head_end, split_headers
 from spamfilter.mail.limits import (
     MAX_BYTES,
     MAX_DEPTH,
     MAX_HEADER_BYTES,
-    MAX_HEADERS,
     MAX_PARTS,
 )
 
 # What a file may hold before the first header: a BOM, blank lines, an mbox line.
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*:).*\n)?")
-_FIELD = rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+\n?"
-_HEAD = re.compile(rb"(?:%s)*+" % _FIELD)
-_ESSENTIAL = rb"(?i)\n(?=content-t|subject|from)(%s)" % _FIELD.removesuffix(rb"\n?")
-
-_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+")
+_BARE_CR = re.compile(rb"\r(?!\r?\n)")
+_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _PARAMETER = re.compile(r';\s*+([\w-]++)\s*+=\s*+(?:"([^"]*+)|([^;\s]*+))')
 
 
 class Part(NamedTuple):
     """One node of the tree. Its body is a span, so that an attachment is never copied."""
 
-    headers: dict[str, list[str]]  # names in lower case, values decoded
+    headers: list[tuple[str, str]]  # as `split_headers` gives them
     type: str
     parameters: dict[str, str]
     encoding: str
     filename: str
+    is_file: bool  # attached, rather than part of what the message says
     source: bytes
     start: int
     end: int
@@ -49,31 +47,26 @@ def normalise(raw: bytes) -> bytes:
     """Return the message from its first header on, with LF line ends."""
     raw = raw[:MAX_BYTES]
     if b"\r" in raw:
-        raw = raw.replace(b"\r\n" if b"\n" in raw else b"\r", b"\n")
-    return without_emlx(raw[_end_of(_LEAD_IN, raw, 0, len(raw)) :])
-
-
-def head_end(source: bytes, start: int, end: int) -> int:
-    """Return where the headers stop: at the first line that is not one, as in Postfix."""
-    return _end_of(_HEAD, source, start, end)
+        raw = _BARE_CR.sub(b" " if b"\n" in raw else b"\n", raw, 100_000).replace(b"\r", b"")
+    return without_emlx(raw[_first_header(raw, 0, len(raw)) :])
 
 
 def parse_part(source: bytes, start: int, end: int, default_type: str = "text/plain") -> Part:
     """Read the headers of the part that spans `start` to `end`."""
     body = head_end(source, start, end)
-    node = parse_email_tree(_trimmed(source[start:body]), mode="metadata")
-    headers: dict[str, list[str]] = {}
-    for spelled, values in node.headers.items():
-        name = spelled.rstrip().lower()
-        headers[name] = headers[name] + values if name in headers else values
-    declared = headers.get("content-type", ("",))[0]
+    headers = split_headers(source[start:body])
+    first = dict(reversed(headers))
+    declared = first.get("content-type", "")[:MAX_HEADER_BYTES]
+    disposition = first.get("content-disposition", "")[:MAX_HEADER_BYTES]
     found = _TYPE.match(declared)
+    filename = _filename(declared, disposition) if disposition or "name" in declared.lower() else ""
     return Part(
         headers,
         found[0].lower() if found else default_type,
         {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(declared)},
-        headers.get("content-transfer-encoding", ("",))[0].strip(' \t";').lower(),
-        node.filename,
+        first.get("content-transfer-encoding", "").strip(' \t";').lower(),
+        filename,
+        bool(filename) and disposition.lower().startswith("attachment"),
         source,
         min(body + source.startswith(b"\n", body), end),
         end,
@@ -109,28 +102,14 @@ def decode_text(part: Part, limit: int) -> str:
         return _decode(_salvage_base64(body), "8bit", charset)
 
 
-def decode_stray_words(value: str) -> str:
-    """Decode the encoded words that touch other text, as clients do and RFC 2047 does not."""
-
-    def decode(word: re.Match[str]) -> str:
-        return parse_email(f"Subject: {word[0]}\n\n", mode="metadata").subject
-
-    return re.sub(r"=\?[\w-]++\?[bqBQ]\?[ ->@-~]*+\?=", decode, value)
-
-
-def _end_of(pattern: re.Pattern[bytes], source: bytes, start: int, end: int) -> int:
-    found = pattern.match(source, start, end)
+def _first_header(source: bytes, start: int, end: int) -> int:
+    found = _LEAD_IN.match(source, start, end)
     return found.end() if found else start
 
 
-def _trimmed(head: bytes) -> bytes:
-    """Cut an outsize header block down, keeping the headers that say how to read the rest."""
-    if len(head) <= 8 * MAX_HEADER_BYTES:
-        return head
-    first = [found[0] for found in islice(re.finditer(_FIELD, head), MAX_HEADERS)]
-    later = islice(re.compile(_ESSENTIAL).finditer(head, sum(map(len, first)) - 1), 20)
-    fields = first + [found[1] for found in later]
-    return b"".join(field[:MAX_HEADER_BYTES].rstrip() + b"\n" for field in fields)
+def _filename(content_type: str, disposition: str) -> str:
+    head = f"Content-Type: {content_type}\nContent-Disposition: {disposition}\n\n"
+    return parse_email_tree(head.encode("latin-1"), mode="metadata").filename
 
 
 def _children(part: Part) -> Iterator[Part]:
@@ -141,7 +120,7 @@ def _children(part: Part) -> Iterator[Part]:
             source = normalise(decode(source[part.start : min(end, part.start + (1 << 20))]))
             start, end = 0, len(source)
         else:
-            start = _end_of(_LEAD_IN, source, part.start, end)
+            start = _first_header(source, part.start, end)
         yield parse_part(source, start, end)._replace(is_forwarded=True)
         return
     default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
@@ -150,13 +129,13 @@ def _children(part: Part) -> Iterator[Part]:
         empty = False
         yield parse_part(source, start, stop, default_type)
     if empty:  # the boundary never came, so the body is all that there is
-        yield part._replace(type="text/plain", filename="", is_forwarded=False)
+        yield part._replace(type="text/plain", filename="", is_file=False, is_forwarded=False)
 
 
 def _spans(part: Part) -> Iterator[tuple[int, int]]:
     """Yield the span between each two boundaries. The closing one may be missing."""
     source, end = part.source, part.end
-    delimiter = b"\n--" + part.parameters.get("boundary", "").rstrip().encode()
+    delimiter = b"\n--" + part.parameters.get("boundary", "").rstrip().encode("latin-1")
     start = None
     position = part.start - 1
     # Lines that only begin like the boundary are passed over, but not without end.
@@ -187,7 +166,7 @@ def _chosen(alternatives: list[Part]) -> Part | None:
 
 def _decode(body: bytes, encoding: str, charset: str) -> str:
     head = f'Content-Type: text/plain; charset="{charset}"\nContent-Transfer-Encoding: {encoding}'
-    return "".join(parse_email(head.replace("\r", "").encode() + b"\n\n" + body).text_plain)
+    return "".join(parse_email(head.encode() + b"\n\n" + body).text_plain)
 
 
 def _salvage_base64(body: bytes) -> bytes:

@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamfilter.mail.header_names import is_ignored_header, is_last_hop
-from spamfilter.mail.limits import MAX_HEADER_CHARS, MAX_HEADERS, MAX_REPEATS, MAX_TEXT_BYTES
-from spamfilter.mail.mime import Part, decode_stray_words, decode_text, normalise, parse_part, walk
+from spamfilter.mail.headers import decode_header
+from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS, MAX_TEXT_BYTES
+from spamfilter.mail.mime import Part, decode_text, normalise, parse_part, walk
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
 HEAD_CHARS = 2000
@@ -55,11 +56,11 @@ def read_message(raw: bytes) -> Reading:
     for part, shown in walk(root):
         structure.append(f"{part.type} {part.parameters.get('charset', '')} {part.encoding}")
         if part.filename:
-            attachments.append(_header_text(part.filename))
+            attachments.append(_visible(part.filename)[:MAX_HEADER_CHARS])
         words = text if shown else unshown
-        if part.is_forwarded and "subject" in part.headers:
-            words.append(_header_text(part.headers["subject"][0]))
-        if not _is_text(part) or room[shown] <= 0:
+        if part.is_forwarded:
+            words.append(_header_text(dict(reversed(part.headers)).get("subject", "")))
+        if part.is_file or not part.type.startswith("text/") or room[shown] <= 0:
             continue
         content = decode_text(part, room[shown])
         room[shown] -= part.end - part.start
@@ -90,31 +91,21 @@ def read_message(raw: bytes) -> Reading:
     )
 
 
-def _is_text(part: Part) -> bool:
-    """Whether this is the message's own text, rather than a file that came with it."""
-    disposition = part.headers.get("content-disposition", ("",))[0]
-    is_file = part.filename and disposition[:10].lower() == "attachment"
-    return part.type.startswith("text/") and not is_file
-
-
 def _headers(root: Part) -> list[tuple[str, str]]:
-    headers: list[tuple[str, str]] = []
-    for name, values in root.headers.items():
-        if _is_ignored(name) or (len(headers) >= MAX_HEADERS and name not in ("subject", "from")):
+    headers = []
+    for name, value in root.headers:
+        if _is_ignored(name) or (name == "received" and is_last_hop(value)):
             continue
-        for value in values[:MAX_REPEATS]:
-            if name == "subject":
-                value = _SUBJECT_TAG.sub("", _header_text(value)).strip()
-            elif name == "received" and is_last_hop(value):
-                continue
-            elif "=?" in value or not value.isascii():
-                value = _header_text(value)
-            headers.append((name[:MAX_HEADER_CHARS], value[:MAX_HEADER_CHARS]))
+        if "=?" in value or not value.isascii():
+            value = _header_text(value)
+        if name == "subject":
+            value = _SUBJECT_TAG.sub("", value).strip()
+        headers.append((name[:MAX_HEADER_CHARS], value[:MAX_HEADER_CHARS]))
     return headers
 
 
 def _header_text(value: str) -> str:
-    return _visible(decode_stray_words(value) if "=?" in value else value)[:MAX_HEADER_CHARS]
+    return _visible(decode_header(value[:MAX_HEADER_BYTES]))[:MAX_HEADER_CHARS]
 
 
 def _visible(text: str) -> str:

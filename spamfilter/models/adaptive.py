@@ -85,7 +85,7 @@ def features(tokens: Tokens) -> Features:
     """Find the distinct tokens of each message, and normalise them by field."""
     tags = np.concatenate((tokens.words, tokens.pairs))
     tags.sort()
-    tags = tags[run_starts(tags)]
+    tags = tags.compress(run_starts(tags))
     cells = cells_of(tags)
     sizes = np.bincount(cells, minlength=tokens.messages << FIELD_BITS).reshape(-1, FIELD_MASK + 1)
     fields = np.add.reduce(sizes > 0, axis=1, keepdims=True)

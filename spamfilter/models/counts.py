@@ -61,6 +61,8 @@ class Counts:
 
     def index(self) -> None:
         """Note where each range of hashes begins, which makes a search two or three reads."""
+        if self._directory is not None:
+            return
         bits = len(self.keys).bit_length() + 1
         self._shift = KEY_BITS - bits
         steps = np.diff((self.keys >> self._shift) + 1, prepend=0, append=1 << bits)

@@ -123,8 +123,7 @@ class Mirror(Cache):
             raise StoreMissingError(f"nothing has been learned at {direct.location}")
         reader = direct.store.reader
         if self._settings.serve.personal_models:
-            rows = reader.query("SELECT owner, revision, epoch FROM models")
-            self._versions = {owner: (revision, epoch) for owner, revision, epoch in rows}
+            self._versions = reader.versions()
         else:
             self._versions = {owner: _version(reader.state(owner)) for owner in self._always}
         for owner in self._always.union(self._copies):

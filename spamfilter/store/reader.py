@@ -101,8 +101,12 @@ class Reader:
 
     def users(self) -> list[str]:
         """Return the users who have a model of their own."""
-        sql = "SELECT owner FROM models WHERE owner != '' ORDER BY owner"
-        return [row[0] for row in self.query(sql)] if self.exists() else []
+        return sorted(self.versions().keys() - {SHARED})
+
+    def versions(self) -> dict[str, tuple[int, int]]:
+        """Return the revision and the epoch of every model."""
+        rows = self.query("SELECT owner, revision, epoch FROM models") if self.exists() else []
+        return {owner: (revision, epoch) for owner, revision, epoch in rows}
 
     def pages(self, state: State, keys: Integers | None = None) -> Counts:
         """Return the folded weights: all of them, or the pages on which these keys would be."""

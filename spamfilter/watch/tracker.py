@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from hashlib import sha256
 
+from spamfilter.mail.headers import head_end
 from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import head_end, normalise
+from spamfilter.mail.mime import normalise
 from spamfilter.store.mailboxes import Copy, MailboxMemory, Record
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import Listing, Mailbox, RefusedError
