@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 from spamfilter import SpamFilter
-from spamfilter.models.counts import total
 from spamfilter.settings import MODELS
 
 
@@ -46,9 +45,7 @@ def stored_counts(spam_filter, owner=""):
     """Return an owner's weights and word counts as plain dictionaries."""
     reader = spam_filter.store.reader
     with reader.snapshot():
-        state = reader.state(owner)
-        weights = total([reader.pages(state), *reader.changes(state, state.folded)])
-        return as_dict(weights), as_dict(reader.words(owner))
+        return as_dict(reader.weights(reader.state(owner))), as_dict(reader.words(owner))
 
 
 def as_dict(counts):

@@ -11,9 +11,9 @@ def upgrade() -> None:
     op.create_table(
         "changes",
         sa.Column("owner", sa.Text(), nullable=False),
-        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.PrimaryKeyConstraint("owner", "revision"),
+        sa.PrimaryKeyConstraint("owner", "step"),
     )
     op.create_table(
         "lessons",
@@ -37,11 +37,9 @@ def upgrade() -> None:
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("epoch", sa.BigInteger(), nullable=False),
-        sa.Column("journal_from", sa.BigInteger(), nullable=False),
-        sa.Column("folded", sa.BigInteger(), nullable=False),
+        sa.Column("step", sa.BigInteger(), nullable=False),
         sa.Column("page_bits", sa.Integer(), nullable=False),
-        sa.Column("paged_keys", sa.BigInteger(), nullable=False),
-        sa.Column("journal_keys", sa.BigInteger(), nullable=False),
+        sa.Column("keys", sa.BigInteger(), nullable=False),
         sa.Column("spam", sa.BigInteger(), nullable=False),
         sa.Column("ham", sa.BigInteger(), nullable=False),
         sa.Column("upsets", sa.BigInteger(), nullable=False),

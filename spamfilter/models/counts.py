@@ -48,6 +48,10 @@ class Counts:
     def __neg__(self) -> "Counts":
         return Counts(self.keys, -self.rows)
 
+    def where(self, chosen: NDArray[np.bool_]) -> "Counts":
+        """Return the rows that are chosen."""
+        return Counts(self.keys.compress(chosen), self.rows.compress(chosen, axis=0))
+
     def get(self, keys: Integers) -> Rows:
         """Return the row for each key."""
         if not len(self.keys):

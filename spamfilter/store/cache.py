@@ -4,6 +4,7 @@ import math
 import time
 
 from spamfilter.models.counts import Rows, RunningCounts, total
+from spamfilter.store.pages import JOURNAL_STEPS
 from spamfilter.store.reader import Reader, State
 from spamfilter.tokenizer import Integers
 
@@ -59,13 +60,10 @@ class Cache:
         if entry.weights is not None:
             return entry.weights.get(keys)
         entry.fetched += len(keys)
-        if entry.fetched > max(entry.state.paged_keys // KEYS_PER_FETCH, 5000):
+        if entry.fetched > max(entry.state.keys // KEYS_PER_FETCH, 5000):
             return self.load(owner).get(keys)
         with self._reader.snapshot():
-            state = self._reader.state(owner)
-            rows = self._reader.pages(state, keys).get(keys)
-            changes = self._reader.changes(state, state.folded)
-        return rows + total(changes).get(keys) if changes else rows
+            return self._reader.weights(self._reader.state(owner), keys).get(keys)
 
     def load(self, owner: str) -> RunningCounts:
         """Bring all of an owner's weights into memory."""
@@ -73,10 +71,7 @@ class Cache:
         if entry.weights is None:
             with self._reader.snapshot():
                 state = self._reader.state(owner)
-                pages = self._reader.pages(state)
-                changes = self._reader.changes(state, state.folded)
-            entry.state = state
-            entry.weights = RunningCounts(total([pages, *changes]) if changes else pages)
+                entry.state, entry.weights = state, RunningCounts(self._reader.weights(state))
             self._charge(entry)
         return entry.weights
 
@@ -89,11 +84,11 @@ class Cache:
         seen = entry.state
         with self._reader.snapshot():
             state = self._reader.state(seen.owner)
-            follows = state.epoch == seen.epoch and state.journal_from <= seen.revision
-            if entry.weights is None or not follows or state.revision < seen.revision:
+            follows = 0 <= state.step - seen.step <= JOURNAL_STEPS
+            if entry.weights is None or not follows or state.epoch != seen.epoch:
                 entry.weights = None
-            elif changes := self._reader.changes(state, seen.revision):
-                entry.weights.add(total(changes))
+            elif state.step > seen.step:
+                entry.weights.add(total([*self._reader.changes(seen.owner, seen.step).values()]))
             entry.state = state
         self._charge(entry)
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spamfilter.errors import StoreError, StoreVersionError
-from spamfilter.models.counts import Counts, run_starts
+from spamfilter.models.counts import Counts, total
 from spamfilter.models.textbook import Vocabulary
 from spamfilter.store.address import Address
-from spamfilter.tokenizer import KEY_BITS, Integers
+from spamfilter.store.pages import SLICES, pages_of, waiting
+from spamfilter.tokenizer import Integers
 
 # The Alembic revisions that this release knows, oldest first.
 REVISIONS = ("0001",)
@@ -27,10 +28,9 @@ class State(NamedTuple):
     owner: str
     revision: int = 0
     epoch: int = 0
-    journal_from: int = 0
-    folded: int = 0
+    step: int = 0
     page_bits: int = 0
-    paged_keys: int = 0
+    keys: int = 0
     spam: int = 0
     ham: int = 0
     scale: float | None = None
@@ -109,24 +109,31 @@ class Reader:
         return {owner: (revision, epoch) for owner, revision, epoch in rows}
 
     def pages(self, state: State, keys: Integers | None = None) -> Counts:
-        """Return the folded weights: all of them, or the pages on which these keys would be."""
-        if not state.paged_keys:
+        """Return all the pages, or those on which these keys would be."""
+        if not state.keys:
             return Counts.empty()
         sql = "SELECT data FROM weights WHERE owner = ? {} ORDER BY page"
         if keys is None:
             rows = self.query(sql.format(""), state.owner)
         else:
-            pages = np.sort(keys >> KEY_BITS - state.page_bits)
-            among, listed = self._among(pages[run_starts(pages)])
+            among, listed = self._among(pages_of(keys, state.page_bits))
             rows = self.query(sql.format(f"AND page {among}"), state.owner, listed)
         return self._unpack(b"".join([row[0] for row in rows]))
 
-    def changes(self, state: State, after: int) -> list[Counts]:
-        """Return the journal's changes to the weights since a revision."""
-        if after >= state.revision:
-            return []
-        sql = "SELECT data FROM changes WHERE owner = ? AND revision > ?"
-        return [self._unpack(row[0]) for row in self.query(sql, state.owner, after)]
+    def changes(self, owner: str, after: int) -> dict[int, Counts]:
+        """Return the journal's changes after a step, by step."""
+        sql = "SELECT step, data FROM changes WHERE owner = ? AND step > ?"
+        return {step: self._unpack(data) for step, data in self.query(sql, owner, after)}
+
+    def unpaged(self, state: State) -> list[Counts]:
+        """Return the parts of the journal that are not in the pages yet."""
+        changes = self.changes(state.owner, state.step - SLICES) if state.step else {}
+        return [waiting(change, step, state.step) for step, change in changes.items()]
+
+    def weights(self, state: State, keys: Integers | None = None) -> Counts:
+        """Return all of an owner's weights, or else some that are right for these keys."""
+        pages, unpaged = self.pages(state, keys), self.unpaged(state)
+        return total([pages, *unpaged]) if unpaged else pages
 
     def words(self, owner: str, keys: Integers | None = None) -> Counts:
         """Return an owner's word counts: all of them, or those of these keys."""

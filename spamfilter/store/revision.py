@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import pairwise, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,15 @@ from spamfilter.models.counts import Counts, Rows, occupied, total
 from spamfilter.models.textbook import Vocabulary, Words
 from spamfilter.store import schema
 from spamfilter.store.ledger import Entry, Ledger
-from spamfilter.store.reader import word_counts
+from spamfilter.store.pages import JOURNAL_STEPS, due, pages_of
+from spamfilter.store.reader import State, word_counts
 from spamfilter.store.store import Store
 from spamfilter.store.writer import insert_rows
 from spamfilter.tokenizer import KEY_BITS, Integers, spell_words
 
-KEYS_PER_PAGE = 32
-# A cold start reads the whole journal, and a fold rewrites every page.
-MAX_JOURNAL_KEYS = 32_000
+KEYS_PER_PAGE = 32  # at most, on average, when they are laid out
+MAX_KEYS_PER_PAGE = 128
+MAX_JOURNAL_KEYS = 30_000  # in one change; after a larger one, followers load all the weights
 _WORDS_AT_ONCE = 20_000
 
 _MODEL = select(schema.models).where(schema.models.c.owner == bindparam("mine"))
@@ -41,9 +42,8 @@ class Revision:
         self.model = dict(row) if row else _new_model(owner)
         # Only the very next change can undo a rebuild.
         self.undo, self.model["undo"] = self.model["undo"], None
-        self._change: list[Counts] = []
-        self._replacement: Counts | None = None
-        self._is_changed = False
+        self._changes: list[Counts] = []
+        self._is_changed = self._is_cleared = self._restarts_journal = False
 
     def next_ids(self, count: int) -> range:
         """Reserve ids for new lessons."""
@@ -58,7 +58,7 @@ class Revision:
             self.model[entry.label] += sign
             if is_upset(entry.score, entry.label == "spam", entry.correction):
                 self.model["upsets"] += sign
-        self._change.append(change if sign > 0 else -change)
+        self._changes.append(change if sign > 0 else -change)
         self._add_words(words if sign > 0 else words._replace(counts=-words.counts))
 
     def clear(self) -> None:
@@ -67,23 +67,21 @@ class Revision:
         self._delete(schema.words)
         self._set_vocabulary(Vocabulary.empty())
         self.model.update(spam=0, ham=0, upsets=0, run=0, tokenizer=TOKENIZER_VERSION)
-        self._change, self._replacement = [], Counts.empty()
+        self._changes, self._is_cleared = [], True
 
     def restart_journal(self) -> None:
-        """Fold the journal away on commit, with the hashes of forgotten text that it holds."""
-        self._is_changed = True
-        if self._replacement is None:
-            self._replacement = self._committed_weights()
+        """Empty the journal on commit, with the hashes of forgotten text that it holds."""
+        self._is_changed = self._restarts_journal = True
 
     def weights(self, keys: Integers) -> Rows:
         """Return the weights that the next lesson starts from."""
-        if self._replacement is None:
+        if self._is_cleared:
+            rows = self.store.weights_beneath(self.owner, keys)
+        else:
             self.store.cache.expire(self.owner)
             self.store.cache.state(self.owner)
             rows = self.store.weights(self.owner, keys)
-        else:
-            rows = self.store.weights_beneath(self.owner, keys) + self._replacement.get(keys)
-        return sum((change.get(keys) for change in self._change), rows)
+        return sum((change.get(keys) for change in self._changes), rows)
 
     def experience(self) -> Experience:
         """Return the experience that made `weights`."""
@@ -96,49 +94,49 @@ class Revision:
             return
         model = self.model
         model["revision"] += 1
-        if self._replacement is not None:
-            parts = [part for part in (self._replacement, *self._change) if len(part)]
-            self._write_pages(parts[0] if len(parts) == 1 else total([Counts.empty(), *parts]))
-            self._delete(schema.changes)
-            model.update(epoch=secrets.randbits(62), journal_from=model["revision"])
-        elif len(change := total([Counts.empty(), *self._change])):
-            self._journal(change)
-        if self._change or self._replacement is not None:
+        if self._changes or self._is_cleared:
+            changes = self._changes or [Counts.empty()]
+            change = changes[0] if len(changes) == 1 else total(changes)
+            self._write_weights(change)
             samples = (self.ledger.scores(label, calibration.SAMPLE) for label in ("spam", "ham"))
             model["scale"] = calibration.fit_scale(*samples)
         row = [model[column.name] for column in schema.models.columns]
         insert_rows(self.connection, schema.models, [row], replace=True)
 
-    def _journal(self, change: Counts) -> None:
-        model = self.model
-        row = (self.owner, model["revision"], change.pack())
-        insert_rows(self.connection, schema.changes, [row])
-        model["journal_keys"] += len(change)
-        if model["journal_keys"] > MAX_JOURNAL_KEYS:
-            # The newer changes stay, so that a running process need not load everything again.
-            model["journal_from"] = model["folded"]
-            self._delete(schema.changes, schema.changes.c.revision <= model["folded"])
-            self._write_pages(total([self._committed_weights(), change]))
+    def _write_weights(self, change: Counts) -> None:
+        model, reader = self.model, self.store.reader
+        stored = State(self.owner) if self._is_cleared else reader.state(self.owner)
+        if self._restarts_journal or self._is_cleared or len(change) > MAX_JOURNAL_KEYS:
+            unpaged = reader.unpaged(stored)
+            self._write_pages(stored, total([change, *unpaged]) if unpaged else change)
+            self._delete(schema.changes)
+            model.update(epoch=secrets.randbits(62), step=0)
+        elif len(change):
+            step = model["step"] = stored.step + 1
+            self._write_pages(
+                stored, total([due(c, step) for c in (change, *reader.unpaged(stored))])
+            )
+            self._delete(schema.changes, schema.changes.c.step <= step - JOURNAL_STEPS)
+            insert_rows(self.connection, schema.changes, [(self.owner, step, change.pack())])
 
-    def _committed_weights(self) -> Counts:
-        reader = self.store.reader
-        state = reader.state(self.owner)
-        return total([reader.pages(state), *reader.changes(state, state.folded)])
-
-    def _write_pages(self, weights: Counts) -> None:
-        bits = (len(weights) // KEYS_PER_PAGE).bit_length()
-        data = weights.pack()
-        starts = weights.keys.searchsorted(np.arange((1 << bits) + 1) << KEY_BITS - bits)
-        bounds = pairwise((starts * Counts.PACKED_BYTES).tolist())
-        self._delete(schema.weights)
-        insert_rows(
-            self.connection,
-            schema.weights,
-            ((self.owner, page, data[a:b]) for page, (a, b) in enumerate(bounds) if a < b),
-        )
-        self.model.update(
-            folded=self.model["revision"], page_bits=bits, paged_keys=len(weights), journal_keys=0
-        )
+    def _write_pages(self, stored: State, change: Counts) -> None:
+        """Rewrite the pages that a change touches, or all of them once they have grown too full."""
+        model, reader = self.model, self.store.reader
+        if stored.keys + len(change) > MAX_KEYS_PER_PAGE << stored.page_bits or not stored.keys:
+            weights = total([reader.pages(stored), change]) if stored.keys else change
+            self._delete(schema.weights)
+            model.update(keys=len(weights), page_bits=(len(weights) // KEYS_PER_PAGE).bit_length())
+            pages = pages_of(weights.keys, model["page_bits"])
+        else:
+            old = reader.pages(stored, change.keys)
+            weights = total([old, change])
+            model["keys"] += len(weights) - len(old)
+            pages = pages_of(change.keys, model["page_bits"])
+        data, shift = weights.pack(), KEY_BITS - model["page_bits"]
+        bounds = weights.keys.searchsorted([pages << shift, pages + 1 << shift])
+        spans = zip(pages.tolist(), *(bounds * Counts.PACKED_BYTES).tolist(), strict=True)
+        rows = ((self.owner, page, data[start:end]) for page, start, end in spans)
+        insert_rows(self.connection, schema.weights, rows, replace=True)
 
     def _add_words(self, words: Words) -> None:
         table = schema.words

@@ -60,11 +60,9 @@ models = Table(
     Column("owner", Text, primary_key=True),
     Column("revision", BigInteger, nullable=False),  # rises with every write
     Column("epoch", BigInteger, nullable=False),  # random; changes when the journal starts anew
-    Column("journal_from", BigInteger, nullable=False),  # `changes` holds all after this revision
-    Column("folded", BigInteger, nullable=False),  # `weights` holds all up to this revision
+    Column("step", BigInteger, nullable=False),  # the last in `changes`
     Column("page_bits", Integer, nullable=False),
-    Column("paged_keys", BigInteger, nullable=False),
-    Column("journal_keys", BigInteger, nullable=False),  # not yet folded
+    Column("keys", BigInteger, nullable=False),  # in `weights`
     Column("spam", BigInteger, nullable=False),
     Column("ham", BigInteger, nullable=False),
     Column("upsets", BigInteger, nullable=False),  # labels that went against a confident score
@@ -103,11 +101,11 @@ weights = Table(
     Column("data", LargeBinary, nullable=False),
 )
 
-# Recent changes to the weights. A lesson appends one row, and running processes follow along.
+# The journal of the latest changes to the weights. pages.py tells how the two fit together.
 changes = Table(
     "changes",
     metadata,
     Column("owner", Text, primary_key=True),
-    Column("revision", BigInteger, primary_key=True),
+    Column("step", BigInteger, primary_key=True),
     Column("data", LargeBinary, nullable=False),
 )

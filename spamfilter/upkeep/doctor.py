@@ -9,7 +9,7 @@ import numpy as np
 from spamfilter.errors import StoreCorruptError, StoreError, StoreVersionError
 from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.filter import SpamFilter
-from spamfilter.models.counts import Counts, total
+from spamfilter.models.counts import Counts
 from spamfilter.models.textbook import Vocabulary
 from spamfilter.progress import Progress, no_progress
 from spamfilter.serve.probe import Daemon, probe
@@ -210,8 +210,7 @@ def _differences(reader: Reader, state: State, counted: Counted) -> list[str]:
         pages = reader.pages(state)
         # A cold start asks for pages by number, so each key must also be on its own page.
         is_paged = _same(pages, reader.pages(state, pages.keys))
-        stored = total([pages, *reader.changes(state, state.folded)])
-        return is_paged and _same(stored, counted.change)
+        return is_paged and _same(reader.weights(state), counted.change)
 
     def words() -> bool:
         return _same(reader.words(state.owner), counted.words.counts)

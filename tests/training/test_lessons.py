@@ -8,6 +8,7 @@ from spamfilter.results import Tally
 from spamfilter.settings import RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
+from spamfilter.store.pages import JOURNAL_STEPS
 from spamfilter.training import rebuild
 from spamfilter.training.replay import recount
 from tests.support import as_dict, mail, scores, stored_counts
@@ -114,7 +115,7 @@ def test_forgetting_restores_a_calibrated_scale(db):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_any_training_moving_and_forgetting_leaves_counts_that_match(db, sample, seed, monkeypatch):
-    monkeypatch.setattr(revision, "MAX_JOURNAL_KEYS", 1500)
+    monkeypatch.setattr(revision, "MAX_JOURNAL_KEYS", 500)
     chance = random.Random(seed)
     raws = [raw for raw, _ in chance.sample(sample, 25)]
     taught = {}
@@ -139,6 +140,22 @@ def test_any_training_moving_and_forgetting_leaves_counts_that_match(db, sample,
         spam_filter.forget_many(taught)
         assert stored_counts(spam_filter) == ({}, {})
         assert set(scores(db, raws)) == {0}
+
+
+def test_the_weights_are_whole_at_every_step_of_the_journal(db):
+    probe = mail("common1 common2 spam3 ham4")
+    with SpamFilter(db) as spam_filter, SpamFilter(db) as close, SpamFilter(db) as behind:
+        for number, (raw, label) in enumerate(stream(JOURNAL_STEPS + 50)):
+            spam_filter.train(raw, label)
+            close.preload()
+            if number == 5:
+                behind.preload()
+            if number < 70:
+                with SpamFilter(db) as cold:
+                    assert close.classify(probe) == cold.classify(probe)
+        assert spam_filter.store.reader.state("").step > JOURNAL_STEPS + 10
+        assert behind.classify(probe) == close.classify(probe)
+        assert_counts_match_ledger(spam_filter)
 
 
 def test_forgetting_erases_the_text_from_every_file(tmp_path):
