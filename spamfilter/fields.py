@@ -85,10 +85,13 @@ def field_texts(reading: Reading) -> list[bytes]:
     shapes = []
     for name, value in reading.headers:
         names.append(name)
-        if name in _SHAPED:
+        # Dates are cut off, as they would only teach when each class was collected.
+        if name == "received":
+            value = value.rpartition(";")[0] or value
+        elif name in _SHAPED:
             shapes.append(name[:2].encode() + value[:30].encode().translate(_SHAPES))
-        if name == "date":  # the day would only teach when each class was collected
-            value = value.rpartition(":")[2][2:]
+            if name == "date":
+                value = value.rpartition(":")[2][2:]
         groups[_GROUPS.get(name, _OTHER)].append(value)
     sender, recipients, received, subject, others = map(" ".join, groups)
     body = f"{subject} {reading.text}"

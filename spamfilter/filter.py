@@ -32,7 +32,7 @@ class SpamFilter:
 
     `db` is a path or a PostgreSQL URL; the first lesson creates the store. With a `user`, that
     user's lessons sit on top of the shared model. Other processes' lessons show within `max_age`
-    seconds.
+    seconds; the default is less time than a lesson takes.
     """
 
     def __init__(
@@ -42,7 +42,7 @@ class SpamFilter:
         *,
         user: str | None = None,
         settings: Settings | None = None,
-        max_age: float = 0.0,
+        max_age: float = 0.001,
     ) -> None:
         named = None if db is None else os.fspath(db)
         self.settings = (settings or Settings()).overridden(named, model, user)

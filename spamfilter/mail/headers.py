@@ -4,7 +4,7 @@ Values stay as they came, a byte to a character, until `decode_header`. Most are
 """
 
 import re
-from itertools import islice
+from itertools import islice, repeat
 
 from fast_mail_parser import parse_email
 
@@ -28,8 +28,8 @@ def split_headers(head: bytes) -> list[tuple[str, str]]:
     if len(head) > 8 * MAX_HEADER_BYTES or head.count(b"\n") > 2 * MAX_HEADERS:
         head = _trimmed(head)
     lines = _FOLD.sub(" ", head.decode("latin-1")).split("\n")
-    fields = [line.partition(":") for line in lines if line]
-    return [(name.rstrip().lower(), value.strip(" \t")) for name, _, value in fields]
+    fields = map(str.partition, lines, repeat(":"))
+    return [(name.rstrip().lower(), value.strip(" \t")) for name, _, value in fields if name]
 
 
 def decode_header(value: str) -> str:

@@ -1,14 +1,13 @@
 """HTML as a person sees it."""
 
 import re
-from functools import lru_cache
 from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, Node, Text, parse
 
 MAX_TAGS = 150_000
 MAX_HIDING_RULES = 20
-MAX_STYLE_CHARS = 2000
+MAX_CSS_CHARS = 30_000
 MAX_LINKS = 40
 MARKUP_CHARS = 2500
 
@@ -18,13 +17,14 @@ _INLINE = (
     "caption,form,button,option,section,article,aside,header,footer,main,nav,figure,address,"
     "body,html)"
 )
-# Both match the output of `_compact`.
 _ZERO = r"0(?:\.0*)?(?![.\d])"
-_HIDDEN = re.compile(
+# Matches the output of `_compact`.
+_HIDES = re.compile(
     rf";(?:display:none|visibility:hidden|opacity:{_ZERO}"
-    rf"|(?:max-)?height:{_ZERO}(?=.*overflow:hidden))"
+    rf"|(?:max-)?height:{_ZERO}(?=[^\0]{{0,300}}overflow:hidden)"
+    # Inherited properties, which hide text only until an inner element sets them again.
+    rf"|(font-size):(?:{_ZERO}|(?:1|0?\.\d+)p[xt])|(color):transparent)"
 )
-_INKLESS = re.compile(rf";(?:(font-size):(?:{_ZERO}|(?:1|0?\.\d+)p[xt])|(color):transparent)")
 
 
 class Page(NamedTuple):
@@ -49,9 +49,9 @@ def read_html(html: str) -> Page:
     document.remove("style,script,title,template")
     # Innermost first, so that no text is visited twice.
     hidden = [_take(element) for element in reversed(concealed)]
-    for element in reversed(document.select("[style]")):
-        if hiding := _hiding((element.attr("style") or "")[:MAX_STYLE_CHARS]):
-            hidden += [_take(element)] if hiding == "all" else _take_inheriting(element, hiding)
+    styled = document.select("[style]")
+    for place, name in reversed(_hiding([e.attr("style") or "" for e in styled]).items()):
+        hidden += _take_inheriting(styled[place], name) if name else [_take(styled[place])]
     markup = " ".join(re.findall(r"<[^/<>][^<>]*+", html[:MARKUP_CHARS]))
     return Page(_text(document), " ".join(reversed(hidden)), links, markup)
 
@@ -65,18 +65,21 @@ def _text(document: Document) -> str:
     return " ".join(document.strings)
 
 
-@lru_cache(1024)  # a page repeats a few styles many times
-def _hiding(style: str) -> str | None:
-    """Return "all" if this style hides an element, or the inherited property that hides text."""
-    style = _compact(style)
-    if _HIDDEN.search(style):
-        return "all"
-    inkless = _INKLESS.search(style)
-    return inkless and (inkless[1] or inkless[2])
+def _hiding(styles: list[str]) -> dict[int, str | None]:
+    """Return the places of the styles that hide, each with its inherited property or None."""
+    joined = _compact("\0;".join(styles))  # the parser leaves no NUL in a page
+    hiding: dict[int, str | None] = {}
+    place = passed = 0
+    for found in _HIDES.finditer(joined):
+        place += joined.count("\0", passed, found.start())
+        passed = found.start()
+        if hiding.get(place, "inherited"):
+            hiding[place] = found[1] or found[2]
+    return hiding
 
 
 def _compact(declarations: str) -> str:
-    return ";" + "".join(declarations[:MAX_STYLE_CHARS].lower().split())
+    return ";" + "".join(declarations.lower().split())
 
 
 def _take(node: Node) -> str:
@@ -103,17 +106,15 @@ def _sets(element: Element, name: str) -> bool:
 
 def _hidden_by_rules(document: Document) -> list[Element]:
     """Find what a style sheet hides by class or id. Rules for some screens only do not count."""
-    selectors: list[str] = []
-    for sheet in document.select("style")[:MAX_HIDING_RULES]:
-        css = sheet.text[:20_000].partition("@media")[0]
-        if "none" not in css and "hidden" not in css:
-            continue
-        for rule in css.split("}"):
-            names, _, declarations = rule.partition("{")
-            if _hiding(declarations[:MAX_STYLE_CHARS]) == "all":
-                selectors += [
-                    name
-                    for name in map(str.strip, names.split(","))
-                    if re.fullmatch(r"[a-z]*[.#][A-Za-z_][\w-]*", name)
-                ]
+    sheets = [sheet.text.partition("@media")[0] for sheet in document.select("style")]
+    css = "}".join(sheets)[:MAX_CSS_CHARS]
+    if "none" not in css and "hidden" not in css:
+        return []
+    rules = [rule.partition("{") for rule in css.split("}")]
+    selectors = [
+        selector
+        for place, inherited in _hiding([declarations for _, _, declarations in rules]).items()
+        for selector in map(str.strip, rules[place][0].split(","))
+        if not inherited and re.fullmatch(r"[a-z]*[.#][A-Za-z_][\w-]*", selector)
+    ]
     return document.select(",".join(selectors[:MAX_HIDING_RULES])) if selectors else []

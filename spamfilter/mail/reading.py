@@ -12,6 +12,7 @@ from spamfilter.mail.mime import Part, decode_text, normalise, parse_part, walk
 # Text is kept from both ends, so that padding on one side cannot push the message out.
 HEAD_CHARS = 2000
 TAIL_CHARS = 600
+TEXT_CHARS = HEAD_CHARS + TAIL_CHARS
 UNSEEN_CHARS = 600  # each of hidden text and unshown alternatives
 MAX_LINKS = 30
 LINK_CHARS = 120
@@ -82,8 +83,8 @@ def read_message(raw: bytes) -> Reading:
     return Reading(
         _headers(root),
         seen,
-        _beginning(_visible(" ".join(hidden)), UNSEEN_CHARS),
-        _beginning(_visible(" ".join(unshown)), UNSEEN_CHARS),
+        _beginning(hidden),
+        _beginning(unshown),
         " ".join([link[:LINK_CHARS] for link in dict.fromkeys(links)][:MAX_LINKS]),
         " ".join(markup)[:MARKUP_CHARS],
         " ".join(structure)[:STRUCTURE_CHARS],
@@ -114,15 +115,19 @@ def _visible(text: str) -> str:
 
 def _both_ends(text: str) -> str:
     """Return the start and end of a text. White space uses up none of the room."""
-    if len(text) > HEAD_CHARS + TAIL_CHARS:
-        text = " ".join(text.split())
+    if len(text) > 2 * TEXT_CHARS:  # the middle is seldom needed, so it is not tidied unless it is
+        head, tail = _tidy(text[: 2 * HEAD_CHARS]), _tidy(text[-2 * TAIL_CHARS :])
+        if len(head) >= HEAD_CHARS and len(tail) >= TAIL_CHARS:
+            return f"{head[:HEAD_CHARS]}\n{tail[-TAIL_CHARS:]}"
+    text = _tidy(text) if len(text) > TEXT_CHARS else _visible(text).strip()
+    return text if len(text) <= TEXT_CHARS else f"{text[:HEAD_CHARS]}\n{text[-TAIL_CHARS:]}"
+
+
+def _tidy(text: str) -> str:
+    text = " ".join(text.split())
     visible = _visible(text)
-    if len(visible) < len(text):
-        return _both_ends(visible)
-    if len(text) <= HEAD_CHARS + TAIL_CHARS:
-        return text.strip()
-    return f"{text[:HEAD_CHARS]}\n{text[-TAIL_CHARS:]}"
+    return text if len(visible) == len(text) else " ".join(visible.split())
 
 
-def _beginning(text: str, chars: int) -> str:
-    return " ".join(text.split(None, chars // 2))[:chars]
+def _beginning(texts: list[str]) -> str:
+    return _tidy(" ".join(texts).lstrip()[: 3 * UNSEEN_CHARS])[:UNSEEN_CHARS] if texts else ""

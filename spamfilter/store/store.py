@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 class Store:
     """The light read path, its cache, and a writer that is loaded only when it is needed."""
 
-    def __init__(self, address: Address, lock_timeout: float, max_age: float = 0.0) -> None:
+    def __init__(self, address: Address, lock_timeout: float, max_age: float) -> None:
         self.address = address
         self.reader = Reader(address)
         self.cache = Cache(self.reader, max_age)

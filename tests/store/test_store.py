@@ -84,7 +84,7 @@ def test_scoring_does_not_wait_for_a_writer_and_a_second_writer_is_told(db, samp
 
 def test_a_running_filter_follows_a_store_that_is_replaced(trained_db, tmp_path, unseen):
     path = tmp_path / "live.db"
-    with SpamFilter(path) as spam_filter:
+    with SpamFilter(path, max_age=0) as spam_filter:
         assert spam_filter.classify(unseen["spam-en"]).verdict == "unsure"
         shutil.copy(trained_db, path)
         assert spam_filter.classify(unseen["spam-en"]).verdict == "spam"
