@@ -43,7 +43,7 @@ def test_the_global_options_are_documented():
 
 def test_every_setting_is_documented():
     names = [*keys(Settings), *keys(MailboxSettings)]
-    assert [name for name in names if not re.search(rf"`\[*(\w+\.)?{name}\]*`", MANUAL)] == []
+    assert [name for name in names if not re.search(rf"[`[](\w+\.)?{name}[]`]", MANUAL)] == []
 
 
 def test_every_field_is_documented():

@@ -171,8 +171,9 @@ def _decode(body: bytes, encoding: str, charset: str) -> str:
 
 def _salvage_base64(body: bytes) -> bytes:
     """Decode base64 that is cut short or littered. Text that was never encoded stays as it is."""
-    line = body[:400].strip().partition(b"\n")[0]
-    if len(re.sub(rb"[A-Za-z0-9+/=]", b"", line)) * 10 > len(line):
+    # Only the start is judged, up to any padding, as a list may have added a plain footer.
+    start = re.sub(rb"(?s)(?<==)\n.*|\n", b"", body[:400].strip())[:60]
+    if len(re.sub(rb"[A-Za-z0-9+/=]", b"", start)) * 10 > len(start):
         return body
     chunks = re.sub(rb"[^A-Za-z0-9+/=]+", b"", body).split(b"=", 10_000)
     # One character left over from a group of four holds less than a byte.

@@ -16,7 +16,7 @@ try:
     from matplotlib import pyplot
     from matplotlib.axes import Axes
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("plots need matplotlib: pip install 'spamfilter[plot]'") from error
+    raise ModuleNotFoundError("plots need matplotlib: install the `plot` extra") from error
 
 _POINTS = 400
 

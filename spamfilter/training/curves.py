@@ -13,7 +13,7 @@ try:
     from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
 except ModuleNotFoundError as error:
-    raise SettingsError("--plot needs matplotlib: pip install 'spamfilter[plot]'") from error
+    raise SettingsError("--plot needs matplotlib: install the `plot` extra") from error
 
 # The axes are logarithmic above these percentages, and linear below, so that zero has a place.
 _LINEAR_RATE, _LINEAR_ERROR = 0.1, 0.01

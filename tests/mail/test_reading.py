@@ -166,6 +166,7 @@ def test_both_ends_of_a_long_text_are_read():
         base64.b64encode(b"cheap pills today") + b"\n-- \nlist footer!",
         base64.b64encode(b"cheap pills today").replace(b"A", b"*A"),
         b"cheap pills, never encoded!",
+        b"cheap\npills, never encoded!",
     ],
 )
 def test_broken_base64_is_read(body):
