@@ -5,19 +5,21 @@ the rest, read-only.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from threading import Event
 
 from imapclient import DELETED, exceptions
 
 from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.watch.imap_connection import Connection, Opened, plain_errors
+from spamfilter.watch.imap_connection import HANG_UPS, Connection, Opened, plain_errors
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
     Folder,
     Listing,
+    MailboxError,
     Mark,
     RefusedError,
     decode_name,
@@ -28,6 +30,8 @@ INBOX = "INBOX"
 IDLE_SECONDS = 240  # servers allow 29 minutes, but routers forget a quiet connection far sooner
 FETCH_MESSAGES = 500
 FETCH_BYTES = 8 << 20
+DAMAGED_SECONDS = 600  # a message that made the server hang up is left alone this long
+MAX_DAMAGED = 20  # in one reading; each costs a login, and a failed disk would damage them all
 
 
 class Imap:
@@ -36,17 +40,16 @@ class Imap:
     def __init__(
         self, account: Account, target: Target, warn: Callable[[str], None], readonly: bool = False
     ) -> None:
-        self._warn = warn
+        self._account, self._target, self._warn, self._readonly = account, target, warn, readonly
         self._listings: dict[str, tuple[Opened | None, Listing]] = {}
+        self._damaged: dict[tuple[str, str], float] = {}  # when each copy is next worth a try
+        self._missed_news = False
         secret = read_secret(target)
         with ExitStack() as resources:
-
-            def connect() -> Connection:
-                connection = resources.enter_context(closing(Connection(account, target.ca_file)))
-                connection.log_in(account.user, secret, target.oauth2)
-                return connection
-
-            self._home, self._rover = connect(), connect()
+            self._home = self._connect(secret)
+            resources.callback(lambda: self._home.close())  # whichever it is by then
+            self._rover = self._connect(secret)
+            resources.callback(lambda: self._rover.close())
             with plain_errors("open the Inbox"):
                 self._inbox = self._home.open(INBOX, readonly)
                 # Other people's folders, and shared ones, are not the owner's to teach from.
@@ -86,16 +89,27 @@ class Imap:
         return self._listings[folder][1]
 
     def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        connection = self._home if folder == INBOX else self._rover
         with plain_errors(f"read {decode_name(folder)}"):
-            opened = connection.opened
+            opened = self._connection(folder).opened
             if not opened or opened.folder != folder:
-                opened = connection.open(folder, readonly=True)
-            uids = _uids(names, opened)
+                opened = self._connection(folder).open(folder, readonly=True)
+            now = time.monotonic()
+            self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
+            uids = _uids([name for name in names if (folder, name) not in self._damaged], opened)
+            # One damaged or newly expunged message fails a whole command.
+            suspects: list[int] = []
             for start in range(0, len(uids), FETCH_MESSAGES):
-                for batch in _batches(connection, uids[start : start + FETCH_MESSAGES]):
-                    for uid, raw in self._fetch(connection, folder, batch):
-                        yield f"{opened.validity}/{uid}", raw
+                waiting = uids[start : start + FETCH_MESSAGES]
+                try:
+                    for batch in _batches(self._connection(folder), waiting):
+                        yield from self._fetch(opened, batch)
+                        waiting = waiting[len(batch) :]
+                except HANG_UPS:
+                    self._reconnect(opened)
+                except exceptions.IMAPClientError:
+                    pass
+                suspects += waiting
+            yield from self._fetch_singly(opened, suspects)
 
     def move(self, name: str, target: str) -> bool:
         home, uids = self._home, _uids([name], self._inbox)
@@ -124,7 +138,8 @@ class Imap:
     def wait(self, seconds: float, stop: Event) -> bool:
         seconds = min(seconds, IDLE_SECONDS)
         with plain_errors("wait for mail"):
-            if self._home.take_news():
+            missed, self._missed_news = self._missed_news, False
+            if self._home.take_news() or missed:
                 return True
             if not self._home.has_capability("IDLE"):
                 stop.wait(seconds)
@@ -144,25 +159,58 @@ class Imap:
         [newest] = _uids([next(reversed(known))], self._inbox)
         return known | _list(self._home, self._inbox, since=newest)
 
-    def _fetch(
-        self, connection: Connection, folder: str, uids: list[int]
-    ) -> Iterator[tuple[int, bytes]]:
+    def _connection(self, folder: str) -> Connection:
+        return self._home if folder == INBOX else self._rover
+
+    def _connect(self, secret: str) -> Connection:
+        connection = Connection(self._account, self._target.ca_file)
         try:
-            replies = connection.fetch(uids, [f"BODY.PEEK[]<0.{MAX_BYTES}>"])
-        except exceptions.IMAPClientAbortError:
+            connection.log_in(self._account.user, secret, self._target.oauth2)
+        except BaseException:
+            connection.close()
             raise
-        except exceptions.IMAPClientError as error:
-            # One damaged or newly expunged message fails the whole command.
-            if len(uids) == 1:
-                self._warn(f"cannot read UID {uids[0]} in {decode_name(folder)}: {error}")
+        return connection
+
+    def _reconnect(self, opened: Opened) -> None:
+        """Replace the connection that had this folder open. Any failure ends the session."""
+        at_home = opened.folder == INBOX
+        self._connection(opened.folder).close()
+        try:
+            connection = self._connect(read_secret(self._target))
+            if at_home:
+                self._home, self._missed_news = connection, True
             else:
-                for uid in uids:
-                    yield from self._fetch(connection, folder, [uid])
-            return
+                self._rover = connection
+            with plain_errors(f"open {decode_name(opened.folder)} again"):
+                reopened = connection.open(opened.folder, self._readonly or not at_home)
+        except RefusedError as error:
+            raise MailboxError(str(error)) from error
+        if reopened.validity != opened.validity:
+            raise MailboxError(f"{decode_name(opened.folder)} has been numbered afresh")
+
+    def _fetch(self, opened: Opened, uids: list[int]) -> Iterator[tuple[str, bytes]]:
+        replies = self._connection(opened.folder).fetch(uids, [f"BODY.PEEK[]<0.{MAX_BYTES}>"])
         for uid, reply in replies.items():
             raw = reply.get(b"BODY[]<0>") or reply.get(b"BODY[]")
             if raw and isinstance(raw, bytes):
-                yield uid, raw
+                yield f"{opened.validity}/{uid}", raw
+
+    def _fetch_singly(self, opened: Opened, uids: list[int]) -> Iterator[tuple[str, bytes]]:
+        """Find the damaged ones. The newest go first, so that old damage never hides new mail."""
+        folder, damaged = decode_name(opened.folder), 0
+        for uid in reversed(uids):
+            if damaged == MAX_DAMAGED:
+                raise RefusedError(f"cannot read the rest of {folder}: too much of it is damaged")
+            try:
+                yield from self._fetch(opened, [uid])
+            except HANG_UPS:
+                self._reconnect(opened)
+                self._warn(f"cannot read UID {uid} in {folder}: the server hangs up on it")
+                due = time.monotonic() + DAMAGED_SECONDS
+                self._damaged[opened.folder, f"{opened.validity}/{uid}"] = due
+                damaged += 1
+            except exceptions.IMAPClientError as error:
+                self._warn(f"cannot read UID {uid} in {folder}: {error}")
 
 
 def _list(connection: Connection, opened: Opened, since: int = 0) -> Listing:
@@ -186,12 +234,7 @@ def _uids(names: Sequence[str], opened: Opened) -> list[int]:
 
 def _batches(connection: Connection, uids: list[int]) -> Iterator[list[int]]:
     """Group messages so that no reply fills the memory."""
-    try:
-        sizes = connection.fetch(uids, ["RFC822.SIZE"]) if len(uids) > 1 else {}
-    except exceptions.IMAPClientAbortError:
-        raise
-    except exceptions.IMAPClientError:
-        sizes = {}
+    sizes = connection.fetch(uids, ["RFC822.SIZE"]) if len(uids) > 1 else {}
     batch: list[int] = []
     total = 0
     for uid in uids:

@@ -18,6 +18,8 @@ from spamfilter.watch.target import Account
 
 TIMEOUT_SECONDS = 120
 SEARCH_MESSAGES = 50_000  # imaplib refuses a reply line of over a million bytes
+# Dovecot answers a request for a message that it cannot read by closing the connection.
+HANG_UPS = (exceptions.IMAPClientAbortError, ConnectionError, ssl.SSLEOFError)
 
 
 class Opened(NamedTuple):
@@ -62,7 +64,8 @@ class Connection(IMAPClient):  # type: ignore[misc]
                 elif self.has_capability("AUTH=PLAIN"):
                     self.plain_login(user, secret)
                 else:
-                    self.login(user, secret)
+                    # imaplib quotes only the password.
+                    self.login(self._imap._quote(user), secret)
             except exceptions.LoginError as error:
                 reason = str(error).replace(secret, "...")
                 dropped = isinstance(error.__context__, exceptions.IMAPClientAbortError)

@@ -17,6 +17,7 @@ ssl_cert = <{folder}/cert.pem
 ssl_key = <{folder}/key.pem
 auth_mechanisms = plain xoauth2
 auth_failure_delay = 0
+auth_username_chars =
 mail_max_userip_connections = 0
 service imap-login {{
   service_count = 0

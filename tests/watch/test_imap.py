@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import socket
 from contextlib import closing
@@ -100,6 +101,77 @@ def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
         read = [raw for _, raw in mailbox.read("INBOX", list(listing))]
         assert [raw.replace(b"\r\n", b"\n") for raw in read] == mail
         assert not mailbox.move(list(listing)[3], "Junk")
+
+
+def deliver_damaged(owner, raw, folder="INBOX"):
+    """Deliver a message whose file the server cannot open."""
+    maildir = owner.server.maildir(owner.user)
+    before = set(maildir.rglob("*,S=*"))
+    owner.deliver(raw, folder)
+    [file] = set(maildir.rglob("*,S=*")) - before
+    file.chmod(0)
+
+
+def repair(owner):
+    for file in owner.server.maildir(owner.user).rglob("*,S=*"):
+        file.chmod(0o600)
+
+
+@pytest.mark.parametrize("folder", ["INBOX", "Junk", "Archive"])
+def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder, capsys):
+    deliver_damaged(owner, variant(ham, 1), folder)
+    owner.deliver(ham, folder, [SEEN])
+    unstarted()
+    assert unstarted.lesson(ham).endswith("first run")
+    owner.deliver(spam)
+    unstarted()
+    assert f"cannot read UID 1 in {folder}: the server hangs up" in capsys.readouterr().err
+    # Once in the batch and once alone, and not again at each pass.
+    log = (owner.server.folder / "log").read_text()
+    assert len(re.findall(rf"imap\({owner.user}\).*Disconnected: FETCH failed", log)) == 2
+    repair(owner)
+    assert owner.folders_of(spam) == ["Junk"]
+
+
+def test_much_damage_hides_no_new_mail_and_is_tried_again(owner, watch, spam, capsys, monkeypatch):
+    monkeypatch.setattr(imap, "MAX_DAMAGED", 2)
+    monkeypatch.setattr(imap, "DAMAGED_SECONDS", 0)
+    for number in range(3):
+        deliver_damaged(owner, variant(spam, number))
+    owner.deliver(spam)
+    watch()
+    said = capsys.readouterr()
+    assert said.out.count("moved spam") == 1
+    assert "too much of it is damaged" in said.err
+    assert "UID 1 " not in said.err
+    repair(owner)
+    watch()
+    assert capsys.readouterr().out.count("moved spam") == 3
+
+
+def test_a_connection_lost_in_a_fetch_is_not_blamed_on_the_message(owner, ham):
+    owner.deliver(ham)
+    with connect(owner) as mailbox:
+        names = list(mailbox.listing("INBOX"))
+        mailbox._home.socket().shutdown(socket.SHUT_RDWR)
+        assert [name for name, _ in mailbox.read("INBOX", names)] == names
+        assert mailbox.wait(0, Event())  # mail may have come while it was away
+
+
+@pytest.mark.parametrize("user", ["ann", "ann@example.test", "ann%20lee", "corp%5Cann"])
+def test_a_server_without_sasl_gets_login(owner, user, monkeypatch):
+    real = imap_connection.Connection.has_capability
+    monkeypatch.setattr(
+        imap_connection.Connection,
+        "has_capability",
+        lambda self, name: not name.startswith("AUTH=") and real(self, name),
+    )
+    owner.location = owner.location.replace(owner.user, user)
+    with connect(owner) as mailbox:
+        assert mailbox.listing("INBOX") == {}
+    monkeypatch.setenv("SPAMFILTER_IMAP_PASSWORD", 'fäl"sch')
+    with pytest.raises(SettingsError, match="AUTHENTICATIONFAILED"):
+        connect(owner, password_file=None)
 
 
 def test_idle_hears_mail_that_came_just_before_it(owner, ham, monkeypatch):
