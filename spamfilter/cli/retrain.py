@@ -6,7 +6,7 @@ from threading import Event
 import click
 
 from spamfilter.cli.options import Options
-from spamfilter.cli.output import Skipped, progress_bars
+from spamfilter.cli.output import Skipped, complain, progress_bars
 from spamfilter.durations import parse_duration
 from spamfilter.parallel import cores
 from spamfilter.terminal import printable
@@ -30,7 +30,8 @@ def command(options: Options, every: str | None) -> None:
 
         stop = Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        retrain_every(options.settings(), parse_duration(every), stop, _say, cores(), at_once=True)
+        seconds = parse_duration(every)
+        retrain_every(options.settings(), seconds, stop, _say, complain, cores(), at_once=True)
         return
     skipped = Skipped()
     with options.open() as spam_filter, progress_bars() as progress:

@@ -83,17 +83,13 @@ def command(
     targets = find_targets(locations, given, settings.watch)
     stop = Event()
     others = []
-
-    def tell(outcome: str) -> None:
-        report = Report("retrain", quiet)
-        for line in outcome.splitlines():
-            (report.complain if outcome.startswith("retraining failed") else report.say)(line)
-
     if every := retrain_every or settings.retrain.every:
         if not (seconds := parse_duration(every)):
             raise SettingsError("the time between retrainings must be more than zero")
         if not dry_run:
-            others.append(partial(schedule.retrain_every, settings, seconds, stop, tell))
+            report = Report("retrain", quiet)
+            voices = report.say, report.complain
+            others.append(partial(schedule.retrain_every, settings, seconds, stop, *voices))
 
     def wind_down(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too

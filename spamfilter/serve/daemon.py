@@ -95,7 +95,7 @@ class _Roles:
         self.close_entrances()
         self._from_workers.close()
         os.nice(10)
-        retrain_every(self._settings, interval, threading.Event(), log)
+        retrain_every(self._settings, interval, threading.Event(), say=log, complain=log)
 
 
 def _listen(options: ServeSettings, digest: str, stack: ExitStack) -> list[Listener]:

@@ -13,13 +13,15 @@ def retrain_every(
     settings: Settings,
     seconds: float,
     stop: Event,
-    report: Callable[[str], None],
+    say: Callable[[str], None],
+    complain: Callable[[str], None],
     workers: int = 1,
     at_once: bool = False,
 ) -> None:
-    """Retrain until `stop` is set. A failure is reported, and tried again at the next turn.
+    """Retrain until `stop` is set. Outcomes go to `say`, and trouble to `complain`.
 
-    The first turn is counted from the last retraining, so restarts cannot put it off for ever.
+    A failure is tried again at the next turn. The first turn is counted from the last retraining,
+    so restarts cannot put it off for ever.
     """
     if seconds <= 0:
         raise SettingsError("the time between retrainings must be more than zero")
@@ -28,9 +30,13 @@ def retrain_every(
         while not stop.wait(wait):
             wait = seconds
             try:
-                report(str(spam_filter.retrain(workers)))
+                retraining = spam_filter.retrain(workers)
             except SpamFilterError as error:
-                report(f"retraining failed: {error}")
+                complain(f"retraining failed: {error}")
+            else:
+                for unreadable in retraining.unreadable:
+                    complain(f"retraining skipped {unreadable.source}: {unreadable.reason}")
+                say(str(retraining))
             spam_filter.close()
 
 
