@@ -22,7 +22,7 @@ def migrate(connection: Connection) -> None:
 if "connection" in context.config.attributes:
     migrate(context.config.attributes["connection"])
 else:
-    named = context.get_x_argument(as_dictionary=True).get("db", os.environ.get("SPAMFILTER_DB"))
+    named = context.get_x_argument(as_dictionary=True).get("db")
     settings = load_settings(os.environ.get("SPAMFILTER_CONFIG")).overridden(named, None, None)
     with migrating(Address.parse(settings.db or "")) as connection:
         migrate(connection)

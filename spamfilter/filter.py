@@ -160,7 +160,8 @@ class SpamFilter:
         lesson = prepare(raw, label)
         self._layers()
         source = Source(teacher, self.user or "", inferred, correction)
-        return not teach(self.store, self.owner, lesson, source)["known"]
+        again = correction and (self.classify(raw).log_odds > 0) != (label == "spam")
+        return not teach(self.store, self.owner, lesson, source, again)["known"]
 
     def train_many(
         self,
@@ -184,7 +185,9 @@ class SpamFilter:
             on_unreadable(item)
 
         self._layers()
-        mail = ((Message("", m) if isinstance(m, bytes) else m, label) for m, label in lessons)
+        mail = (
+            (m if isinstance(m, tuple) else Message("", bytes(m)), label) for m, label in lessons
+        )
         read = read_lessons(mail, note, workers, progress)
 
         from spamfilter.training.teaching import teach_many  # loads while the workers read

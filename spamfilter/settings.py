@@ -1,6 +1,5 @@
 """The settings, their defaults, and what makes them valid."""
 
-import math
 import os
 from typing import NamedTuple
 
@@ -51,8 +50,10 @@ class Settings(NamedTuple):
         if self.model not in MODELS:
             raise SettingsError(f"model must be one of {', '.join(MODELS)}, not {self.model!r}")
         for name in ("alpha", "junk_cost", "unsure_cost", "lock_timeout"):
-            if not 0 < getattr(self, name) < math.inf:
-                raise SettingsError(f"{name} must be above 0, not {getattr(self, name)}")
+            if not 0 < getattr(self, name) < 1e15:
+                raise SettingsError(
+                    f"{name} must be above 0 and below 1e15, not {getattr(self, name)}"
+                )
         if self.junk_cost <= 1:
             raise SettingsError("junk_cost must be above 1, the cost of a missed spam")
         if self.retrain.keep < 20:

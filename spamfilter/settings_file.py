@@ -12,7 +12,7 @@ _NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 
 def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
-    """Read this file, or else the user's, or else the system's, or else give the defaults."""
+    """Read this file, or else the user's, or else the system's. SPAMFILTER_DB outranks any."""
     usual = (os.path.join(xdg_folder("XDG_CONFIG_HOME", "~/.config"), "config.toml"), SYSTEM_FILE)
     path = path or next(filter(os.path.exists, usual), None)
     if path is None:
@@ -42,6 +42,10 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     if kind in _NAMES:
         if type(value) is not kind and (type(value), kind) != (int, float):
             raise SettingsError(f"{key} must be {_NAMES[kind]}")
+        if isinstance(value, str) and "\0" in value:
+            raise SettingsError(f"{key} holds a NUL character")
+        if isinstance(value, int) and abs(value) >= 1 << 63:
+            raise SettingsError(f"{key} is too large")
         return kind(value)
     if not isinstance(value, dict):
         raise SettingsError(f"{key} must be a table")
@@ -68,7 +72,7 @@ def _anchored(settings: Settings, folder: str) -> Settings:
 
     retrain = settings.retrain
     return settings._replace(
-        db=settings.db and anchor(settings.db),
+        db=os.environ.get("SPAMFILTER_DB") or (settings.db and anchor(settings.db)),
         retrain=retrain._replace(
             spam=tuple(map(anchor, retrain.spam)), ham=tuple(map(anchor, retrain.ham))
         ),

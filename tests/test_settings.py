@@ -37,6 +37,8 @@ def test_a_file_as_windows_saves_it(load):
         (b"alpha = '1'", "alpha must be a number"),
         (b"alpha = true", "alpha must be a number"),
         (b"alpha = nan", "alpha must be above 0"),
+        (b"alpha = 1" + b"0" * 400, "too large"),
+        (b'db = "a\\u0000"', "NUL"),
         (b"junk_cost = 0.5", "junk_cost must be above 1"),
         (b"teachers = 'a'", "teachers must be a list"),
         (b"serve = 1", "serve must be a table"),
@@ -54,6 +56,11 @@ def test_a_bad_file_names_the_cause(load, content, complaint):
 def test_a_file_that_was_named_must_exist(tmp_path):
     with pytest.raises(SettingsError, match="no such file"):
         load_settings(tmp_path / "absent.toml")
+
+
+def test_the_environment_outranks_the_file(load, monkeypatch):
+    monkeypatch.setenv("SPAMFILTER_DB", "/other.db")
+    assert SpamFilter(settings=load(TEXT.encode())).location == "/other.db"
 
 
 def test_arguments_outrank_the_file():

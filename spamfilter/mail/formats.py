@@ -54,8 +54,8 @@ def unpack(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
         blocks = _inflate(chain((head,), blocks))
         head = next(blocks, b"")
     head = head.lstrip(_PADDING)
-    if opening := opening_length(head):
-        yield from split_mbox(chain((head[opening:],), blocks))
+    if opening_length(head):
+        yield from split_mbox(head, blocks)
     else:
         yield without_emlx(_gather(head, blocks)), False
 

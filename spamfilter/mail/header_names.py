@@ -11,6 +11,7 @@ _VERDICT = re.compile(
 # Gateways and hosted services write their opinion under many names.
 _OPINION = re.compile(
     r"spam|junk|mailscanner|virus|amavis|barracuda|proofpoint|forefront|brightmail|mimecast"
+    r"|^x-(?:razor|pyzor|dcc-)"
     r"|^x-(?:pmx-|cmae-|cnfs-|vr-|ui-filter|ui-out-filter|yahoofiltered|icl-|ironport-av"
     r"|scanned-by|text-classification|microsoft-|message-delivery|message-info|gm-phishy"
     r"|ms-exchange-organization-)"

@@ -5,25 +5,19 @@ from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, Node, Text, parse
 
-MAX_TAGS = 150_000
-MAX_HIDING_RULES = 20
-MAX_CSS_CHARS = 30_000
-MAX_LINKS = 40
-MARKUP_CHARS = 2500
+from spamfilter.mail.limits import MAX_LINKS, MAX_TAGS, MAX_TEXT_BYTES
+from spamfilter.mail.styles import MAX_STYLE_CHARS, look, may_hide, sheet_styles
 
+MARKUP_SOURCE_CHARS = 2500
+
+_NOT_TEXT = "style,script,title,template"
+_NEVER_SHOWN = "[hidden],iframe,noembed,noframes,datalist,dialog:not([open])"
+_LINKS = "a[href],area[href],img[src],form[action]"
 # All but the tags that separate words. Any of these, even an invented one, may sit inside a word.
 _INLINE = (
     ":not(td,tr,div,p,br,table,li,th,h1,h2,h3,h4,h5,h6,hr,center,ul,ol,dl,dt,dd,pre,blockquote,"
     "caption,form,button,option,section,article,aside,header,footer,main,nav,figure,address,"
     "body,html)"
-)
-_ZERO = r"0(?:\.0*)?(?![.\d])"
-# Matches the output of `_compact`.
-_HIDES = re.compile(
-    rf";(?:display:none|visibility:hidden|opacity:{_ZERO}"
-    rf"|(?:max-)?height:{_ZERO}(?=[^\0]{{0,300}}overflow:hidden)"
-    # Inherited properties, which hide text only until an inner element sets them again.
-    rf"|(font-size):(?:{_ZERO}|(?:1|0?\.\d+)p[xt])|(color):transparent)"
 )
 
 
@@ -41,19 +35,69 @@ def read_html(html: str) -> Page:
     if len(html) > MAX_TAGS and html.count("<") > MAX_TAGS:
         html = "<".join(html.split("<", MAX_TAGS)[:-1])
     document = parse(html, positions=False)
+    sheets = [s.text for s in document.select("style") if s.attr("media") in (None, "all")]
+    document.remove(_NOT_TEXT)
+    hidden = _take_hidden(document, sheet_styles(sheets) if sheets else {})
     links = [
         element.attr("href") or element.attr("src") or element.attr("action") or ""
-        for element in document.select("a[href],area[href],img[src],form[action]")[:MAX_LINKS]
+        for element in document.select(_LINKS)[:MAX_LINKS]
     ]
-    concealed = _hidden_by_rules(document) + document.select("[hidden]")
-    document.remove("style,script,title,template")
+    markup = " ".join(re.findall(r"<[^/<>][^<>]*+", html[:MARKUP_SOURCE_CHARS]))
+    return Page(_text(document), hidden, links, markup)
+
+
+def _take_hidden(document: Document, rules: dict[str, str]) -> str:
+    """Remove the text that does not show, and return it."""
     # Innermost first, so that no text is visited twice.
-    hidden = [_take(element) for element in reversed(concealed)]
-    styled = document.select("[style]")
-    for place, name in reversed(_hiding([e.attr("style") or "" for e in styled]).items()):
-        hidden += _take_inheriting(styled[place], name) if name else [_take(styled[place])]
-    markup = " ".join(re.findall(r"<[^/<>][^<>]*+", html[:MARKUP_CHARS]))
-    return Page(_text(document), " ".join(reversed(hidden)), links, markup)
+    taken = [_take(element) for element in reversed(document.select(_NEVER_SHOWN))]
+    styles = _styles(document, rules)
+    for element, style in reversed(styles.items()):
+        if not may_hide(style):
+            continue
+        if look(style).is_gone:
+            taken.append(_take(element))
+        else:
+            for name in look(style).hides_by:
+                taken += _take_inheriting(element, name, styles)
+    return " ".join(reversed(taken))
+
+
+def _styles(document: Document, rules: dict[str, str]) -> dict[Element, str]:
+    """Return each element's declarations: those of its classes, its id, and its own."""
+    styles = {}
+    # The parser copies an unclosed tag into each later paragraph, with all its attributes.
+    room = 2 * MAX_TEXT_BYTES
+    for element in document.select("[style],[class],[id]" if rules else "[style]"):
+        style = element.attr("style") or ""
+        if rules:
+            classes, name = element.attr("class") or "", element.attr("id") or ""
+            names = [*(f".{each}" for each in classes.split(None, 10)), f"#{name}"]
+            style = ";".join([*(rules[each] for each in names if each in rules), style])
+            room -= len(classes) + len(name)
+        room -= len(style)
+        if room < 0:
+            break
+        styles[element] = style[-MAX_STYLE_CHARS:]
+    return styles
+
+
+def _take(node: Node) -> str:
+    return node.extract().text
+
+
+def _take_inheriting(element: Element, name: str, styles: dict[Element, str]) -> list[str]:
+    """Remove the text that inherits this property. Newsletters set it again on what they show."""
+    taken = []
+    pending = list(element.children)
+    attribute = name.removeprefix("font-")  # as in <font size=2>
+    while pending:
+        node = pending.pop()
+        if isinstance(node, Text):
+            taken.append(_take(node))
+        elif isinstance(node, Element):
+            is_set = attribute in node.attrs or name in look(styles.get(node, "")).sets
+            pending += () if is_set else node.children
+    return taken
 
 
 def _text(document: Document) -> str:
@@ -63,58 +107,3 @@ def _text(document: Document) -> str:
     if document.root is not None:
         document.root.normalize()
     return " ".join(document.strings)
-
-
-def _hiding(styles: list[str]) -> dict[int, str | None]:
-    """Return the places of the styles that hide, each with its inherited property or None."""
-    joined = _compact("\0;".join(styles))  # the parser leaves no NUL in a page
-    hiding: dict[int, str | None] = {}
-    place = passed = 0
-    for found in _HIDES.finditer(joined):
-        place += joined.count("\0", passed, found.start())
-        passed = found.start()
-        if hiding.get(place, "inherited"):
-            hiding[place] = found[1] or found[2]
-    return hiding
-
-
-def _compact(declarations: str) -> str:
-    return ";" + "".join(declarations.lower().split())
-
-
-def _take(node: Node) -> str:
-    return node.extract().text
-
-
-def _take_inheriting(element: Element, name: str) -> list[str]:
-    """Remove the text that inherits this property. Newsletters set it again on what they show."""
-    taken = []
-    pending = list(element.children)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, Text):
-            taken.append(_take(node))
-        elif isinstance(node, Element) and not _sets(node, name):
-            pending += node.children
-    return taken
-
-
-def _sets(element: Element, name: str) -> bool:
-    attribute = element.attr(name.removeprefix("font-"))  # as in <font size=2>
-    return bool(attribute) or f";{name}:" in _compact(element.attr("style") or "")
-
-
-def _hidden_by_rules(document: Document) -> list[Element]:
-    """Find what a style sheet hides by class or id. Rules for some screens only do not count."""
-    sheets = [sheet.text.partition("@media")[0] for sheet in document.select("style")]
-    css = "}".join(sheets)[:MAX_CSS_CHARS]
-    if "none" not in css and "hidden" not in css:
-        return []
-    rules = [rule.partition("{") for rule in css.split("}")]
-    selectors = [
-        selector
-        for place, inherited in _hiding([declarations for _, _, declarations in rules]).items()
-        for selector in map(str.strip, rules[place][0].split(","))
-        if not inherited and re.fullmatch(r"[a-z]*[.#][A-Za-z_][\w-]*", selector)
-    ]
-    return document.select(",".join(selectors[:MAX_HIDING_RULES])) if selectors else []

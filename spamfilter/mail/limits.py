@@ -8,5 +8,6 @@ MAX_HEADERS = 200
 MAX_HEADER_BYTES = 4096  # of one header, before decoding
 MAX_HEADER_CHARS = 200  # of one header, as kept in a reading
 
-# Before decoding. Shown and unshown parts each have this much.
-MAX_TEXT_BYTES = 4 << 20
+MAX_TEXT_BYTES = 4 << 20  # of the parts that show, before decoding
+MAX_TAGS = 150_000  # in one HTML part
+MAX_LINKS = 30

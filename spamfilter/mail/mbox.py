@@ -6,6 +6,7 @@ a sender and a date, with a header on the next line.
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from spamfilter.mail.limits import MAX_BYTES
 
@@ -17,6 +18,8 @@ _DATE = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3}  ?\d\d?| ?\d\d? \w{3} \d{4
 _SEPARATOR = re.compile(rb"\nFrom %b[ \t]{1,9}%b[^\n]{0,60}\n%b" % (_SENDER, _DATE, _THEN_A_HEADER))
 # No body can come before the first separator, so that one needs no date.
 _OPENING = re.compile(rb"From (?![ \t]*:)[^\n]{0,600}\n" + _THEN_A_HEADER)
+# A writer that leaves the date off the first separator leaves it off the others too.
+_UNDATED = re.compile(rb"\n(?:(?<=\n\n)|(?<=\n\r\n))" + _OPENING.pattern)
 _QUOTED_FROM = re.compile(rb"\n>(?=>*From )")
 
 _LOOKAHEAD = 2048  # more bytes than any separator takes
@@ -28,11 +31,12 @@ def opening_length(head: bytes) -> int:
     return opening.end() if opening else 0
 
 
-def split_mbox(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Yield each message, and whether another follows, from the blocks after the opening line."""
+def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Yield each message, and whether another follows, from an mbox's first block and the rest."""
+    separators = _SEPARATOR if _SEPARATOR.match(b"\n" + head[:_LOOKAHEAD]) else _UNDATED
     message = bytearray()
     pending = b""
-    for block in blocks:
+    for block in chain((head[opening_length(head) :],), blocks):
         if len(pending) > 2 * _LOOKAHEAD:
             # The tail may begin a separator. Cut at a line's start, so as not to halve a quote.
             tail = len(pending) - _LOOKAHEAD
@@ -42,7 +46,7 @@ def split_mbox(blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
             pending = pending[cut:]
         pending += block
         start = 0
-        for separator in _SEPARATOR.finditer(pending):
+        for separator in separators.finditer(pending):
             _extend(message, pending[start : separator.start() + 1])
             yield _take(message), True
             start = separator.end()

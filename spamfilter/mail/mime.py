@@ -4,14 +4,14 @@ fast-mail-parser decodes headers and text. The parts are split here, because the
 a whole message for one bad part or for its depth, and a spammer would only have to supply one.
 """
 
-import binascii
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from fast_mail_parser import DecodeError, parse_email, parse_email_tree
+from fast_mail_parser import parse_email_tree
 
+from spamfilter.mail.decoding import charset_decode, transfer_decode
 from spamfilter.mail.formats import without_emlx
 from spamfilter.mail.headers import head_end, split_headers
 from spamfilter.mail.limits import (
@@ -26,6 +26,12 @@ _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*:).*\n)?")
 _BARE_CR = re.compile(rb"\r(?!\r?\n)")
 _TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _PARAMETER = re.compile(r';\s*+([\w-]++)\s*+=\s*+(?:"([^"]*+)|([^;\s]*+))')
+_ENCODING = re.compile(r"[\w-]+", re.ASCII)
+_META_CHARSET = re.compile(rb"(?i)<meta[^<>]*?charset\s*=[\s\"']*([\w-]+)")
+_BOUNDARY_END = re.compile(rb"(?:--)?[ \t]*+(?:\n|\Z)")
+_LIKELY_BOUNDARY = re.compile(rb"(?i)\n--(\S[^\n]{0,200})\ncontent-")
+
+MAX_ENCODED_FORWARD = 1 << 18  # bytes; a forwarded message should not be encoded at all
 
 
 class Part(NamedTuple):
@@ -56,15 +62,17 @@ def parse_part(source: bytes, start: int, end: int, default_type: str = "text/pl
     body = head_end(source, start, end)
     headers = split_headers(source[start:body])
     first = dict(reversed(headers))
-    declared = first.get("content-type", "")[:MAX_HEADER_BYTES]
+    declared = _without_comments(first.get("content-type", "")[:MAX_HEADER_BYTES])
+    encoding = _ENCODING.search(_without_comments(first.get("content-transfer-encoding", "")))
     disposition = first.get("content-disposition", "")[:MAX_HEADER_BYTES]
     found = _TYPE.match(declared)
+    parameters = reversed(_PARAMETER.findall(declared))  # the first of a name counts
     filename = _filename(declared, disposition) if disposition or "name" in declared.lower() else ""
     return Part(
         headers,
         found[0].lower() if found else default_type,
-        {name.lower(): quoted or bare for name, quoted, bare in _PARAMETER.findall(declared)},
-        first.get("content-transfer-encoding", "").strip(' \t";').lower(),
+        {name.lower(): quoted or bare for name, quoted, bare in parameters},
+        encoding[0].lower() if encoding else "",
         filename,
         bool(filename) and disposition.lower().startswith("attachment"),
         source,
@@ -85,21 +93,30 @@ def walk(root: Part) -> Iterator[tuple[Part, bool]]:
             children = list(islice(_children(part), room if unscanned > 0 else 0))
             room -= len(children)
             chosen = _chosen(children) if part.type == "multipart/alternative" else None
-            pending += [
-                (child, shown and (chosen is None or child is chosen), depth + 1)
-                for child in reversed(children)
-            ]
+            # The chosen one comes first, before the others can use up the room.
+            others = [child for child in reversed(children) if child is not chosen]
+            pending += [(child, shown and not chosen, depth + 1) for child in others]
+            pending += [(chosen, shown, depth + 1)] if chosen else []
         yield part, shown
 
 
 def decode_text(part: Part, limit: int) -> str:
     """Return the text in the first `limit` bytes of a part's body."""
-    body = part.source[part.start : min(part.end, part.start + limit)]
-    charset = part.parameters.get("charset", "us-ascii")
-    try:
-        return _decode(body, part.encoding, charset)
-    except DecodeError:
-        return _decode(_salvage_base64(body), "8bit", charset)
+    data = _decoded(part, limit)
+    charset = part.parameters.get("charset")
+    if not charset and part.type == "text/html" and (meta := _META_CHARSET.search(data, 0, 2048)):
+        charset = meta[1].decode()
+    return charset_decode(data, charset or "us-ascii")
+
+
+def _decoded(part: Part, limit: int) -> bytes:
+    return transfer_decode(
+        part.source[part.start : min(part.end, part.start + limit)], part.encoding
+    )
+
+
+def _without_comments(value: str) -> str:
+    return re.sub(r'("[^"]*+"?)|\([^()]*+\)', r"\1", value).strip() if "(" in value else value
 
 
 def _first_header(source: bytes, start: int, end: int) -> int:
@@ -116,44 +133,42 @@ def _children(part: Part) -> Iterator[Part]:
     source, end = part.source, part.end
     if part.type.startswith("message/"):
         if part.encoding in ("base64", "quoted-printable"):
-            decode = _salvage_base64 if part.encoding == "base64" else binascii.a2b_qp
-            source = normalise(decode(source[part.start : min(end, part.start + (1 << 20))]))
+            source = normalise(_decoded(part, MAX_ENCODED_FORWARD))
             start, end = 0, len(source)
         else:
             start = _first_header(source, part.start, end)
         yield parse_part(source, start, end)._replace(is_forwarded=True)
         return
-    default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
-    empty = True
-    for start, stop in _spans(part):
-        empty = False
-        yield parse_part(source, start, stop, default_type)
-    if empty:  # the boundary never came, so the body is all that there is
+    boundary = part.parameters.get("boundary", "").rstrip().encode("latin-1")
+    first = _next_boundary(source, b"\n--" + boundary, part.start - 1, end) if boundary else None
+    # Clients differ on a boundary that is oddly declared, so the body's own is trusted.
+    if first is None and (
+        found := _LIKELY_BOUNDARY.search(source, part.start - 1, part.start + 10_000)
+    ):
+        boundary, first = found[1].rstrip(), found.start()
+    if first is None or first >= end:  # the body is all that there is
         yield part._replace(type="text/plain", filename="", is_file=False, is_forwarded=False)
-
-
-def _spans(part: Part) -> Iterator[tuple[int, int]]:
-    """Yield the span between each two boundaries. The closing one may be missing."""
-    source, end = part.source, part.end
-    delimiter = b"\n--" + part.parameters.get("boundary", "").rstrip().encode("latin-1")
-    start = None
-    position = part.start - 1
-    # Lines that only begin like the boundary are passed over, but not without end.
-    for _ in range(20 * MAX_PARTS):
-        found = source.find(delimiter, position, end)
-        if found < 0:
+        return
+    default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
+    delimiter = b"\n--" + boundary
+    while first is not None and not source.startswith(b"--", first + len(delimiter), end):
+        line_end = source.find(b"\n", first + len(delimiter), end)
+        if line_end < 0:
             break
-        position = source.find(b"\n", found + len(delimiter), end)
-        position = end if position < 0 else position
-        rest = source[found + len(delimiter) : position].rstrip()
-        if rest in (b"", b"--"):
-            if start is not None:
-                yield min(start, found), found
-            if rest:
-                return
-            start = min(position + 1, end)
-    if start is not None:
-        yield start, end
+        first = _next_boundary(source, delimiter, line_end, end)
+        stop = end if first is None else first  # the closing boundary may be missing
+        yield parse_part(source, min(line_end + 1, stop), stop, default_type)
+
+
+def _next_boundary(source: bytes, delimiter: bytes, start: int, end: int) -> int | None:
+    found = source.find(delimiter, start, end)
+    if found < 0:
+        return None
+    if _BOUNDARY_END.match(source, found + len(delimiter), end):
+        return found
+    # This line only begins like it. A pattern is slow to make, but quick to pass many such.
+    exact = re.compile(re.escape(delimiter) + _BOUNDARY_END.pattern).search(source, found, end)
+    return exact.start() if exact else None
 
 
 def _chosen(alternatives: list[Part]) -> Part | None:
@@ -162,22 +177,3 @@ def _chosen(alternatives: list[Part]) -> Part | None:
     rich = (part for part in filled if part.type.startswith(("text/html", "multipart/")))
     plain = (part for part in filled if part.type == "text/plain")
     return next(rich, None) or next(plain, None)
-
-
-def _decode(body: bytes, encoding: str, charset: str) -> str:
-    head = f'Content-Type: text/plain; charset="{charset}"\nContent-Transfer-Encoding: {encoding}'
-    return "".join(parse_email(head.encode() + b"\n\n" + body).text_plain)
-
-
-def _salvage_base64(body: bytes) -> bytes:
-    """Decode base64 that is cut short or littered. Text that was never encoded stays as it is."""
-    # Only the start is judged, up to any padding, as a list may have added a plain footer.
-    start = re.sub(rb"(?s)(?<==)\n.*|\n", b"", body[:400].strip())[:60]
-    if len(re.sub(rb"[A-Za-z0-9+/=]", b"", start)) * 10 > len(start):
-        return body
-    chunks = re.sub(rb"[^A-Za-z0-9+/=]+", b"", body).split(b"=", 10_000)
-    # One character left over from a group of four holds less than a byte.
-    return b"".join(
-        binascii.a2b_base64(chunk[: len(chunk) - (len(chunk) % 4 == 1)] + b"==")
-        for chunk in (chunk.replace(b"=", b"") for chunk in chunks)
-    )

@@ -2,11 +2,12 @@
 
 import re
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from spamfilter.mail.header_names import is_ignored_header, is_last_hop
 from spamfilter.mail.headers import decode_header
-from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS, MAX_TEXT_BYTES
+from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS, MAX_LINKS, MAX_TEXT_BYTES
 from spamfilter.mail.mime import Part, decode_text, normalise, parse_part, walk
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
@@ -14,14 +15,13 @@ HEAD_CHARS = 2000
 TAIL_CHARS = 600
 TEXT_CHARS = HEAD_CHARS + TAIL_CHARS
 UNSEEN_CHARS = 600  # each of hidden text and unshown alternatives
-MAX_LINKS = 30
 LINK_CHARS = 120
 MARKUP_CHARS = 1000
 STRUCTURE_CHARS = 1000
 
 _INVISIBLE = re.compile(
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef]+"
+    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e01ef]+"
 )
 _URL = re.compile(r"://[^\s<>\"]+")
 _SUBJECT_TAG = re.compile(r"^(?:\s*(?:\*+ ?|[\[{(])(?:spam|junk)\b[^\]})*]{0,20}[\]})*]+)+", re.I)
@@ -78,14 +78,15 @@ def read_message(raw: bytes) -> Reading:
             content = content.replace(" \r\n", "").replace(" \n", "")
         words.append(content)
 
-    seen = _both_ends("\n".join(text))
-    links += [url[1:] for url in _URL.findall(seen)]
+    seen = "\n".join(text)
+    links += [url[0][1:] for url in islice(_URL.finditer(seen), MAX_LINKS)]
+    links = [link[:LINK_CHARS] for link in dict.fromkeys(links)]
     return Reading(
         _headers(root),
-        seen,
+        _both_ends(seen),
         _beginning(hidden),
         _beginning(unshown),
-        " ".join([link[:LINK_CHARS] for link in dict.fromkeys(links)][:MAX_LINKS]),
+        _visible(" ".join(links[:MAX_LINKS])),
         " ".join(markup)[:MARKUP_CHARS],
         " ".join(structure)[:STRUCTURE_CHARS],
         " ".join(attachments)[:STRUCTURE_CHARS],
@@ -97,16 +98,16 @@ def _headers(root: Part) -> list[tuple[str, str]]:
     for name, value in root.headers:
         if _is_ignored(name) or (name == "received" and is_last_hop(value)):
             continue
-        if "=?" in value or not value.isascii():
-            value = _header_text(value)
         if name == "subject":
-            value = _SUBJECT_TAG.sub("", value).strip()
+            value = _SUBJECT_TAG.sub("", _header_text(value)).strip()
+        elif "=?" in value or not value.isascii():
+            value = _header_text(value)
         headers.append((name[:MAX_HEADER_CHARS], value[:MAX_HEADER_CHARS]))
     return headers
 
 
 def _header_text(value: str) -> str:
-    return _visible(decode_header(value[:MAX_HEADER_BYTES]))[:MAX_HEADER_CHARS]
+    return _tidy(decode_header(value[:MAX_HEADER_BYTES]))[:MAX_HEADER_CHARS]
 
 
 def _visible(text: str) -> str:

@@ -115,6 +115,9 @@ def _file(path: str, size: int) -> Iterator[File | Message | Unreadable]:
 
 
 def _stream(path: str) -> Iterator[Message | Unreadable]:
+    if path == "-" and sys.stdin is None:
+        yield Unreadable(path, "standard input is closed")
+        return
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
             yield from _messages(path, iter(partial(file.read, BLOCK_BYTES), b""))

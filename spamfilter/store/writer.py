@@ -13,7 +13,7 @@ from sqlalchemy import Connection, Engine, Table, create_engine, func, select
 from sqlalchemy.exc import DBAPIError
 
 from spamfilter.bundled import bundled
-from spamfilter.errors import StoreLockedError
+from spamfilter.errors import StoreError, StoreLockedError
 from spamfilter.store.address import Address
 from spamfilter.store.reader import Reader, connect_postgres, connect_sqlite
 
@@ -53,21 +53,21 @@ class Writer:
                 connection.exec_driver_sql("BEGIN")
             yield connection
 
-    def scrub(self, thorough: bool) -> None:
-        """Empty SQLite's write-ahead log, after rewriting the whole file if `thorough`."""
+    def scrub(self) -> None:
+        """Leave no trace of forgotten rows in SQLite's files."""
         if self._address.is_postgres:
             return
-        with self._connect() as connection:
-            if thorough:  # secure_delete misses the copies that page splits leave behind
+        try:
+            with self._connect() as connection:
+                # secure_delete misses the copies that page splits leave behind.
                 connection.exec_driver_sql("VACUUM")
-            deadline = time.monotonic() + self._lock_timeout
-            while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                if time.monotonic() > deadline:
-                    raise StoreLockedError(
-                        f"forgotten, but another process keeps the text in {self._address}-wal;"
-                        " forget it again once that one has finished"
-                    )
-                time.sleep(0.02)
+                deadline = time.monotonic() + self._lock_timeout
+                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    if time.monotonic() > deadline:
+                        raise StoreLockedError(f"another process is reading {self._address}")
+                    time.sleep(0.02)
+        except StoreError as error:
+            raise type(error)(f"unlearned, but forget it again to erase it: {error}") from None
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:

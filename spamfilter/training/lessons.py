@@ -9,35 +9,45 @@ from spamfilter.store.revision import Revision
 from spamfilter.training.replay import recount, replay
 
 
-def admit(revision: Revision, lessons: Sequence[Lesson], source: Source) -> Counter[str]:
+def admit(
+    revision: Revision, lessons: Sequence[Lesson], source: Source, again: bool = False
+) -> Counter[str]:
     """Put lessons in the ledger, and return how many were "new", "moved" and "known".
 
     New lessons are left pending, for `count` or a rebuild. A move is counted at once, so that
     the lesson it replaces never goes missing. The labels of both kinds are tallied too.
+    With `again`, a known lesson is learned afresh, as if it had moved.
     """
     ledger = revision.ledger
     stored = ledger.find([lesson.identity for lesson in lessons])
     tally: Counter[str] = Counter()
-    arrivals: dict[bytes, tuple[Lesson, Source]] = {}
+    arrivals: dict[bytes, Lesson] = {}
     confirmed = []
     for lesson in lessons:
         old = stored.get(lesson.identity)
-        earlier = arrivals[lesson.identity][0] if lesson.identity in arrivals else old
+        earlier: Lesson | Entry | None = arrivals.get(lesson.identity, old)
         is_outranked = old and source.inferred and not old.inferred
-        if earlier and (earlier.label == lesson.label or is_outranked):
+        if earlier and ((earlier.label == lesson.label and not again) or is_outranked):
             tally["known"] += 1
             if old and earlier is old and old.inferred and not source.inferred:
                 confirmed.append(old._replace(inferred=False, teacher=source.teacher))
             continue
         tally["moved" if earlier else "new"] += 1
         tally[lesson.label] += 1
-        arrivals[lesson.identity] = lesson, source._replace(correction=True) if earlier else source
+        arrivals[lesson.identity] = lesson
+
+    def entry_of(number: int, lesson: Lesson) -> Entry:
+        # A message that one run lists under both labels is a muddle, not a correction.
+        old = stored.get(lesson.identity)
+        corrects = bool(old and old.weight is not None and old.label != lesson.label)
+        return ledger.new_entry(
+            number, lesson, source._replace(correction=True) if corrects else source
+        )
 
     ledger.rewrite({entry.id: entry for entry in confirmed}.values())
     remove(revision, [stored[identity] for identity in arrivals if identity in stored])
-    numbered = zip(revision.next_ids(len(arrivals)), arrivals.values(), strict=True)
-    entries = [ledger.new_entry(number, *arrival) for number, arrival in numbered]
-    ledger.add(entries, (lesson.reading for lesson, _ in arrivals.values()))
+    entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
+    ledger.add(entries, (lesson.reading for lesson in arrivals.values()))
     count(revision, [entry for entry in entries if entry.identity in stored])
     return tally
 

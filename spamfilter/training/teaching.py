@@ -19,10 +19,12 @@ LESSONS_PER_COMMIT = 1000
 TOP_UP_SHARE = 0.1
 
 
-def teach(store: Store, owner: str, lesson: Lesson, source: Source) -> Counter[str]:
-    """Learn one lesson."""
+def teach(
+    store: Store, owner: str, lesson: Lesson, source: Source, again: bool = False
+) -> Counter[str]:
+    """Learn one lesson; with `again`, even if it is known."""
     with revise(store, owner) as revision:
-        tally = admit(revision, [lesson], source)
+        tally = admit(revision, [lesson], source, again)
         entry = revision.ledger.find([lesson.identity])[lesson.identity]
         if entry.weight is None:
             tally = tally if tally["new"] else Counter(("new", entry.label))
@@ -71,7 +73,7 @@ def forget(store: Store, owner: str, choose: Callable[[Ledger], Sequence[Entry]]
         if entries and not (len(entries) == 1 and undo_rebuild(revision, entries[0])):
             remove(revision, entries)
             revision.restart_journal()
-    store.writer.scrub(thorough=bool(entries))
+    store.writer.scrub()
     return len(entries)
 
 
@@ -86,7 +88,7 @@ def forget_user(store: Store, user: str) -> int:
             revision.restart_journal()
         personal = remove_owner(revision.connection, user)
     store.cache.expire(user)
-    store.writer.scrub(thorough=True)
+    store.writer.scrub()
     return len(shared) + personal
 
 

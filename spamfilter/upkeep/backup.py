@@ -96,7 +96,7 @@ def import_store(
             rebuild(store, owner, workers, progress)
     if had_mail:
         with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
-            store.writer.scrub(thorough=True)
+            store.writer.scrub()
     return lessons
 
 

@@ -22,5 +22,8 @@ OUTSIZE = {
     "100,000 nested tags": lambda: html("<div>" * 100_000 + "visible"),
     "33,000 nested tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
     "100,000 hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
+    "5,000 copies of a long style": lambda: html(
+        f'<p><b style="{"a:b;" * 25_000}"></p>{"<p>visible</p>" * 5000}'
+    ),
     "100,000 attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
 }

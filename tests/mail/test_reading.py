@@ -122,6 +122,14 @@ def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
         '<p style="opacity:0.0">{}</p>',
         '<p style="max-height:0;overflow:hidden">{}</p>',
         "<p hidden>{}</p>",
+        "<iframe>{}</iframe>",
+        '<p style="display:/**/none !important">{}</p>',
+        '<p style="overflow:hidden;max-height:0px">{}</p>',
+        '<p style="color:rgba(0, 0, 0, 0)">{}</p>',
+        '<p style="position:absolute;left:-9999px">{}</p>',
+        '<p style="font-size:0"><b style="font-size:100%">{}</b></p>',
+        '<p style="visibility:hidden">{}</p>',
+        '<style>@media x{{p{{a:b}}}} /* c */ #y{{FONT-SIZE:0}}</style><p id="y">{}</p>',
         '<style>.x, .y {{display:none}}</style><p class="y">{}</p>',
     ],
 )
@@ -139,6 +147,13 @@ def test_hidden_text_cannot_crowd_out_what_shows(hider):
         '<p style="background-color:transparent">shown</p>',
         '<style>@media (max-width:9px){.x{display:none}}</style><p class="x">shown</p>',
         '<p style="font-size:0"><font size="2">shown</font></p>',
+        '<p style="display:none;display:block">shown</p>',
+        '<p style="display:nonex">shown</p>',
+        '<p style="visibility:hidden"><b style="visibility:visible">shown</b></p>',
+        '<p style="font-size:0"><b style="font:14px Arial">shown</b></p>',
+        '<style>.x{display:none}</style><p class="x" style="display:block">shown</p>',
+        '<style>.x{display:none} @media x{.x{display:block}}</style><p class="x">shown</p>',
+        '<style media="print">.x{display:none}</style><p class="x">shown</p>',
     ],
 )
 def test_honest_styles_hide_nothing(markup):
@@ -165,12 +180,55 @@ def test_both_ends_of_a_long_text_are_read():
     [
         base64.b64encode(b"cheap pills today") + b"\n-- \nlist footer!",
         base64.b64encode(b"cheap pills today").replace(b"A", b"*A"),
+        b"!" * 80 + b"\n" + base64.b64encode(b"cheap pills today"),
         b"cheap pills, never encoded!",
         b"cheap\npills, never encoded!",
     ],
 )
 def test_broken_base64_is_read(body):
     assert seen(b"Content-Transfer-Encoding: base64\n\n" + body).startswith("cheap pills")
+
+
+@pytest.mark.parametrize(
+    "declared",
+    [
+        "(note) multipart/mixed; boundary=ab",
+        "multipart/mixed; boundary*0=a; boundary*1=b",
+        "multipart/mixed; boundary=ab; boundary=zz",
+        'multipart/mixed; boundary="a\\b"',
+        "multipart/mixed",
+    ],
+)
+def test_oddly_declared_parts_are_decoded(declared):
+    part = "Content-Transfer-Encoding: (x) BASE64 (y)\n\nY2hlYXAgcGlsbHM="
+    decoys = "--abc\n" * 20_000
+    raw = f"Content-Type: {declared}\n\n--ab\nContent-Type: image/png\n\n{decoys}--ab\n{part}"
+    assert seen(raw.encode()) == "cheap pills"
+
+
+def test_quoted_printable_keeps_raw_text_and_padded_breaks():
+    headers = "Content-Transfer-Encoding: quoted-printable\n"
+    assert seen(mail("免费 caf=C3=A9 via= \ngra", headers=headers)) == "免费 café viagra"
+
+
+def test_html_may_declare_its_own_charset():
+    assert (
+        seen(b"Content-Type: text/html\n\n" + '<meta charset="gb2312">发票'.encode("gbk")) == "发票"
+    )
+
+
+def test_what_is_unseen_crowds_out_no_link_part_or_subject():
+    decoys = "".join(f'<a href="http://decoy{n}.example">x</a>' for n in range(50))
+    assert "site:pay.example" in tokens(
+        html(f'<p hidden>{decoys}</p><a href="//pay.example">go</a>')
+    )
+    assert "site:pay.example" in tokens(mail(f"{'a ' * 5000}http://pay.example {'b ' * 5000}"))
+    crowd = multipart("mixed", *[mail("x")] * 600, boundary="one")
+    assert (
+        seen(multipart("alternative", crowd, multipart("related", mail("go"), boundary="two")))
+        == "go"
+    )
+    assert "subject:pills" in tokens(mail(subject=f"hi{' ' * 300}pills"))
 
 
 @pytest.mark.parametrize("name", OUTSIZE)

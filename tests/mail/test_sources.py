@@ -135,10 +135,11 @@ def test_mbox_is_split_the_same_wherever_its_blocks_end(seed):
     messages = [mail(n, b"".join(rng.choices(lines, k=rng.randrange(30)))) for n in range(8)]
     content = mailbox(
         raw.replace(b"\n>From ", b"\n>>From ").replace(b"\nFrom ", b"\n>From ") for raw in messages
-    ).removeprefix(SEPARATOR)
+    )
+    first = len(SEPARATOR) + 20
     size = rng.choice([1, 7, 100, 2048, 5000])
-    blocks = (content[start : start + size] for start in range(0, len(content), size))
-    assert [raw for raw, _ in mbox.split_mbox(blocks)] == messages
+    blocks = (content[start : start + size] for start in range(first, len(content), size))
+    assert [raw for raw, _ in mbox.split_mbox(content[:first], blocks)] == messages
 
 
 @pytest.mark.parametrize(("name", "pack"), [("./box", bytes), ("./box.gz", gzip.compress)])
@@ -339,3 +340,12 @@ def test_a_missing_or_empty_index_is_an_error():
         list(read_index("index"))
     with pytest.raises(InputError, match="lists no mail"):
         list(read_index(write("./index", b"# nothing\n")))
+
+
+@pytest.mark.parametrize("line", ["From ", "From - ", "From a@example.com 2024-01-01 10:00:00"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_an_mbox_without_the_usual_dates_is_split(tmp_path, line, end):
+    text = "".join(f"{line}\nSubject: {n}\n\ntext\nFrom here\nNote: on\n\n" for n in range(3))
+    (tmp_path / "box").write_bytes(text.replace("\n", end).encode())
+    found = [item for file in find_mail(str(tmp_path / "box")) for item in open_mail(file)]
+    assert [item.raw[:10] for item in found] == [b"Subject: 0", b"Subject: 1", b"Subject: 2"]

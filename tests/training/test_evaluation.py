@@ -245,7 +245,7 @@ def test_plot_without_matplotlib_fails_before_mail_is_read():
     args = ("evaluate", "--index", "missing", "--plot", "curves.png")
     done = subprocess.run([sys.executable, "-c", program, *args], capture_output=True, text=True)
     assert done.returncode == 3
-    assert done.stderr == "spamfilter: --plot needs matplotlib: pip install 'spamfilter[plot]'\n"
+    assert done.stderr == "spamfilter: --plot needs matplotlib: install the `plot` extra\n"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def test_the_last_label_in_a_batch_wins(db):
     with SpamFilter(db) as spam_filter:
         tally = spam_filter.train_many([(mail(), "spam"), (mail(), "ham")])
         assert (tally.new, tally.moved) == (1, 1)
-        assert [entry.label for entry in entries(spam_filter)] == ["ham"]
+        assert [(e.label, e.correction) for e in entries(spam_filter)] == [("ham", False)]
 
 
 def test_a_move_sticks_even_among_near_copies(db, sample):
@@ -74,6 +75,19 @@ def test_a_move_sticks_even_among_near_copies(db, sample):
         spam_filter.train_many((mail(f"{text} more{number}"), "spam") for number in range(40))
         spam_filter.retrain()
         assert spam_filter.classify(copies[0]).verdict != "spam"
+
+
+def test_a_correction_is_learned_again_if_it_has_stopped_sticking(db, sample):
+    text = "limited offer claim your prize today " * 5
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many([*sample, (mail(text), "ham")])
+        assert not spam_filter.train(mail(text), "ham", correction=True)
+        for number in range(5):
+            spam_filter.train(mail(f"{text} {number}"), "spam", correction=True)
+        assert spam_filter.classify(mail(text)).log_odds > 0
+        assert spam_filter.train(mail(text), "ham", correction=True)
+        assert spam_filter.classify(mail(text)).verdict == "ham"
+        assert spam_filter.status().ham == 31
 
 
 def test_an_inferred_label_never_overrules_a_taught_one(db):
@@ -180,6 +194,16 @@ def test_forgetting_erases_the_text_from_every_file(tmp_path):
         assert packed[0] in on_disk()
         spam_filter.forget_many(secrets)
         assert not any(text in on_disk() for text in (b"secret", b"private", *packed))
+
+
+def test_forgetting_erases_the_copies_that_page_splits_leave(tmp_path):
+    raws = [mail(" ".join(f"w{n}q{word}" for word in range(40))) for n in range(200)]
+    with SpamFilter(tmp_path / "store.db") as spam_filter:
+        for number, raw in enumerate(raws):
+            spam_filter.train(raw, ("spam", "ham")[number % 2])
+        spam_filter.forget_many(raws[::3])
+    left = set(re.findall(rb"w(\d+)q\d", (tmp_path / "store.db").read_bytes()))
+    assert set(map(int, left)) == {number for number in range(200) if number % 3}
 
 
 def test_two_bulk_commands_give_the_model_of_one_mixed_command(tmp_path):

@@ -7,22 +7,8 @@ import pytest
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreLockedError
 from spamfilter.store.mailboxes import MailboxMemory, Record, Snapshot
-from tests.servers.postgres import Postgres
 from tests.watch.harness import DAY, Watch
 from tests.watch.owners import SEEN, MaildirOwner
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with Postgres() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def db(request, tmp_path):
-    if request.param == "sqlite":
-        return tmp_path / "store" / "new.db"
-    return request.getfixturevalue("postgres").new_database()
 
 
 def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):

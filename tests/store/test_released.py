@@ -1,0 +1,47 @@
+"""Every released format must open, whole, for ever. Never make these files again: add new ones.
+
+Each store learned the bundled sample from a watched Maildir, and then a correction by "alice".
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from spamfilter import SpamFilter
+from spamfilter.store.reader import REVISIONS
+from tests.support import run
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def unpacked(name, folder):
+    (folder / name).touch(0o600)
+    (folder / name).write_bytes(gzip.decompress((RELEASED / f"{name}.gz").read_bytes()))
+    return folder / name
+
+
+def assert_whole(db, sample, unseen):
+    with SpamFilter(db) as spam_filter:
+        assert spam_filter.status()[1:4] == (30, 30, 0)
+        for name, raw in unseen.items():
+            assert spam_filter.classify(raw).verdict == name.partition("-")[0]
+        assert spam_filter.for_user("alice").classify(unseen["spam-en"]).verdict == "ham"
+        assert spam_filter.train_many(sample).known == 60
+        with spam_filter.store.writer.reading() as connection:
+            assert connection.exec_driver_sql("SELECT count(*) FROM watched_copies").scalar() == 60
+    assert run("--db", db, "doctor")[0] == 0
+    history = run("--db", db, "--user", "alice", "history", "--json")[1]
+    assert json.loads(history)["label"] == "ham"
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_released_store_opens(revision, tmp_path, sample, unseen):
+    assert_whole(unpacked(f"{revision}.db", tmp_path), sample, unseen)
+
+
+@pytest.mark.parametrize("revision", REVISIONS)
+def test_a_released_export_imports(revision, db, tmp_path, sample, unseen):
+    assert run("--db", db, "import", unpacked(f"{revision}.jsonl", tmp_path))[0] == 0
+    assert_whole(db, sample, unseen)
