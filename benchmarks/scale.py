@@ -74,7 +74,7 @@ def main() -> None:
     args = options.parse_args()
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
-        endless = synthetic_mail(args.recent, args.small)
+        endless = synthetic_mail(args.recent, args.small, new_words=20)
         lessons = write_mail(root / "lessons", islice(endless, SIZES[-1]))
         unseen = write_mail(root / "unseen", islice(endless, UNSEEN))
         columns, size_rows = [], []

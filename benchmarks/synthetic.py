@@ -22,8 +22,13 @@ _REPLACED = re.compile(rb"(?im)^(?:subject|message-id|content-[\w-]+):.*\n(?:[ \
 _IDENTIFIER = re.compile(r"(?<=[=/])(?=[A-Za-z]*\d)[A-Za-z\d]{10,}")
 
 
-def synthetic_mail(recent_index: str, labelled_index: str) -> Iterator[tuple[bytes, str]]:
-    """Yield (message, label) without end, the same each time."""
+def synthetic_mail(
+    recent_index: str, labelled_index: str, new_words: int = 0
+) -> Iterator[tuple[bytes, str]]:
+    """Yield (message, label) without end, the same each time.
+
+    Each has `new_words` that no other has, so that the vocabulary grows as it does in real mail.
+    """
     chance = random.Random(0)
     frames = [_frame(Path(path).read_bytes()) for _, path in read_index(recent_index)]
     donors = [
@@ -35,7 +40,8 @@ def synthetic_mail(recent_index: str, labelled_index: str) -> Iterator[tuple[byt
         fresh = f"{chance.getrandbits(64):016x}"
         words = reading.text.split()
         start = chance.randrange(len(words) // 2 + 1)
-        page = f"<p>{html.escape(' '.join(words[start : start + 150]))}</p>\n{page}"
+        words = words[start : start + 150] + [f"{fresh[:8]}{n}" for n in range(new_words)]
+        page = f"<p>{html.escape(' '.join(words))}</p>\n{page}"
         subject = " ".join(dict(reading.headers).get("subject", "").split())
         own = (
             f"Subject: {subject}\nMessage-ID: <{fresh}@example.org>\n"

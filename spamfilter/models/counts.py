@@ -12,6 +12,9 @@ Rows = NDArray[np.int32]
 # Columns come in twos, spam first.
 SPAM, HAM = 0, 1
 
+_SUM_AT_ONCE = 100_000
+_RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])
+
 
 class Counts:
     """An immutable table from key to a row of counts. A key that is absent counts zero."""
@@ -48,6 +51,11 @@ class Counts:
     def __neg__(self) -> "Counts":
         return Counts(self.keys, -self.rows)
 
+    def split(self, edges: Integers) -> list["Counts"]:
+        """Cut the table before each of these keys."""
+        cuts = self.keys.searchsorted(edges)
+        return list(map(Counts, np.split(self.keys, cuts), np.split(self.rows, cuts)))
+
     def where(self, chosen: NDArray[np.bool_]) -> "Counts":
         """Return the rows that are chosen."""
         return Counts(self.keys.compress(chosen), self.rows.compress(chosen, axis=0))
@@ -67,7 +75,7 @@ class Counts:
         """Note where each range of hashes begins, which makes a search two or three reads."""
         if self._directory is not None:
             return
-        bits = len(self.keys).bit_length() + 1
+        bits = len(self.keys).bit_length() + (len(self.keys) < 1 << 20)
         self._shift = KEY_BITS - bits
         steps = np.diff((self.keys >> self._shift) + 1, prepend=0, append=1 << bits)
         self._directory = np.arange(len(steps), dtype=np.int32).repeat(steps)
@@ -118,8 +126,17 @@ class RunningCounts:
 
 def total(tables: Sequence[Counts]) -> Counts:
     """Add tables together, and drop the rows that come to zero."""
-    keys = np.concatenate([table.keys for table in tables])
-    return sum_by_key(keys, np.concatenate([table.rows for table in tables]))[0]
+    largest = max(tables, key=len)
+    if len(largest) <= _SUM_AT_ONCE:
+        return sum_by_key(*_joined(tables))[0]
+    # Summing takes several times the room of its input, so large tables go a key range at a time.
+    edges = largest.keys[_SUM_AT_ONCE::_SUM_AT_ONCE]
+    ranges = zip(*(table.split(edges) for table in tables), strict=True)
+    return Counts(*_joined([sum_by_key(*_joined(pieces))[0] for pieces in ranges]))
+
+
+def _joined(tables: Sequence[Counts]) -> tuple[Integers, Rows]:
+    return np.concatenate([t.keys for t in tables]), np.concatenate([t.rows for t in tables])
 
 
 def sum_by_key(keys: Integers, rows: Rows) -> tuple[Counts, Integers]:
@@ -150,6 +167,3 @@ def run_starts(values: Integers) -> NDArray[np.bool_]:
     starts[:1] = True
     np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts
-
-
-_RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])

@@ -43,6 +43,11 @@ def file_damage(reader: Reader) -> str | None:
     return None if verdict == "ok" else verdict.splitlines()[-1]
 
 
+def distinct_words(reader: Reader, owner: str) -> int:
+    """Return how many rows an owner has in `words`."""
+    return int(reader.query("SELECT count(*) FROM words WHERE owner = ?", owner)[0][0])
+
+
 def missing_parts(reader: Reader) -> list[str]:
     """Return the tables, columns and indexes that this release needs and the store lacks."""
     from spamfilter.store.owners import TABLES

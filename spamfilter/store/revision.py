@@ -1,7 +1,7 @@
 """One atomic change to an owner's model: its ledger, word counts, weights and summary."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
 from typing import Any
@@ -51,7 +51,9 @@ class Revision:
         self.model["last_id"] += count
         return range(self.model["last_id"] - count + 1, self.model["last_id"] + 1)
 
-    def add(self, entries: Sequence[Entry], change: Counts, words: Words, sign: int = 1) -> None:
+    def add(
+        self, entries: Sequence[Entry], change: Counts, words: Iterable[Words], sign: int = 1
+    ) -> None:
         """Add what some lessons contribute, or with a `sign` of -1 take it away."""
         self._is_changed = True
         for entry in entries:
@@ -59,7 +61,7 @@ class Revision:
             if is_upset(entry.score, entry.label == "spam", entry.correction):
                 self.model["upsets"] += sign
         self._changes.append(change if sign > 0 else -change)
-        self._add_words(words if sign > 0 else words._replace(counts=-words.counts))
+        self._add_words(words, sign)
 
     def clear(self) -> None:
         """Drop all the counts, so that a rebuild can add them again."""
@@ -138,22 +140,23 @@ class Revision:
         rows = ((self.owner, page, data[start:end]) for page, start, end in spans)
         insert_rows(self.connection, schema.weights, rows, replace=True)
 
-    def _add_words(self, words: Words) -> None:
+    def _add_words(self, pieces: Iterable[Words], sign: int) -> None:
         table = schema.words
         vocabulary = self._vocabulary()
         is_first = not vocabulary.size
-        for start in range(0, len(words.counts), _WORDS_AT_ONCE):
-            piece = slice(start, start + _WORDS_AT_ONCE)
-            keys, change = words.counts.keys[piece], words.counts.rows[piece]
-            old = np.zeros_like(change) if is_first else self._stored_words(keys)
-            new = old + change
-            vocabulary = vocabulary.after(old, new)
-            kept = occupied(new)
-            spelled = spell_words(keys[kept], words.spellings[piece][kept])
-            rows = zip(repeat(self.owner), keys[kept].tolist(), spelled, *new[kept].T.tolist())
-            insert_rows(self.connection, table, rows, replace=not is_first)
-            if len(kept) < len(keys):
-                self._delete(table, table.c.key.in_(np.delete(keys, kept).tolist()))
+        for counts, spellings in pieces:
+            for start in range(0, len(counts), _WORDS_AT_ONCE):
+                some = slice(start, start + _WORDS_AT_ONCE)
+                keys, change = counts.keys[some], sign * counts.rows[some]
+                old = np.zeros_like(change) if is_first else self._stored_words(keys)
+                new = old + change
+                vocabulary = vocabulary.after(old, new)
+                kept = occupied(new)
+                spelled = spell_words(keys[kept], spellings[some][kept])
+                rows = zip(repeat(self.owner), keys[kept].tolist(), spelled, *new[kept].T.tolist())
+                insert_rows(self.connection, table, rows, replace=not is_first)
+                if len(kept) < len(keys):
+                    self._delete(table, table.c.key.in_(np.delete(keys, kept).tolist()))
         self._set_vocabulary(vocabulary)
 
     def _stored_words(self, keys: Integers) -> Rows:

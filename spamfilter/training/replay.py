@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
 from spamfilter.lesson import unpack_reading
 from spamfilter.models import adaptive
 from spamfilter.models.counts import Counts, Rows, RunningCounts
-from spamfilter.models.textbook import Words, add_words, count_words
+from spamfilter.models.textbook import Words, count_words
 from spamfilter.parallel import ordered_map
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry
-from spamfilter.tokenizer import WORD_BYTES, Integers, tokenize
+from spamfilter.tokenizer import Integers, tokenize
+from spamfilter.training.word_sums import WordSums
 
 Item = TypeVar("Item")
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
@@ -25,7 +24,7 @@ class Counted(NamedTuple):
 
     entries: list[Entry]
     change: Counts
-    words: Words
+    words: WordSums
 
 
 def replay(
@@ -37,19 +36,19 @@ def replay(
     progress: Progress = no_progress,
 ) -> Counted:
     """Learn lessons on top of the `known` weights, which came of that `experience`."""
-    sums = _Sums()
+    change, sums = RunningCounts(Counts.empty()), WordSums()
     done: dict[int, Entry] = {}
 
     def learn(chunk: Sequence[Entry], drill: adaptive.Drill, min_weight: int) -> adaptive.Learned:
-        rows = known(drill.keys) + sums.weights.get(drill.keys)
+        rows = known(drill.keys) + change.get(drill.keys)
         corrects = [entry.correction for entry in chunk]
         learned = adaptive.learn(drill, rows, _is_spam(chunk), corrects, experience, min_weight)
-        sums.weights.add(learned.change)
+        change.add(learned.change)
         return learned
 
     for chunk, drill, words in _study(_mixed(entries), fetch, workers):
         scores, weights, _, experience = learn(chunk, drill, adaptive.MIN_WEIGHT)
-        sums.add_words(words)
+        sums.add(words)
         for entry, score, weight in zip(chunk, scores, weights, strict=True):
             done[entry.id] = entry.counted(weight, score)
         progress("learning", len(chunk), len(entries))
@@ -60,21 +59,21 @@ def replay(
         for entry, more in zip(chunk, learn(chunk, drill, adaptive.UNIT // 2).weights, strict=True):
             entry = done[entry.id]
             done[entry.id] = entry.counted((entry.weight or 0) + more, entry.score)
-    return sums.finish([done[entry.id] for entry in entries])
+    return Counted([done[entry.id] for entry in entries], change.settle(), sums)
 
 
 def recount(
     entries: Sequence[Entry], fetch: Fetch, workers: int = 1, progress: Progress = no_progress
 ) -> Counted:
     """Return what lessons add with the weights that they have. Pending ones add nothing."""
-    sums = _Sums()
+    change, sums = RunningCounts(Counts.empty()), WordSums()
     counted = [entry for entry in entries if entry.weight is not None]
     for chunk, drill, words in _study(counted, fetch, workers):
         weights = [entry.weight or 0 for entry in chunk]
-        sums.weights.add(adaptive.weigh(drill, _is_spam(chunk), weights))
-        sums.add_words(words)
+        change.add(adaptive.weigh(drill, _is_spam(chunk), weights))
+        sums.add(words)
         progress("counting", len(chunk), len(counted))
-    return sums.finish(counted)
+    return Counted(counted, change.settle(), sums)
 
 
 def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
@@ -86,24 +85,6 @@ def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
     places = [(place + 0.5) / len(group) for group in (spam, ham) for place in range(len(group))]
     both = [*spam, *ham]
     return [both[index] for index in sorted(range(len(both)), key=places.__getitem__)]
-
-
-class _Sums:
-    """Counts that are added up in memory, to be written once."""
-
-    def __init__(self) -> None:
-        self.weights = RunningCounts(Counts.empty())
-        self._words = [Words(Counts.empty(4), np.empty(0, f"S{WORD_BYTES}"))]
-        self._waiting = 0
-
-    def add_words(self, words: Words) -> None:
-        self._words.append(words)
-        self._waiting += len(words.counts)
-        if self._waiting > 400_000:
-            self._words, self._waiting = [add_words(self._words)], 0
-
-    def finish(self, entries: list[Entry]) -> Counted:
-        return Counted(entries, self.weights.settle(), add_words(self._words))
 
 
 def _study(

@@ -210,14 +210,21 @@ def _differences(reader: Reader, state: State, counted: Counted) -> list[str]:
         pages = reader.pages(state)
         # A cold start asks for pages by number, so each key must also be on its own page.
         is_paged = _same(pages, reader.pages(state, pages.keys))
+        del pages  # a large model is not held three times over
         return is_paged and _same(reader.weights(state), counted.change)
 
     def words() -> bool:
-        return _same(reader.words(state.owner), counted.words.counts)
+        total = 0
+        for due, _ in counted.words:
+            if not _same(reader.words(state.owner, due.keys), due):
+                return False
+            total += len(due)
+        return total == audit.distinct_words(reader, state.owner)
 
     def vocabulary() -> bool:
-        rows = counted.words.counts.rows
-        stored, due = reader.vocabulary(state), Vocabulary.empty().after(np.zeros_like(rows), rows)
+        stored, due = reader.vocabulary(state), Vocabulary.empty()
+        for counts, _ in counted.words:
+            due = due.after(np.zeros_like(counts.rows), counts.rows)
         same_sums = np.array_equal(stored.occurrences, due.occurrences)
         return same_sums and _same(stored.histogram, due.histogram)
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.mail.reading import read_message
-from spamfilter.models import adaptive
+from spamfilter.models import adaptive, counts
 from spamfilter.models.calibration import CAUTIOUS_SCALE, fit_scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
@@ -169,8 +170,8 @@ ROWS = st.dictionaries(
 )
 
 
-@given(st.lists(ROWS, min_size=1, max_size=4), st.booleans())
-def test_counts_behave_as_a_dictionary(parts, indexed):
+@given(st.lists(ROWS, min_size=1, max_size=4), st.booleans(), st.sampled_from([2, 1000]))
+def test_counts_behave_as_a_dictionary(parts, indexed, at_once):
     spam, ham = Counter(), Counter()
     tables = []
     for part in parts:
@@ -179,7 +180,8 @@ def test_counts_behave_as_a_dictionary(parts, indexed):
         tables.append(Counts(np.array(keys, np.int64), rows))
         spam.update({key: row[0] for key, row in part.items()})
         ham.update({key: row[1] for key, row in part.items()})
-    summed = Counts.unpack(total(tables).pack())
+    with patch.object(counts, "_SUM_AT_ONCE", at_once):
+        summed = Counts.unpack(total(tables).pack())
     assert as_dict(summed) == {k: (spam[k], ham[k]) for k in spam if spam[k] or ham[k]}
     if indexed:
         summed.index()

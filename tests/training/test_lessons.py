@@ -10,7 +10,7 @@ from spamfilter.settings import RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.pages import JOURNAL_STEPS
-from spamfilter.training import rebuild
+from spamfilter.training import rebuild, word_sums
 from spamfilter.training.replay import recount
 from tests.support import as_dict, mail, scores, stored_counts
 
@@ -26,8 +26,8 @@ def assert_counts_match_ledger(spam_filter, owner=""):
     with spam_filter.store.writer.reading() as connection:
         ledger = Ledger(connection, owner)
         counted = recount(ledger.entries(), ledger.readings)
-    expected = as_dict(counted.change), as_dict(counted.words.counts)
-    assert stored_counts(spam_filter, owner) == expected
+    words = {key: row for counts, _ in counted.words for key, row in as_dict(counts).items()}
+    assert stored_counts(spam_filter, owner) == (as_dict(counted.change), words)
 
 
 def stream(count, seed=0):
@@ -204,6 +204,18 @@ def test_forgetting_erases_the_copies_that_page_splits_leave(tmp_path):
         spam_filter.forget_many(raws[::3])
     left = set(re.findall(rb"w(\d+)q\d", (tmp_path / "store.db").read_bytes()))
     assert set(map(int, left)) == {number for number in range(200) if number % 3}
+
+
+def test_a_vocabulary_too_large_to_hold_loose_is_stored_the_same(tmp_path, monkeypatch):
+    def trained(name):
+        with SpamFilter(tmp_path / name) as spam_filter:
+            spam_filter.train_many(stream(700))
+            reader = spam_filter.store.reader
+            return reader.query("SELECT * FROM words"), reader.query("SELECT histogram FROM models")
+
+    loose = trained("loose.db")
+    monkeypatch.setattr(word_sums, "MAX_LOOSE", 1000)
+    assert trained("shelved.db") == loose
 
 
 def test_two_bulk_commands_give_the_model_of_one_mixed_command(tmp_path):
