@@ -9,13 +9,14 @@ from fast_mail_parser import parse_email
 _ALPHABET = f"{string.ascii_letters}{string.digits}+/=".encode()
 _NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET))
 _MAX_CHUNKS = 2000
+# White space after a soft line break is padding that a gateway added (RFC 2045, 6.7).
+_PADDED_BREAK = re.compile(rb"=[ \t]++\n")
 
 
 def transfer_decode(body: bytes, encoding: str) -> bytes:
     """Undo a Content-Transfer-Encoding."""
     if encoding == "quoted-printable":
-        # White space after a soft line break is padding that a gateway added (RFC 2045, 6.7).
-        return binascii.a2b_qp(re.sub(rb"=[ \t]++\n", b"=\n", body) if b" \n" in body else body)
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", body))
     if encoding != "base64":
         return body
     clean = body.translate(None, _NOT_BASE64)
