@@ -9,21 +9,32 @@ from spamfilter.mail.mime import normalise
 
 _NAMING = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*:(.*+(?:\n[ \t].*+)*+)", re.I)
 _MAX_FIELDS = 100
-_SPACE = b" \t\n"
+_LONG_LINE = 980
 _QUOTED_FROM = re.compile(rb"\n>+From ")
 
 
 def identity(raw: bytes) -> bytes:
     """Hash From, To, Date, Subject, Message-ID and the body.
 
-    Header order, mbox quoting and white space make no difference, as mail servers change line
-    ends and fold long lines. Stores hold these hashes, so the recipe can never change.
+    Line ends, header order and folding, and mbox quoting make no difference. Stores hold these
+    hashes, so the recipe can never change.
     """
     message = normalise(raw)
     end = head_end(message, 0, len(message))
     fields = sorted(
-        found[1].lower() + b":" + found[2].translate(None, _SPACE)
+        found[1].lower() + b":" + b" ".join(found[2][:10_000].split())
         for found in islice(_NAMING.finditer(b"\n" + message[:end]), _MAX_FIELDS)
     )
     body = _QUOTED_FROM.sub(b"\nFrom ", b"\n" + message[end:])
-    return sha256(b"\n".join([*fields, b"", body.translate(None, _SPACE)])).digest()[:16]
+    # Mail servers break lines near SMTP's limit of 998 bytes, and some add a space.
+    body = body.translate(None, b" \n") if _has_long_line(body) else body.strip()
+    return sha256(b"\n".join([*fields, b"", body])).digest()[:16]
+
+
+def _has_long_line(text: bytes) -> bool:
+    start = 0
+    while len(text) - start >= _LONG_LINE:
+        start = text.rfind(b"\n", start, start + _LONG_LINE) + 1
+        if not start:
+            return True
+    return False

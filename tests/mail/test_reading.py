@@ -63,6 +63,7 @@ def test_the_route_changes_neither_tokens_nor_identity(resave, unseen):
 def test_identity_ignores_mbox_quoting_and_folding():
     assert identity(mail("a\n>From here", "one\n two")) == identity(mail("a\nFrom here", "one two"))
     assert identity(mail("x" * 1500)) == identity(mail("x" * 998 + "\r\n " + "x" * 502))
+    assert identity(mail("a b")) != identity(mail("a\nb"))
     assert identity(mail("a\n>From here")) != identity(mail("a\nTo here"))
 
 
