@@ -52,12 +52,6 @@ def corpus_parser(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def read_index(index: Path) -> list[tuple[Path, str]]:
-    """The (path, label) of each line of a corpus index."""
-    rows = [line.split(" ", 1) for line in index.read_text().splitlines() if line.strip()]
-    return [(index.parent / name, label) for label, name in rows]
-
-
 def spread(items: list, most: int) -> list:
     """At most `most` items, evenly spaced."""
     count = min(most, len(items))

@@ -23,13 +23,13 @@ from benchmarks.load import (
     corpus_parser,
     memory_mb,
     milter_scripts,
-    read_index,
     run,
     spamd_scripts,
     spread,
 )
 from benchmarks.tables import table
 from spamfilter import SpamFilter
+from spamfilter.mail.sources import read_index
 from tests.servers.daemon import daemon
 from tests.servers.postgres import Postgres
 from tests.servers.sandbox import open_folder
@@ -53,7 +53,7 @@ def main():
 
     lessons, mail = [], {}
     for index in options.indexes:
-        rows = read_index(index)
+        rows = [(Path(path), label) for label, path in read_index(str(index))]
         lessons += spread(rows[::2], options.lessons)
         messages = [path.read_bytes() for path, _ in spread(rows[1::2], 500)]
         mean_kb = statistics.mean(map(len, messages)) / 1000

@@ -14,19 +14,20 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, cycle, islice
+from pathlib import Path
 
 from benchmarks.load import (
     Load,
     corpus_parser,
     memory_mb,
     milter_scripts,
-    read_index,
     run,
     spamd_scripts,
     spread,
 )
 from benchmarks.tables import table
 from spamfilter import SpamFilter
+from spamfilter.mail.sources import read_index
 from spamfilter.mail.verdict_headers import judge
 from spamfilter.store.reader import SHARED
 from tests.servers.clients import tell_request
@@ -45,7 +46,7 @@ def main():
     parser.add_argument("--deliveries", type=int, default=2000, help="through Postfix")
     options = parser.parse_args()
 
-    rows = [row for index in options.indexes for row in read_index(index)]
+    rows = [(Path(p), label) for index in options.indexes for label, p in read_index(str(index))]
     mail = [(path.read_bytes(), label) for path, label in spread(rows, 6000)]
     with open_folder() as folder:
         with SpamFilter(folder / "store.db") as spam_filter:
