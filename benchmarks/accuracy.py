@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.rivals import SERVERS
 from benchmarks.tables import table
 from benchmarks.trials import Trial, error_text, load, parser, percent, require, run_all
+from spamfilter.evaluation import measures
+from spamfilter.evaluation.measures import HAM_LOST, Trace
+from spamfilter.evaluation.replay import Feedback
 from spamfilter.settings import MODELS
-from spamfilter.training import measures
-from spamfilter.training.evaluation import Feedback
-from spamfilter.training.measures import HAM_LOST, Trace
 
 Traces = dict[str, list[Trace]]  # by filter, then by set
 

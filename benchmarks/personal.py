@@ -10,10 +10,10 @@ import numpy as np
 from benchmarks import trials
 from benchmarks.tables import table
 from benchmarks.trials import Mail, Trial, counted, error_text, percent
+from spamfilter.evaluation import measures
+from spamfilter.evaluation.measures import Trace
+from spamfilter.evaluation.replay import Feedback
 from spamfilter.mail.identity import identity
-from spamfilter.training import measures
-from spamfilter.training.evaluation import Feedback
-from spamfilter.training.measures import Trace
 
 FIRST = 200
 HEAD = ["User", "Spam / ham", "Model", "1-ROCA%", "Ham lost", "Spam caught", "Unsure"]

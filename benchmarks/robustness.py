@@ -20,10 +20,10 @@ import numpy as np
 from benchmarks import disguises, trials
 from benchmarks.tables import table
 from benchmarks.trials import Mail, Trial, counted, error_text, percent
-from spamfilter.training import measures
-from spamfilter.training.evaluation import Feedback
-from spamfilter.training.measures import HAM_LOST, Trace
-from spamfilter.training.rates import Rate
+from spamfilter.evaluation import measures
+from spamfilter.evaluation.measures import HAM_LOST, Trace
+from spamfilter.evaluation.replay import Feedback
+from spamfilter.rates import Rate
 
 FEW, SKEW, WRONG_LABELS, DRAWS = 50, 20, 0.03, 3
 PADDED_SPAM, PADDINGS = 300, (500, 5000)

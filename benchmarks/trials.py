@@ -17,12 +17,12 @@ from benchmarks.rivals import RIVALS, started
 from spamfilter import SpamFilter
 from spamfilter.cli.inputs import labelled_mail
 from spamfilter.errors import SpamFilterError
-from spamfilter.parallel import cores, ordered_map
+from spamfilter.evaluation.corpus import Corpus
+from spamfilter.evaluation.measures import Trace
+from spamfilter.evaluation.replay import Feedback, Labelled, play
+from spamfilter.rates import Rate
 from spamfilter.settings import MODELS
-from spamfilter.training.corpus import Corpus
-from spamfilter.training.evaluation import Feedback, Labelled, play
-from spamfilter.training.measures import Trace
-from spamfilter.training.rates import Rate
+from spamfilter.system.parallel import cores, ordered_map
 
 Mail = list[Labelled]
 

@@ -9,11 +9,9 @@ from copy import copy
 from typing import TYPE_CHECKING, Self
 
 from spamfilter.errors import SettingsError, StoreMissingError, StoreVersionError
-from spamfilter.fields import FIELDS, TOKENIZER_VERSION
 from spamfilter.mail.batches import Found, batches, size_of
 from spamfilter.mail.reading import Reading, read_message
 from spamfilter.mail.sources import Message, Unreadable, open_mail
-from spamfilter.parallel import ordered_map
 from spamfilter.progress import Progress, no_progress
 from spamfilter.results import Explanation, Result, Status, Tally
 from spamfilter.scoring import Scorer, missing
@@ -21,10 +19,12 @@ from spamfilter.settings import RetrainSettings, Settings, check_user
 from spamfilter.store.address import Address
 from spamfilter.store.reader import SHARED, State
 from spamfilter.store.store import Store
-from spamfilter.tokenizer import tokenize
+from spamfilter.system.parallel import ordered_map
+from spamfilter.tokens.fields import FIELDS, TOKENIZER_VERSION
+from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
-    from spamfilter.training.retraining import Retraining
+    from spamfilter.learning.retraining import Retraining
 
 
 class SpamFilter:
@@ -154,8 +154,8 @@ class SpamFilter:
         An `inferred` label never overrules one that was taught outright. A `correction`, like a
         change of label, is learned until it sticks and is kept longest.
         """
-        from spamfilter.lesson import Source, prepare
-        from spamfilter.training.teaching import teach
+        from spamfilter.learning.lesson import Source, prepare
+        from spamfilter.learning.teaching import teach
 
         lesson = prepare(raw, label)
         self._layers()
@@ -174,8 +174,8 @@ class SpamFilter:
         progress: Progress = no_progress,
     ) -> Tally:
         """Learn a stream of (message, label), in any order of the classes."""
-        from spamfilter.lesson import Source
-        from spamfilter.training.intake import read_lessons
+        from spamfilter.learning.intake import read_lessons
+        from spamfilter.learning.lesson import Source
 
         unreadable = 0
 
@@ -190,7 +190,7 @@ class SpamFilter:
         )
         read = read_lessons(mail, note, workers, progress)
 
-        from spamfilter.training.teaching import teach_many  # loads while the workers read
+        from spamfilter.learning.teaching import teach_many  # loads while the workers read
 
         source = Source(teacher, self.user or "", inferred)
         tally = teach_many(self.store, self.owner, read, source, workers, progress)
@@ -202,8 +202,8 @@ class SpamFilter:
 
     def forget_many(self, raws: Iterable[bytes]) -> int:
         """Forget messages in one pass, and return how many had been learned."""
+        from spamfilter.learning.teaching import forget
         from spamfilter.mail.identity import identity
-        from spamfilter.training.teaching import forget
 
         identities = list({identity(raw) for raw in raws})
         self._layers()
@@ -214,7 +214,7 @@ class SpamFilter:
 
     def forget_user(self) -> int:
         """Remove this user's lessons, model and watched mailboxes. Return how many lessons went."""
-        from spamfilter.training.teaching import forget_user
+        from spamfilter.learning.teaching import forget_user
 
         if self.user is None:
             raise SettingsError("name the user whose data is to be removed")
@@ -223,7 +223,7 @@ class SpamFilter:
 
     def retrain(self, workers: int = 1, progress: Progress = no_progress) -> "Retraining":
         """Rebuild from the ledger, as the [retrain] settings say. With no user, do all models."""
-        from spamfilter.training.retraining import retrain
+        from spamfilter.learning.retraining import retrain
 
         settings = self.settings.retrain
         if not (self.exists or settings.spam or settings.ham):
@@ -258,7 +258,7 @@ class SpamFilter:
                     f"the store {self.location} was rebuilt by a newer release; upgrade spamfilter"
                 )
             if layer.tokenizer not in (None, TOKENIZER_VERSION):
-                from spamfilter.training.rebuild import rebuild
+                from spamfilter.learning.rebuild import rebuild
 
                 rebuild(self.store, layer.owner)
                 return self._layers()

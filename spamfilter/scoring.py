@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamfilter.fields import FIELDS
 from spamfilter.models import adaptive, textbook
 from spamfilter.models.adaptive import Floats
 from spamfilter.models.calibration import CAUTIOUS_SCALE, caution
@@ -15,7 +14,8 @@ from spamfilter.settings import Settings
 from spamfilter.stats import logistic, reject_thresholds
 from spamfilter.store.reader import State
 from spamfilter.store.store import Store
-from spamfilter.tokenizer import (
+from spamfilter.tokens.fields import FIELDS
+from spamfilter.tokens.tokenizer import (
     FIELD_MASK,
     KEY_MASK,
     Integers,

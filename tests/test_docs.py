@@ -6,7 +6,7 @@ import pytest
 
 from spamfilter import Settings
 from spamfilter.cli import COMMANDS, main
-from spamfilter.fields import FIELDS
+from spamfilter.tokens.fields import FIELDS
 from spamfilter.watch.settings import MailboxSettings
 
 ROOT = Path(__file__).parent.parent

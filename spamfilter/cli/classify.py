@@ -9,8 +9,8 @@ from spamfilter.cli.inputs import PATH
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, note_if_untrained, progress_bars
 from spamfilter.mail.sources import Unreadable, find_mail
-from spamfilter.parallel import cores
 from spamfilter.results import Result
+from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
 EXIT_CODES = {"spam": 0, "ham": 1, "unsure": 2}

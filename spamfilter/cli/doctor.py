@@ -6,7 +6,7 @@ import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import EXIT_ERROR, progress_bars
-from spamfilter.parallel import cores
+from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
 _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
@@ -27,8 +27,8 @@ def command(options: Options, spamd: str | None, as_json: bool) -> None:
       spamfilter doctor --spamd unix:/run/spamfilter/spamd.sock
     """
     from spamfilter.filter import SpamFilter
+    from spamfilter.health.examination import examine
     from spamfilter.serve.addresses import parse_address
-    from spamfilter.upkeep.doctor import examine
 
     settings = options.settings()
     if spamd := spamd or settings.serve.spamd:

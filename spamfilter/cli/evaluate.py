@@ -11,13 +11,13 @@ import click
 from spamfilter.cli.inputs import LabelledCommand, labelled_mail
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
+from spamfilter.evaluation import measures
+from spamfilter.evaluation.corpus import Corpus
+from spamfilter.evaluation.measures import HAM_LOST, Trace
+from spamfilter.evaluation.replay import Feedback, evaluate
+from spamfilter.rates import Rate
 from spamfilter.scoring import MIN_LESSONS
 from spamfilter.settings import MODELS
-from spamfilter.training import measures
-from spamfilter.training.corpus import Corpus
-from spamfilter.training.evaluation import Feedback, evaluate
-from spamfilter.training.measures import HAM_LOST, Trace
-from spamfilter.training.rates import Rate
 
 
 @click.command("evaluate", cls=LabelledCommand)
@@ -61,7 +61,7 @@ def command(
     models = [settings.model] if options.model else MODELS
     feedback = Feedback(delay, corrections_only)
     if plot:
-        from spamfilter.training import curves
+        from spamfilter.evaluation import curves
 
         curves.check_target(plot)
 

@@ -22,9 +22,9 @@ def command(options: Options, file: str, skip_damaged: bool) -> None:
       spamfilter export backup.jsonl
       spamfilter export - | gzip > backup.jsonl.gz
     """
-    from spamfilter.upkeep.backup import export_store
-    from spamfilter.upkeep.history import require_store
-    from spamfilter.upkeep.private_file import private_file
+    from spamfilter.backup.copying import export_store
+    from spamfilter.cli.private_file import private_file
+    from spamfilter.learning.history import require_store
 
     if options.user is not None:
         raise click.UsageError("an export holds every user's lessons; leave out --user")

@@ -15,8 +15,8 @@ from spamfilter.errors import InputError, SettingsError
 from spamfilter.terminal import printable
 
 if TYPE_CHECKING:
+    from spamfilter.learning.history import Taught
     from spamfilter.store.ledger import Entry
-    from spamfilter.upkeep.history import Taught
 
 Range = tuple[int, int]
 
@@ -81,7 +81,7 @@ def command(
       spamfilter history --since 7d --label ham
       spamfilter history --undo 120-135
     """
-    from spamfilter.upkeep import history
+    from spamfilter.learning import history
 
     if ids and undo:
         raise click.UsageError("give --ids to look, or --undo to forget, but not both")

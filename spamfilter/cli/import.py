@@ -7,7 +7,7 @@ import click
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import progress_bars
 from spamfilter.errors import InputError
-from spamfilter.parallel import cores
+from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
 
@@ -25,7 +25,7 @@ def command(options: Options, file: IO[bytes], replace: bool) -> None:
       spamfilter import --replace backup.jsonl
       spamfilter export - | spamfilter --db postgresql://mail@db/spam import -
     """
-    from spamfilter.upkeep.backup import import_store
+    from spamfilter.backup.copying import import_store
 
     if options.user is not None:
         raise click.UsageError("an import fills the store for every user; leave out --user")

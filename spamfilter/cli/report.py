@@ -20,9 +20,9 @@ def command(options: Options, file: str) -> None:
     Example:
       spamfilter report report.html
     """
-    from spamfilter.upkeep.figures import gather
-    from spamfilter.upkeep.page import render
-    from spamfilter.upkeep.private_file import private_file
+    from spamfilter.cli.private_file import private_file
+    from spamfilter.report.figures import gather
+    from spamfilter.report.page import render
 
     with options.open() as spam_filter:
         page = render(gather(spam_filter))

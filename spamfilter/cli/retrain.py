@@ -8,7 +8,7 @@ import click
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, complain, progress_bars
 from spamfilter.durations import parse_duration
-from spamfilter.parallel import cores
+from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
 
@@ -26,7 +26,7 @@ def command(options: Options, every: str | None) -> None:
       spamfilter retrain --every 24h
     """
     if every is not None:
-        from spamfilter.training.schedule import retrain_every
+        from spamfilter.schedule import retrain_every
 
         stop = Event()
         signal.signal(signal.SIGTERM, lambda *_: stop.set())

@@ -5,7 +5,7 @@ import click
 from spamfilter.cli.inputs import LabelledCommand, labelled_mail
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
-from spamfilter.parallel import cores
+from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
 

@@ -69,9 +69,9 @@ def command(
     from functools import partial
     from threading import Event
 
+    from spamfilter import schedule
     from spamfilter.durations import parse_duration
     from spamfilter.errors import SettingsError
-    from spamfilter.training import schedule
     from spamfilter.watch.report import Report
     from spamfilter.watch.runner import Session, run_once, run_until_stopped
     from spamfilter.watch.target import find_targets

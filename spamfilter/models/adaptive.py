@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from spamfilter.models.calibration import trust
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
 from spamfilter.stats import logistic, smoothed_log_ratio
-from spamfilter.tokenizer import (
+from spamfilter.tokens.tokenizer import (
     FIELD_BITS,
     FIELD_MASK,
     KEY_BITS,

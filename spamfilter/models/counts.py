@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.tokenizer import KEY_BITS, Integers
+from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
 Rows = NDArray[np.int32]
 

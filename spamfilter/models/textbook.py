@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.fields import TEXTBOOK_FIELDS
 from spamfilter.models.adaptive import Floats
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, run_starts, sum_by_key, total
 from spamfilter.stats import smoothed_log_prob, smoothed_log_ratio
-from spamfilter.tokenizer import FIELD_MASK, KEY_BITS, KEY_MASK, Integers, Tokens
+from spamfilter.tokens.fields import TEXTBOOK_FIELDS
+from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, KEY_MASK, Integers, Tokens
 
 # A word's row: how often it occurred in spam and in ham, then in how many messages of each.
 OCCURRENCES, MESSAGES = slice(0, 2), slice(2, 4)

@@ -90,7 +90,7 @@ class _Roles:
             take_lessons(self._from_workers, spam_filter)
 
     def retrain(self, interval: float) -> None:
-        from spamfilter.training.schedule import retrain_every
+        from spamfilter.schedule import retrain_every
 
         self.close_entrances()
         self._from_workers.close()

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from spamfilter.errors import StoreError, StoreMissingError
-from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.models.counts import Counts, Rows, RunningCounts
@@ -22,7 +21,8 @@ from spamfilter.serve.log import cause, log
 from spamfilter.settings import Settings
 from spamfilter.store.cache import MAX_PERSONAL_KEYS, MIN_CHARGE, Cache
 from spamfilter.store.reader import SHARED, State
-from spamfilter.tokenizer import Integers
+from spamfilter.tokens.fields import TOKENIZER_VERSION
+from spamfilter.tokens.tokenizer import Integers
 
 REFRESH = 0.25
 # After SLOW seconds without an answer the store counts as down. After STUCK more, the

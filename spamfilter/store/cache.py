@@ -6,7 +6,7 @@ import time
 from spamfilter.models.counts import Rows, RunningCounts, total
 from spamfilter.store.pages import JOURNAL_STEPS
 from spamfilter.store.reader import Reader, State
-from spamfilter.tokenizer import Integers
+from spamfilter.tokens.tokenizer import Integers
 
 # Fetching one key's page costs about as much as loading this many keys in bulk.
 KEYS_PER_FETCH = 100

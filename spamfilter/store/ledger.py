@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, select
 
 from spamfilter.errors import StoreError
-from spamfilter.lesson import Lesson, Source
+from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.store.schema import lessons, readings, retired
 from spamfilter.store.writer import insert_rows
 

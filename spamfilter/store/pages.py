@@ -9,7 +9,7 @@ The journal keeps more steps than that, for running processes to keep up by.
 import numpy as np
 
 from spamfilter.models.counts import Counts, run_starts
-from spamfilter.tokenizer import KEY_BITS, Integers
+from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
 SLICE_BITS = 5
 SLICES = 1 << SLICE_BITS

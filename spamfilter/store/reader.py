@@ -14,7 +14,7 @@ from spamfilter.models.counts import Counts, total
 from spamfilter.models.textbook import Vocabulary
 from spamfilter.store.address import Address
 from spamfilter.store.pages import SLICES, pages_of, waiting
-from spamfilter.tokenizer import Integers
+from spamfilter.tokens.tokenizer import Integers
 
 # The Alembic revisions that this release knows, oldest first.
 REVISIONS = ("0001",)

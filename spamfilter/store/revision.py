@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, delete, select
 
-from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.models import calibration
 from spamfilter.models.adaptive import Experience, is_upset
 from spamfilter.models.counts import Counts, Rows, occupied, total
@@ -20,7 +19,8 @@ from spamfilter.store.pages import JOURNAL_STEPS, due, pages_of
 from spamfilter.store.reader import State, word_counts
 from spamfilter.store.store import Store
 from spamfilter.store.writer import insert_rows
-from spamfilter.tokenizer import KEY_BITS, Integers, spell_words
+from spamfilter.tokens.fields import TOKENIZER_VERSION
+from spamfilter.tokens.tokenizer import KEY_BITS, Integers, spell_words
 
 KEYS_PER_PAGE = 32  # at most, on average, when they are laid out
 MAX_KEYS_PER_PAGE = 128

@@ -8,7 +8,7 @@ from spamfilter.models.counts import Counts, Rows
 from spamfilter.store.address import Address
 from spamfilter.store.cache import Cache
 from spamfilter.store.reader import SHARED, Reader, State
-from spamfilter.tokenizer import Integers
+from spamfilter.tokens.tokenizer import Integers
 
 if TYPE_CHECKING:
     from spamfilter.store.writer import Writer

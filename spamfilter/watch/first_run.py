@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from spamfilter.filter import SpamFilter
-from spamfilter.parallel import cores
 from spamfilter.store.mailboxes import Record
+from spamfilter.system.parallel import cores
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.policy import accept, first_label

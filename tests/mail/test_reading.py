@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamfilter import SpamFilter
-from spamfilter.lesson import pack_reading, unpack_reading
+from spamfilter.learning.lesson import pack_reading, unpack_reading
 from spamfilter.mail.identity import identity
 from spamfilter.mail.reading import read_message
 from tests.mail.outsize import OUTSIZE

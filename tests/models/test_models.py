@@ -14,9 +14,9 @@ from spamfilter.models import adaptive, counts
 from spamfilter.models.calibration import CAUTIOUS_SCALE, fit_scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
-from spamfilter.tokenizer import KEY_MASK, spell_words, tokenize
+from spamfilter.tokens.tokenizer import KEY_MASK, spell_words, tokenize
+from tests.learning.test_lessons import stream
 from tests.support import as_dict, mail
-from tests.training.test_lessons import stream
 
 
 @pytest.mark.parametrize("alpha", [1.0, 0.1])

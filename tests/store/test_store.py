@@ -21,8 +21,8 @@ from spamfilter.errors import StoreLockedError, StoreVersionError
 from spamfilter.store.address import Address
 from spamfilter.store.owners import TABLES
 from spamfilter.store.reader import REVISIONS
+from tests.learning.test_lessons import assert_counts_match_ledger, entries, stream
 from tests.support import command, mail, run
-from tests.training.test_lessons import assert_counts_match_ledger, entries, stream
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,16 +7,16 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from spamfilter.upkeep import backup
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreError, StoreLockedError
-from spamfilter.lesson import Source, prepare
+from spamfilter.learning.lesson import Source, prepare
+from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.mailboxes import MailboxMemory, Record
 from spamfilter.store.owners import TABLES
-from spamfilter.training.teaching import enrol
-from spamfilter.upkeep import backup
 from tests.support import mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records
 

@@ -4,12 +4,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from spamfilter.upkeep import doctor
 
 from spamfilter import SpamFilter
-from spamfilter.lesson import Source, prepare
+from spamfilter.learning.lesson import Source, prepare
+from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
-from spamfilter.training.teaching import enrol
-from spamfilter.upkeep import doctor
 from tests.servers.daemon import daemon
 from tests.support import mail
 from tests.upkeep.helpers import call, contents, execute, records

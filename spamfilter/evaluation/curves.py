@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from spamfilter.errors import SettingsError
-from spamfilter.training.measures import Trace, learning_curve, roc_curve
+from spamfilter.evaluation.measures import Trace, learning_curve, roc_curve
 
 try:
     from matplotlib.axes import Axes

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, NamedTuple
 
 from spamfilter.errors import InputError
+from spamfilter.learning.replay import mixed
 from spamfilter.mail.batches import Found
 from spamfilter.mail.identity import identity
 from spamfilter.mail.sources import Unreadable, open_mail
 from spamfilter.progress import Progress, no_progress
-from spamfilter.training.replay import mixed
 
 
 class _Place(NamedTuple):

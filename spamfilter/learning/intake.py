@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from spamfilter.lesson import Lesson, prepare
+from spamfilter.learning.lesson import Lesson, prepare
 from spamfilter.mail.batches import Found, batches, size_of
 from spamfilter.mail.sources import Message, Unreadable, open_mail
-from spamfilter.parallel import ordered_map
 from spamfilter.progress import Progress, no_progress
+from spamfilter.system.parallel import ordered_map
 
 
 def read_lessons(

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-from spamfilter.lesson import unpack_reading
+from spamfilter.learning.lesson import unpack_reading
+from spamfilter.learning.word_sums import WordSums
 from spamfilter.models import adaptive
 from spamfilter.models.counts import Counts, Rows, RunningCounts
 from spamfilter.models.textbook import Words, count_words
-from spamfilter.parallel import ordered_map
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry
-from spamfilter.tokenizer import Integers, tokenize
-from spamfilter.training.word_sums import WordSums
+from spamfilter.system.parallel import ordered_map
+from spamfilter.tokens.tokenizer import Integers, tokenize
 
 Item = TypeVar("Item")
 Fetch = Callable[[Sequence[Entry]], list[bytes]]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from spamfilter.errors import StoreCorruptError, StoreMissingError
 from spamfilter.filter import SpamFilter
-from spamfilter.lesson import unpack_reading
+from spamfilter.learning.lesson import unpack_reading
 from spamfilter.mail.reading import Reading
 from spamfilter.models.adaptive import UNIT
 from spamfilter.scoring import scale_of
@@ -75,7 +75,7 @@ def history(reader: Reader, selection: Selection, limit: int = 0) -> Iterator[Ta
 
 def undo(spam_filter: SpamFilter, selection: Selection) -> "list[Entry]":
     """Forget these lessons, and return them."""
-    from spamfilter.training.teaching import forget
+    from spamfilter.learning.teaching import forget
 
     require_store(spam_filter)
     spam_filter.status()  # rebuilds counts from another tokenizer, which could not be taken away

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from spamfilter.learning.lessons import count
+from spamfilter.learning.replay import Counted, recount, replay
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store
-from spamfilter.training.lessons import count
-from spamfilter.training.replay import Counted, recount, replay
 
 # A run of one class calls for a rebuild at this share of the class, and this length at least.
 RUN_SHARE = 1 / 12

@@ -15,15 +15,15 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import disguises, personal
 from spamfilter import SpamFilter
 from spamfilter.cli import main
+from spamfilter.evaluation import curves, measures
+from spamfilter.evaluation.corpus import Corpus
+from spamfilter.evaluation.measures import Trace
+from spamfilter.evaluation.replay import Feedback, evaluate, play
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.sources import Message
+from spamfilter.rates import Rate
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
-from spamfilter.training import curves, measures
-from spamfilter.training.corpus import Corpus
-from spamfilter.training.evaluation import Feedback, evaluate, play
-from spamfilter.training.measures import Trace
-from spamfilter.training.rates import Rate
 from tests.conftest import SAMPLE
 
 MBOXES = ("--spam", SAMPLE / "spam.mbox", "--ham", SAMPLE / "ham.mbox")

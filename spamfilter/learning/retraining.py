@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamfilter.lesson import Lesson, Source
+from spamfilter.learning.intake import read_lessons
+from spamfilter.learning.lesson import Lesson, Source
+from spamfilter.learning.rebuild import Rebuilt, rebuild
+from spamfilter.learning.teaching import enrol
 from spamfilter.mail.sources import Unreadable, find_mail
 from spamfilter.progress import Progress, no_progress
+from spamfilter.rates import Rate
 from spamfilter.settings import RetrainSettings
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.store import Store
-from spamfilter.training.intake import read_lessons
-from spamfilter.training.rates import Rate
-from spamfilter.training.rebuild import Rebuilt, rebuild
-from spamfilter.training.teaching import enrol
 
 # A folder's label is inferred, so that it never overrules a correction.
 _FOLDERS = Source("retrain", inferred=True)

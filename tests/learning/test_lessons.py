@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 
 from spamfilter import Settings, SpamFilter
+from spamfilter.learning import rebuild, word_sums
+from spamfilter.learning.replay import recount
 from spamfilter.results import Tally
 from spamfilter.settings import RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.pages import JOURNAL_STEPS
-from spamfilter.training import rebuild, word_sums
-from spamfilter.training.replay import recount
 from tests.support import as_dict, mail, scores, stored_counts
 
 OTHER = {"spam": "ham", "ham": "spam"}

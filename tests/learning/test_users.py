@@ -2,8 +2,8 @@ import pytest
 
 from spamfilter import Settings, SpamFilter, SpamFilterError
 from spamfilter.store import cache
+from tests.learning.test_lessons import assert_counts_match_ledger
 from tests.support import mail, scores
-from tests.training.test_lessons import assert_counts_match_ledger
 
 
 @pytest.fixture

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, islice
 
-from spamfilter.lesson import Lesson, Source
+from spamfilter.learning.lesson import Lesson, Source
+from spamfilter.learning.lessons import admit, count, remove
+from spamfilter.learning.rebuild import is_lopsided, rebuild, undo_rebuild
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.owners import remove_owner
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import revise
 from spamfilter.store.store import Store
-from spamfilter.training.lessons import admit, count, remove
-from spamfilter.training.rebuild import is_lopsided, rebuild, undo_rebuild
 
 LESSONS_PER_COMMIT = 1000
 # Up to this share of a model is learned on top of it. More is worth a rebuild.

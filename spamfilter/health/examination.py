@@ -7,8 +7,11 @@ from functools import partial
 import numpy as np
 
 from spamfilter.errors import StoreCorruptError, StoreError, StoreVersionError
-from spamfilter.fields import TOKENIZER_VERSION
 from spamfilter.filter import SpamFilter
+from spamfilter.health import findings
+from spamfilter.health.findings import Finding
+from spamfilter.learning.history import intact
+from spamfilter.learning.replay import CHUNK, Counted, recount
 from spamfilter.models.counts import Counts
 from spamfilter.models.textbook import Vocabulary
 from spamfilter.progress import Progress, no_progress
@@ -17,10 +20,7 @@ from spamfilter.settings import Settings
 from spamfilter.store import audit
 from spamfilter.store.ledger import Entry
 from spamfilter.store.reader import REVISIONS, SHARED, Reader, State
-from spamfilter.training.replay import CHUNK, Counted, recount
-from spamfilter.upkeep import findings
-from spamfilter.upkeep.findings import Finding
-from spamfilter.upkeep.history import intact
+from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 # Yields its findings, and returns whether the checks after it can run.
 Stage = Generator[Finding, None, bool]

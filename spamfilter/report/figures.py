@@ -10,18 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.filter import SpamFilter
+from spamfilter.health import findings
+from spamfilter.health.findings import Finding
+from spamfilter.learning.history import Taught, history, intact, own_lessons, require_store
 from spamfilter.models.adaptive import Floats
 from spamfilter.models.textbook import MESSAGES, add_words, count_words
+from spamfilter.rates import Rate
 from spamfilter.results import Status
 from spamfilter.scoring import scale_of
 from spamfilter.store import audit, listing
 from spamfilter.store.listing import Selection
 from spamfilter.store.reader import SHARED, Reader
-from spamfilter.tokenizer import MAX_BATCH, Integers, spell_words, tokenize
-from spamfilter.training.rates import Rate
-from spamfilter.upkeep import findings
-from spamfilter.upkeep.findings import Finding
-from spamfilter.upkeep.history import Taught, history, intact, own_lessons, require_store
+from spamfilter.tokens.tokenizer import MAX_BATCH, Integers, spell_words, tokenize
 
 LABELS = ("spam", "ham")
 CORRECTIONS = 15

@@ -12,7 +12,7 @@ import zstandard
 from spamfilter.errors import StoreError
 from spamfilter.models.counts import Counts
 from spamfilter.models.textbook import Words, add_words
-from spamfilter.tokenizer import KEY_BITS, WORD_BYTES
+from spamfilter.tokens.tokenizer import KEY_BITS, WORD_BYTES
 
 MAX_LOOSE = 300_000  # words
 SHELF_BITS = 5

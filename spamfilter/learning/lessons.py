@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from spamfilter.lesson import Lesson, Source
+from spamfilter.learning.lesson import Lesson, Source
+from spamfilter.learning.replay import recount, replay
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
-from spamfilter.training.replay import recount, replay
 
 
 def admit(

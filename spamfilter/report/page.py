@@ -7,10 +7,10 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 
+from spamfilter.rates import Rate
+from spamfilter.report import charts
+from spamfilter.report.figures import LABELS, Figures, calendar, errors, stretches, verdicts
 from spamfilter.terminal import printable
-from spamfilter.training.rates import Rate
-from spamfilter.upkeep import charts
-from spamfilter.upkeep.figures import LABELS, Figures, calendar, errors, stretches, verdicts
 
 _LEGEND = '<p class="legend"><span class="ham">ham</span> <span class="spam">spam</span></p>'
 _TOO_FEW = '<p class="empty">Too few lessons have been scored yet.</p>'

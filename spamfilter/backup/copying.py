@@ -11,18 +11,18 @@ from typing import IO
 
 from sqlalchemy import Connection
 
+from spamfilter.backup.export_format import read_export, write_export
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
-from spamfilter.fields import TOKENIZER_VERSION
-from spamfilter.lesson import pack_reading
+from spamfilter.learning.history import intact
+from spamfilter.learning.lesson import pack_reading
+from spamfilter.learning.rebuild import rebuild
+from spamfilter.learning.replay import recount
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store import transfer
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 from spamfilter.store.transfer import Row
-from spamfilter.training.rebuild import rebuild
-from spamfilter.training.replay import recount
-from spamfilter.upkeep.export_format import read_export, write_export
-from spamfilter.upkeep.history import intact
+from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 _ROWS_AT_ONCE = 1000
 _NO_TOKENIZER = 0  # marks counts that are to be rebuilt before they are used

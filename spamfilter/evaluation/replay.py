@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from spamfilter.evaluation.corpus import Corpus
+from spamfilter.evaluation.measures import Trace
 from spamfilter.filter import SpamFilter
 from spamfilter.progress import Progress, no_progress
 from spamfilter.results import Result
 from spamfilter.scoring import MIN_LESSONS
 from spamfilter.settings import MODELS, Settings
-from spamfilter.training.corpus import Corpus
-from spamfilter.training.measures import Trace
 
 Labelled = tuple[bytes, str]
 

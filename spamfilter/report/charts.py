@@ -8,7 +8,7 @@ from html import escape
 import numpy as np
 
 from spamfilter.models.adaptive import Floats
-from spamfilter.upkeep.figures import Stretch
+from spamfilter.report.figures import Stretch
 
 WIDE, HALF, HEIGHT = 880, 430, 230
 LEFT, RIGHT, TOP, BOTTOM = 52, 14, 22, 28

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.models.adaptive import Floats
+from spamfilter.rates import Rate
 from spamfilter.results import Result
-from spamfilter.training.rates import Rate
 
 Flags = NDArray[np.bool_]
 

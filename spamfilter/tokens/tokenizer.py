@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.fields import ALONE, FIELDS, GAP, LETTER, field_texts
 from spamfilter.mail.reading import Reading
+from spamfilter.tokens.fields import ALONE, FIELDS, GAP, LETTER, field_texts
 
 Integers = NDArray[np.int64]
 

@@ -1,0 +1,1 @@
+"""Copying a whole store out to a file, and in from one."""

@@ -1,0 +1,1 @@
+"""Checks of a store, none of which changes it."""

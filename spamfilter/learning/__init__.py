@@ -1,0 +1,1 @@
+"""Lessons in, counts out: teaching, forgetting, rebuilding and upgrading."""

@@ -1,0 +1,1 @@
+"""The report: one HTML page on how the filter is doing."""

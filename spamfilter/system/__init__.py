@@ -1,0 +1,1 @@
+"""Processes, locks and whatever else differs from one platform to the next."""

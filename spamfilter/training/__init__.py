@@ -1,1 +1,0 @@
-"""Learning: single lessons, bulk training, rebuilding, and measuring."""
