@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint clean
+.PHONY: demo test test-newest lint clean
 
 demo: .venv/installed
 	$(BIN)/spamfilter demo
@@ -9,13 +9,19 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
 
+# The tests that need no server, on the newest Python. The variable reaches their subprocesses too.
+test-newest: .venv-newest/installed
+	PYTHONWARNINGS=error::DeprecationWarning .venv-newest/bin/python -m pytest -m 'not server' \
+		-W error::DeprecationWarning -W error::PendingDeprecationWarning
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 clean:
-	rm -rf .venv dist .mypy_cache .pytest_cache .ruff_cache
+	rm -rf .venv .venv-newest .pythons dist .mypy_cache .pytest_cache .ruff_cache
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -27,3 +33,8 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed
+
+.venv-newest/installed: pyproject.toml .ci/newest-python
+	sh .ci/newest-python
+	.venv-newest/bin/python -m pip install --quiet --editable '.[dev]'
+	touch $@

@@ -8,7 +8,7 @@ import os
 from alembic import context
 from sqlalchemy import Connection
 
-from spamfilter.settings_file import load_settings
+from spamfilter.settings.file import load_settings
 from spamfilter.store import mailbox_schema
 from spamfilter.store.address import Address
 from spamfilter.store.writer import migrating

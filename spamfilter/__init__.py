@@ -13,7 +13,7 @@ _HOMES = {
     "SpamFilter": "filter",
     "SpamFilterError": "errors",
     "StoreError": "errors",
-    "load_settings": "settings_file",
+    "load_settings": "settings.file",
 }
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from spamfilter.results import Explanation as Explanation
     from spamfilter.results import Result as Result
     from spamfilter.settings import Settings as Settings
-    from spamfilter.settings_file import load_settings as load_settings
+    from spamfilter.settings.file import load_settings as load_settings
 else:
     __all__ = sorted(_HOMES)
 

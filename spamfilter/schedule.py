@@ -4,14 +4,13 @@ import time
 from collections.abc import Callable
 from threading import Event
 
-from spamfilter.errors import SettingsError, SpamFilterError
+from spamfilter.errors import SpamFilterError
 from spamfilter.filter import SpamFilter
 from spamfilter.settings import Settings
 
 
 def retrain_every(
     settings: Settings,
-    seconds: float,
     stop: Event,
     say: Callable[[str], None],
     complain: Callable[[str], None],
@@ -23,8 +22,7 @@ def retrain_every(
     A failure is tried again at the next turn. The first turn is counted from the last retraining,
     so restarts cannot put it off for ever.
     """
-    if seconds <= 0:
-        raise SettingsError("the time between retrainings must be more than zero")
+    seconds = settings.retrain.interval
     with SpamFilter(settings=settings) as spam_filter:
         wait = 0 if at_once else _until_due(spam_filter, seconds)
         while not stop.wait(wait):

@@ -15,6 +15,28 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+SERVER_FIXTURES = {"postgres", "network", "dovecot"}
+SERVER_PARAMETERS = {"postgresql", "imap", "imap-without-move"}  # these ask for a fixture later
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "server: needs a program that .ci/install-servers installs")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Mark the tests that start a server or a browser, for `-m 'not server'` to leave out."""
+    for item in items:
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        words = {value for value in given if isinstance(value, str)}
+        if (
+            SERVER_FIXTURES.intersection(item.fixturenames)
+            or SERVER_PARAMETERS & words
+            or "browser" in item.name
+        ):
+            item.add_marker("server")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """Where every server is installed, a skip can only hide a fault."""

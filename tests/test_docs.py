@@ -6,8 +6,8 @@ import pytest
 
 from spamfilter import Settings
 from spamfilter.cli import COMMANDS, main
+from spamfilter.settings.watch import MailboxSettings
 from spamfilter.tokens.fields import FIELDS
-from spamfilter.watch.settings import MailboxSettings
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text(encoding="utf-8") for path in (ROOT / "docs").glob("*.md")}

@@ -1,8 +1,11 @@
+import subprocess
+
 import pytest
 
 from spamfilter import Settings, SpamFilter, load_settings
-from spamfilter.durations import parse_duration
 from spamfilter.errors import SettingsError
+from spamfilter.settings.durations import parse_duration
+from tests.servers.daemon import SPAMFILTER
 
 TEXT = (
     'db = "mail.db"\nalpha = 2\n[retrain]\nspam = ["/junk"]\n[[watch.mailboxes]]\nlocation = "/m"\n'
@@ -44,6 +47,17 @@ def test_a_file_as_windows_saves_it(load):
         (b"serve = 1", "serve must be a table"),
         (b"model = 'best'", "model must be one of"),
         (b"db = 'mysql://db/mail'", "not a mysql:// URL"),
+        (b"retrain.every = 'banana'", "retrain.every = 'banana' is not a length of time"),
+        (b"retrain.every = '0s'", "retrain.every must be longer than zero"),
+        (b"serve.workers = 0", "serve.workers must be at least 1"),
+        (b"serve.max_scan_bytes = -1", "serve.max_scan_bytes must be at least"),
+        (b"serve.reject_score = 0.99", "serve.reject_score is in points"),
+        (b"serve.socket_mode = 'rw'", "serve.socket_mode is octal"),
+        (b"serve.milter = 'localhost'", "unix:PATH or HOST:PORT"),
+        (b"watch.poll = '0s'", "poll must be longer than zero"),
+        (b"watch.mailboxes = [{location = '/m', grace = 'soon'}]", "grace = 'soon' is not"),
+        (b"watch.mailboxes = [{location = 'imaps://a.test'}]", "write the URL as"),
+        (b"watch.mailboxes = [{location = '/m', user = ''}]", "a user's name"),
         (b"alpha =", "config.toml"),
         ("alpha = 1".encode("utf-16"), "save it as UTF-8"),
     ],
@@ -51,6 +65,36 @@ def test_a_file_as_windows_saves_it(load):
 def test_a_bad_file_names_the_cause(load, content, complaint):
     with pytest.raises(SettingsError, match=complaint):
         SpamFilter(settings=load(content))
+
+
+def run(tmp_path, settings, *arguments):
+    (tmp_path / "config.toml").write_text(f"db = 'a.db'\nserve.spamd = 'unix:a.sock'\n{settings}")
+    command = [*SPAMFILTER, "--config", "config.toml", *arguments]
+    mail = "Subject: hello\n\nworld\n"
+    return subprocess.run(
+        command, cwd=tmp_path, input=mail, capture_output=True, text=True, timeout=30
+    )
+
+
+@pytest.mark.parametrize(
+    ("line", "option"),
+    [
+        ("retrain.every = 'banana'", "--retrain-every=banana"),
+        ("serve.workers = -3", "--workers=-3"),
+    ],
+)
+def test_files_and_options_get_one_check_and_mail_still_passes(tmp_path, line, option):
+    refusals = [
+        run(tmp_path, line, "doctor"),
+        run(tmp_path, line, "serve"),
+        run(tmp_path, "", "serve", option),
+    ]
+    [(code, complaint)] = {(done.returncode, done.stderr) for done in refusals}
+    assert code == 3
+    assert line.split()[0] in complaint
+    passed = run(tmp_path, line, "filter")
+    assert passed.returncode == 0
+    assert passed.stdout == "X-Spam-Error: bad-settings\nSubject: hello\n\nworld\n"
 
 
 def test_a_file_that_was_named_must_exist(tmp_path):

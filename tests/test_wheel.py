@@ -5,11 +5,12 @@ import zipfile
 from pathlib import Path
 
 
-def test_the_wheel_carries_the_migrations_and_the_sample(tmp_path):
+def test_the_wheel_carries_the_migrations_the_sample_and_the_template(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path]
     subprocess.run(build, cwd=Path(__file__).parent.parent, check=True, capture_output=True)
     [wheel] = tmp_path.glob("*.whl")
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    assert (tmp_path / "site/spamfilter/report/page.html").is_file()
     script = "import spamfilter.cli as cli; print(cli.__file__); cli.run()"
     output = subprocess.check_output(
         [sys.executable, "-c", script, "demo"],

@@ -28,12 +28,8 @@ def command(options: Options, spamd: str | None, as_json: bool) -> None:
     """
     from spamfilter.filter import SpamFilter
     from spamfilter.health.examination import examine
-    from spamfilter.serve.addresses import parse_address
 
-    settings = options.settings()
-    if spamd := spamd or settings.serve.spamd:
-        parse_address(spamd)  # before the long work, rather than after it
-        settings = settings._replace(serve=settings.serve._replace(spamd=spamd))
+    settings = options.settings(serve={"spamd": spamd or None})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
         findings = list(examine(spam_filter, cores(), progress))
     for finding in findings:

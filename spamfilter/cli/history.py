@@ -10,8 +10,8 @@ import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain, when
-from spamfilter.durations import parse_duration
 from spamfilter.errors import InputError, SettingsError
+from spamfilter.settings.durations import parse_duration
 from spamfilter.terminal import printable
 
 if TYPE_CHECKING:

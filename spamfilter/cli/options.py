@@ -1,9 +1,9 @@
 """The options that come before a command."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from spamfilter.settings import Settings
-from spamfilter.settings_file import load_settings
+from spamfilter.settings.file import load_settings
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter
@@ -17,9 +17,13 @@ class Options(NamedTuple):
     user: str | None
     model: str | None
 
-    def settings(self) -> Settings:
-        """Return the settings file's values, under these options."""
-        return load_settings(self.config).overridden(self.db, self.model, self.user)
+    def settings(self, **tables: dict[str, Any]) -> Settings:
+        """Return the file's values, under these options and a command's own for each table."""
+        settings = load_settings(self.config)
+        for name, options in tables.items():
+            given = {key: value for key, value in options.items() if value is not None}
+            settings = settings._replace(**{name: getattr(settings, name)._replace(**given)})
+        return settings.overridden(self.db, self.model, self.user)
 
     def open(self) -> "SpamFilter":
         """Return the filter that these options describe."""

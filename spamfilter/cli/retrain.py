@@ -1,13 +1,11 @@
 """`spamfilter retrain`."""
 
 import signal
-from threading import Event
 
 import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, complain, progress_bars
-from spamfilter.durations import parse_duration
 from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
@@ -27,11 +25,10 @@ def command(options: Options, every: str | None) -> None:
     """
     if every is not None:
         from spamfilter.schedule import retrain_every
+        from spamfilter.system.process import stop_on
 
-        stop = Event()
-        signal.signal(signal.SIGTERM, lambda *_: stop.set())
-        seconds = parse_duration(every)
-        retrain_every(options.settings(), seconds, stop, _say, complain, cores(), at_once=True)
+        settings = options.settings(retrain={"every": every})
+        retrain_every(settings, stop_on(signal.SIGTERM), _say, complain, cores(), at_once=True)
         return
     skipped = Skipped()
     with options.open() as spam_filter, progress_bars() as progress:

@@ -43,11 +43,4 @@ def command(options: Options, /, retrain_every: str | None, **chosen: Any) -> No
     """
     from spamfilter.serve.daemon import serve
 
-    settings = options.settings()
-    given = {name: value for name, value in chosen.items() if value is not None}
-    serve(
-        settings._replace(
-            serve=settings.serve._replace(**given),
-            retrain=settings.retrain._replace(every=retrain_every or settings.retrain.every),
-        )
-    )
+    serve(options.settings(serve=chosen, retrain={"every": retrain_every or None}))

@@ -1,11 +1,13 @@
 """`spamfilter watch`: file new spam, and learn from what a mailbox's owner does."""
 
+import signal
 from typing import Any
 
 import click
 
 from spamfilter.cli.options import Options
-from spamfilter.watch.settings import MailboxSettings
+from spamfilter.cli.output import EXIT_ERROR
+from spamfilter.settings.watch import MailboxSettings
 
 
 @click.command("watch")
@@ -65,38 +67,19 @@ def command(
       spamfilter watch ~/Maildir
       spamfilter watch imaps://me@mail.example.com --password-command 'pass show mail'
     """
-    import signal
-    from functools import partial
-    from threading import Event
-
-    from spamfilter import schedule
-    from spamfilter.durations import parse_duration
-    from spamfilter.errors import SettingsError
-    from spamfilter.watch.report import Report
+    from spamfilter.system.process import stop_on
+    from spamfilter.watch.log import start_log
     from spamfilter.watch.runner import Session, run_once, run_until_stopped
     from spamfilter.watch.target import find_targets
 
     if once and retrain_every:
         raise click.UsageError("--once leaves no time to retrain; run `spamfilter retrain` instead")
-    settings = options.settings()
+    settings = options.settings(retrain={"every": retrain_every or None})
     given = MailboxSettings(**{name: value for name, value in overrides.items() if value})
     targets = find_targets(locations, given, settings.watch)
-    stop = Event()
-    others = []
-    if every := retrain_every or settings.retrain.every:
-        if not (seconds := parse_duration(every)):
-            raise SettingsError("the time between retrainings must be more than zero")
-        if not dry_run:
-            report = Report("retrain", quiet)
-            voices = report.say, report.complain
-            others.append(partial(schedule.retrain_every, settings, seconds, stop, *voices))
-
-    def wind_down(number: int, frame: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second signal ends it at once, which is safe too
-        stop.set()
-
-    signal.signal(signal.SIGTERM, wind_down)
-    signal.signal(signal.SIGINT, wind_down)
-    sessions = [Session(each, settings, stop, dry_run=dry_run, quiet=quiet) for each in targets]
-    if not (run_once(sessions) if once else run_until_stopped(sessions, stop, *others)):
-        raise click.exceptions.Exit(3)
+    start_log(quiet, dry_run)
+    stop = stop_on(signal.SIGTERM, signal.SIGINT)
+    sessions = [Session(target, settings, stop, dry_run) for target in targets]
+    retraining = settings if settings.retrain.every and not dry_run else None
+    if not (run_once(sessions) if once else run_until_stopped(sessions, stop, retraining)):
+        raise click.exceptions.Exit(EXIT_ERROR)

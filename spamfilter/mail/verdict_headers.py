@@ -10,12 +10,11 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.mail.header_names import is_verdict_header
+from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter
 
-SPAM_POINTS = 5.0
-MAX_POINTS = 99.9
 MAX_STARS = 50
 
 # A longer line is handled in pieces of this size.

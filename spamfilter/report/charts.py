@@ -1,9 +1,8 @@
-"""The report's charts, as inline SVG. Colours come from the page's style sheet, by class."""
+"""The report's charts, as SVG shapes. Colours come from the page's style sheet, by class."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
 from datetime import date
-from html import escape
 
 import numpy as np
 
@@ -15,32 +14,32 @@ LEFT, RIGHT, TOP, BOTTOM = 52, 14, 22, 28
 BINS = 60
 
 
-class _Plot:
+class Plot:
     """Axes on which x runs from 0 to 1, and y from 0 to a round number."""
 
-    def __init__(self, width: int, most: float, spell: Callable[[float], str]) -> None:
-        self._width = width
+    def __init__(
+        self, name: str, width: int, most: float, spell: Callable[[float], str] = "{:,.0f}".format
+    ) -> None:
+        self.name, self.width, self.height = name, width, HEIGHT
         size = 10 ** math.floor(math.log10(most / 4))
         step = next(size * factor for factor in (1, 2, 5, 10) if size * factor * 4 >= most)
         steps = math.ceil(most / step)
         self._top: float = step * steps
-        self._parts: list[str] = []
+        self.shapes: list[tuple[str, object, str]] = []  # each one's tag, attributes and text
         for tick in (step * number for number in range(steps + 1)):
             self.line("grid", [(0, tick), (1, tick)])
             self._text(LEFT - 8, self._y(tick) + 4, "end", spell(tick))
 
     def line(self, style: str, points: Iterable[tuple[float, float]]) -> None:
         path = " ".join(f"{self._x(x):.1f},{self._y(y):.1f}" for x, y in points)
-        self._parts.append(f'<polyline class="{style}" points="{path}"/>')
+        self._add("polyline", {"class": style, "points": path})
 
     def box(self, style: str, x0: float, x1: float, y0: float, y1: float, tip: str) -> None:
         """Draw a rectangle, tall enough to be seen however little it stands for."""
         height = max(self._y(y0) - self._y(y1), 1.5)
-        self._parts.append(
-            f'<rect class="{style}" x="{self._x(x0):.1f}" y="{self._y(y0) - height:.1f}"'
-            f' width="{self._x(x1) - self._x(x0):.1f}" height="{height:.1f}">'
-            f"<title>{escape(tip)}</title></rect>"
-        )
+        left, top = self._x(x0), self._y(y0) - height
+        place = {"x": left, "y": top, "width": self._x(x1) - left, "height": height}
+        self._add("rect", {"class": style, **place}, tip)
 
     def marker(self, x: float, text: str, anchor: str) -> None:
         """Draw an upright line, with a name above it."""
@@ -50,24 +49,23 @@ class _Plot:
     def label(self, x: float, text: str, anchor: str = "middle") -> None:
         self._text(self._x(x), HEIGHT - 8, anchor, text)
 
-    def svg(self, name: str) -> str:
-        opening = f'<svg viewBox="0 0 {self._width} {HEIGHT}" role="img" aria-label="{name}">'
-        return f"{opening}{''.join(self._parts)}</svg>"
-
     def _text(self, x: float, y: float, anchor: str, text: str) -> None:
-        place = f'x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}"'
-        self._parts.append(f"<text {place}>{escape(text)}</text>")
+        self._add("text", {"x": float(x), "y": float(y), "text-anchor": anchor}, text)
+
+    def _add(self, tag: str, attributes: dict[str, str | float], text: str = "") -> None:
+        short = {key: f"{v:.1f}" if isinstance(v, float) else v for key, v in attributes.items()}
+        self.shapes.append((tag, short, text))
 
     def _x(self, x: float) -> float:
-        return LEFT + x * (self._width - LEFT - RIGHT)
+        return LEFT + x * (self.width - LEFT - RIGHT)
 
     def _y(self, y: float) -> float:
         return HEIGHT - BOTTOM - y / self._top * (HEIGHT - TOP - BOTTOM)
 
 
-def lessons_chart(starts: Sequence[date], spam: Sequence[int], ham: Sequence[int]) -> str:
+def lessons_chart(starts: Sequence[date], spam: Sequence[int], ham: Sequence[int]) -> Plot:
     """Draw a bar for each period, with its spam on top of its ham."""
-    plot = _Plot(WIDE, max(4, *map(sum, zip(spam, ham, strict=True))), "{:,.0f}".format)
+    plot = Plot("Lessons over time", WIDE, max(4, *map(sum, zip(spam, ham, strict=True))))
     width = 1 / len(starts)
     for place, (day, bad, good) in enumerate(zip(starts, spam, ham, strict=True)):
         sides = (place + 0.12) * width, (place + 0.88) * width
@@ -78,13 +76,14 @@ def lessons_chart(starts: Sequence[date], spam: Sequence[int], ham: Sequence[int
             plot.box("spam", *sides, good, good + bad, tip)
         if (len(starts) - place) % math.ceil(len(starts) / 7) == 0:
             plot.label((place + 0.5) * width, str(day))
-    return plot.svg("Lessons over time")
+    return plot
 
 
-def errors_chart(label: str, stretches: Sequence[Stretch]) -> str:
+def errors_chart(label: str, stretches: Sequence[Stretch]) -> Plot:
     """Draw each stretch's error as a line, within the box of its credible interval."""
     intervals = [stretch.errors.interval() for stretch in stretches]
-    plot = _Plot(HALF, max(high for _, high in intervals), _percent)
+    most = max(high for _, high in intervals)
+    plot = Plot(f"Errors on {label} over time", HALF, most, lambda share: f"{100 * share:g}%")
     width = 1 / len(stretches)
     for place, (stretch, interval) in enumerate(zip(stretches, intervals, strict=True)):
         sides = (place + 0.06) * width, (place + 0.94) * width
@@ -94,10 +93,10 @@ def errors_chart(label: str, stretches: Sequence[Stretch]) -> str:
     first, last = stretches[0], stretches[-1]
     plot.label(0, f"oldest, {date.fromtimestamp(first.began)}", "start")
     plot.label(1, f"newest, {date.fromtimestamp(last.ended)}", "end")
-    return plot.svg(f"Errors on {label} over time")
+    return plot
 
 
-def scores_chart(scores: dict[str, Floats], thresholds: tuple[float, float]) -> str:
+def scores_chart(scores: dict[str, Floats], thresholds: tuple[float, float]) -> Plot:
     """Draw each class's histogram, and the thresholds. The end bars take in what lies beyond."""
     typical = np.nanquantile(np.abs(np.concatenate(list(scores.values()))), 0.99)
     reach = 5 * math.ceil(max(float(typical), *map(abs, thresholds), 1) * 1.05 / 5)
@@ -106,7 +105,7 @@ def scores_chart(scores: dict[str, Floats], thresholds: tuple[float, float]) -> 
         label: np.histogram(values[~np.isnan(values)].clip(-reach, reach), edges)[0].tolist()
         for label, values in scores.items()
     }
-    plot = _Plot(WIDE, max(4, *map(max, counts.values())), "{:,.0f}".format)
+    plot = Plot("Histogram of scores", WIDE, max(4, *map(max, counts.values())))
     for place in range(BINS):
         # The shorter bar is drawn last, since the few on the wrong side are what matters.
         for count, label in sorted(((bars[place], n) for n, bars in counts.items()), reverse=True):
@@ -118,14 +117,4 @@ def scores_chart(scores: dict[str, Floats], thresholds: tuple[float, float]) -> 
     plot.marker((spam_from / reach + 1) / 2, f"spam from {spam_from:+.1f}", "start")
     for step in range(11):
         plot.label(step / 10, f"{reach * (step - 5) // 5:+}" if step != 5 else "0")
-    return plot.svg("Histogram of scores")
-
-
-def bar(label: str, share: float) -> str:
-    """Draw a small bar for a table's cell."""
-    rectangle = f'<rect class="{label}" width="{100 * share:.0f}" height="8" rx="2"/>'
-    return f'<svg class="bar" viewBox="0 0 100 8" aria-hidden="true">{rectangle}</svg>'
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share:g}%"
+    return plot

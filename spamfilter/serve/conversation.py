@@ -17,6 +17,7 @@ from enum import Enum, auto
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeAlias, TypeVar
 
+from spamfilter.errors import SpamFilterError
 from spamfilter.mail.verdict_headers import Judgement
 
 CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
@@ -24,7 +25,7 @@ CHUNK = 96 * 1024  # below the size at which each allocation becomes a system ca
 IN_MEMORY = 1024 * 1024
 
 
-class ProtocolError(Exception):
+class ProtocolError(SpamFilterError):
     """The client broke the protocol. The message is fixed text, never the client's own."""
 
 
@@ -86,7 +87,7 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Teach:
-    """Learn a message as `label`, or forget it if that is None. The outcome is a Taught."""
+    """Learn a message as `label`, or forget it if that is None. The outcome is a Receipt."""
 
     message: Spool
     queue_id: str
@@ -95,7 +96,7 @@ class Teach:
 
 
 @dataclass(frozen=True, slots=True)
-class Taught:
+class Receipt:
     """Whether a lesson changed the store. Without an `error`, it is durable."""
 
     changed: bool = False
@@ -103,21 +104,21 @@ class Taught:
 
 
 Job: TypeAlias = Score | Teach
-Outcome: TypeAlias = Judgement | Taught
+Outcome: TypeAlias = Judgement | Receipt
 T = TypeVar("T")
 Steps: TypeAlias = Generator[bytes | Job | Wait, Any, T]
 
 
 def failure(job: Job, code: str) -> Outcome:
     """The outcome of a job that could not be done."""
-    return Judgement(error=code) if isinstance(job, Score) else Taught(error=code)
+    return Judgement(error=code) if isinstance(job, Score) else Receipt(error=code)
 
 
 @dataclass(frozen=True, slots=True)
 class Deferred:
     """A job on another thread. It is given up after `patience` seconds."""
 
-    future: Future[Judgement] | Future[Taught]
+    future: Future[Judgement] | Future[Receipt]
     patience: float
 
 

@@ -1,20 +1,17 @@
 """The daemon's log: one line an event, on stderr."""
 
-import os
+import sys
 import time
-from contextlib import suppress
 
-from spamfilter.errors import SpamFilterError
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import Job, Outcome, ProtocolError, Teach
-from spamfilter.terminal import printable
+from spamfilter.serve.conversation import Job, Outcome, Teach
+from spamfilter.system.log import Outlet, log, log_to
 
 
-def log(line: str) -> None:
-    """Write a line with one call, so that workers' lines never mix. A broken log stops no mail."""
-    with suppress(OSError):
-        stamped = f"{time.strftime('%Y-%m-%dT%H:%M:%S%z')} {printable(line[:2000])}\n"
-        os.write(2, stamped.encode(errors="replace"))
+def start_log() -> None:
+    """Send the log to stderr, each line after its time."""
+    stamp = "%Y-%m-%dT%H:%M:%S%z"
+    log_to(Outlet(sys.__stderr__, lambda line: f"{time.strftime(stamp)} {line[:2000]}"))
 
 
 def log_job(protocol: str, job: Job, outcome: Outcome, seconds: float) -> None:
@@ -30,20 +27,9 @@ def log_job(protocol: str, job: Job, outcome: Outcome, seconds: float) -> None:
         words.append(f"verdict={outcome.verdict} score={outcome.points:.1f}")
     else:
         words.append(f"changed={'yes' if outcome.changed else 'no'}")
-    log(f"{' '.join(words)} bytes={job.message.size} ms={1000 * seconds:.1f}")
+    log.info(f"{' '.join(words)} bytes={job.message.size} ms={1000 * seconds:.1f}")
 
 
 def _word(text: str) -> str:
     """A client's text, unable to pass for further fields."""
     return text[:100].replace(" ", "_").replace("=", "_")
-
-
-def cause(fault: BaseException) -> str:
-    """A fault as the log may show it. A bug's own message could quote mail, so it is left out."""
-    if isinstance(fault, SpamFilterError | ProtocolError | OSError):
-        return str(fault)
-    trace = fault.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    where = f" at {trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}" if trace else ""
-    return f"{type(fault).__name__}{where}"

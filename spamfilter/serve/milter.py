@@ -20,7 +20,7 @@ from spamfilter.serve.conversation import (
     Wait,
 )
 from spamfilter.serve.received import Envelope, received_header
-from spamfilter.serve.settings import ServeSettings
+from spamfilter.settings.serve import ServeSettings
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024

@@ -17,10 +17,10 @@ from spamfilter.errors import StoreError, StoreMissingError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.models.counts import Counts, Rows, RunningCounts
-from spamfilter.serve.log import cause, log
 from spamfilter.settings import Settings
 from spamfilter.store.cache import MAX_PERSONAL_KEYS, MIN_CHARGE, Cache
 from spamfilter.store.reader import SHARED, State
+from spamfilter.system.log import cause, log
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import Integers
 
@@ -113,7 +113,7 @@ class Mirror(Cache):
     def _report(self, fault: BaseException | None) -> None:
         code = error_code(fault) if fault else None
         if code != self.fault:
-            log(cause(fault) if fault else "the store answers again")
+            log.warning(cause(fault) if fault else "the store answers again")
         self.fault = code
         self._tried.set()
 

@@ -3,9 +3,10 @@
 from enum import Enum
 
 from spamfilter.filter import SpamFilter
-from spamfilter.serve.addresses import connect, parse_address
 from spamfilter.serve.spamd import store_digest, store_reply
 from spamfilter.settings import Settings
+from spamfilter.settings.serve import parse_address
+from spamfilter.system.sockets import connect
 
 
 class Daemon(Enum):

@@ -11,19 +11,19 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from spamfilter.mail.header_names import is_last_hop
-from spamfilter.mail.verdict_headers import SPAM_POINTS, Judgement, tagged_head, verdict_headers
+from spamfilter.mail.verdict_headers import Judgement, tagged_head, verdict_headers
 from spamfilter.serve.conversation import (
     CHUNK,
     Conversation,
     ProtocolError,
+    Receipt,
     Score,
     Spool,
     Steps,
-    Taught,
     Teach,
     Wait,
 )
-from spamfilter.serve.settings import ServeSettings
+from spamfilter.settings.serve import SPAM_POINTS, ServeSettings
 
 MAX_LINE = 8192
 MAX_HEADERS = 64
@@ -144,15 +144,15 @@ class Spamd(Conversation):
             raise ProtocolError("cannot both set and remove")
         if learn and label not in ("spam", "ham"):
             raise ProtocolError("Message-class must be spam or ham")
-        taught = Taught()  # "remote" means shared blocklists, and we report to none
+        receipt = Receipt()  # "remote" means shared blocklists, and we report to none
         with closing(Spool(self._settings.max_message_bytes)) as message:
             yield from self._read_message(request, message, whole=True)
             if learn or forget:
                 user = self._user(request)
-                taught = yield Teach(message, _queue_id(message), label if learn else None, user)
-        if taught.error:
-            yield _failure(EX_TEMPFAIL, taught.error)
-        elif taught.changed:
+                receipt = yield Teach(message, _queue_id(message), label if learn else None, user)
+        if receipt.error:
+            yield _failure(EX_TEMPFAIL, receipt.error)
+        elif receipt.changed:
             yield OK + (b"DidSet" if learn else b"DidRemove") + b": local\r\n\r\n"
         else:
             yield OK + b"\r\n"

@@ -1,10 +1,8 @@
 """One worker's event loop: it accepts clients, keeps them to their limits, and runs their jobs."""
 
 import os
-import select
 import selectors
 import socket
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,9 +12,11 @@ from functools import partial
 
 from spamfilter.errors import StoreError
 from spamfilter.mail.verdict_headers import error_code
-from spamfilter.serve.connection import Connection, Need
+from spamfilter.serve.client import Client, Need
 from spamfilter.serve.conversation import Conversation, Deferred, Job, Outcome, failure
-from spamfilter.serve.log import cause, log, log_job
+from spamfilter.serve.log import log_job
+from spamfilter.system.log import cause, log
+from spamfilter.system.sockets import wake_one_process
 
 GRACE = 20.0  # seconds for the messages in flight to finish, once told to stop
 TICK = 0.1
@@ -49,18 +49,17 @@ class Worker:
     ) -> None:
         self._start = start
         self._selector = selectors.DefaultSelector()
-        self._clients: dict[Listener, set[Connection]] = {each: set() for each in listeners}
-        self._watched: dict[Connection, int] = {}
-        self._waiting: dict[Connection, _Waiting] = {}
-        self._turns: deque[Connection] = deque()
+        self._clients: dict[Listener, set[Client]] = {each: set() for each in listeners}
+        self._waiting: dict[Client, _Waiting] = {}
+        self._turns: deque[Client] = deque()
         self._stopping = False
-        self._bell, self._bell_rope = os.pipe()  # other threads wake the loop with it
-        os.set_blocking(self._bell_rope, False)
-        self._selector.register(self._bell, selectors.EVENT_READ, self._answer_bell)
+        self._wake_reader, self._wake_writer = os.pipe()  # other threads wake the loop with it
+        os.set_blocking(self._wake_writer, False)
+        self._selector.register(self._wake_reader, selectors.EVENT_READ, self._on_wake)
         for listener in listeners:
             accept = partial(self._accept, listener)
             self._selector.register(listener.socket, selectors.EVENT_READ, accept)
-            _wake_one_worker(self._selector, listener.socket)
+            wake_one_process(self._selector, listener.socket)
 
     def stop(self) -> None:
         """Have `run` finish the messages in flight and return. Safe in a signal handler."""
@@ -75,7 +74,7 @@ class Worker:
                     break
             self._selector.unregister(listener.socket)
             listener.socket.close()
-        log(f"worker no longer listening, pid {os.getpid()}")
+        log.info(f"worker no longer listening, pid {os.getpid()}")
         deadline = time.monotonic() + GRACE
         self._serve_while(lambda: any(self._clients.values()) and time.monotonic() < deadline)
 
@@ -94,18 +93,18 @@ class Worker:
     def _accept(self, listener: Listener) -> bool:
         # One at a time, so that the next client goes to whichever worker is free.
         try:
-            client, _ = listener.socket.accept()
+            accepted, _ = listener.socket.accept()
         except (BlockingIOError, ConnectionError):
             return False
         except OSError as fault:
-            log(f"cannot accept a client: {cause(fault)}")
+            log.warning(f"cannot accept a client: {cause(fault)}")
             self._make_room(listener)
             return False
         if len(self._clients[listener]) >= listener.max_connections:
             self._make_room(listener)
-        connection = Connection(client, listener.converse())
-        self._clients[listener].add(connection)
-        self._advance(connection)
+        client = Client(accepted, listener.converse())
+        self._clients[listener].add(client)
+        self._advance(client)
         return True
 
     def _make_room(self, listener: Listener) -> None:
@@ -114,10 +113,10 @@ class Worker:
             quietest = min(clients, key=lambda each: (each in self._waiting, each.last_active))
             self._close(quietest, "too many connections")
 
-    def _advance(self, connection: Connection, outcome: Outcome | None = None) -> None:
-        if connection.socket.fileno() < 0:  # closed earlier in this round
+    def _advance(self, client: Client, outcome: Outcome | None = None) -> None:
+        if client.socket.fileno() < 0:  # closed earlier in this round
             return
-        need = connection.advance(outcome)
+        need = client.advance(outcome)
         while not isinstance(need, Need):
             started = time.monotonic()
             try:
@@ -125,40 +124,40 @@ class Worker:
             except Exception as fault:
                 answer = _failed(need, fault)
             if isinstance(answer, Deferred):
-                self._watch(connection, 0)
-                self._waiting[connection] = _Waiting(need, started, answer)
-                answer.future.add_done_callback(self._ring_bell)
+                self._watch(client, 0)
+                self._waiting[client] = _Waiting(need, started, answer)
+                answer.future.add_done_callback(self._wake)
                 return
-            log_job(connection.conversation.name, need, answer, time.monotonic() - started)
-            need = connection.advance(answer)
-        between_messages = need is Need.TURN and not connection.in_flight
+            log_job(client.conversation.name, need, answer, time.monotonic() - started)
+            need = client.advance(answer)
+        between_messages = need is Need.TURN and not client.in_flight
         if need is Need.CLOSE or (self._stopping and between_messages):
-            self._close(connection)
+            self._close(client)
             return
-        self._watch(connection, _EVENTS.get(need, 0))
+        self._watch(client, _EVENTS.get(need, 0))
         if need is Need.TURN:
-            self._turns.append(connection)
+            self._turns.append(client)
 
-    def _watch(self, connection: Connection, events: int) -> None:
-        if self._watched.get(connection, 0) == events:
+    def _watch(self, client: Client, events: int) -> None:
+        if client.events == events:
             return
-        if self._watched.pop(connection, 0):
-            self._selector.unregister(connection.socket)
+        if client.events:
+            self._selector.unregister(client.socket)
         if events:
-            self._watched[connection] = events
-            self._selector.register(connection.socket, events, partial(self._advance, connection))
+            self._selector.register(client.socket, events, partial(self._advance, client))
+        client.events = events
 
-    def _ring_bell(self, _: object) -> None:
+    def _wake(self, _: object) -> None:
         with suppress(BlockingIOError):
-            os.write(self._bell_rope, b".")
+            os.write(self._wake_writer, b".")
 
-    def _answer_bell(self) -> None:
-        os.read(self._bell, 4096)
+    def _on_wake(self) -> None:
+        os.read(self._wake_reader, 4096)
         self._collect(time.monotonic())
 
     def _collect(self, now: float) -> None:
         """Resume each client whose deferred job is done, or has run out of time."""
-        for connection, waiting in list(self._waiting.items()):
+        for client, waiting in list(self._waiting.items()):
             deferred, elapsed = waiting.deferred, now - waiting.started
             if not deferred.future.done() and elapsed < deferred.patience:
                 continue
@@ -169,41 +168,33 @@ class Worker:
                 outcome = failure(waiting.job, StoreError.code)
             except Exception as fault:
                 outcome = _failed(waiting.job, fault)
-            del self._waiting[connection]
-            connection.last_active = now
-            log_job(connection.conversation.name, waiting.job, outcome, elapsed)
-            self._advance(connection, outcome)
+            del self._waiting[client]
+            client.last_active = now
+            log_job(client.conversation.name, waiting.job, outcome, elapsed)
+            self._advance(client, outcome)
 
     def _close_idle(self, now: float) -> None:
         for listener, clients in self._clients.items():
-            for connection in clients.difference(self._waiting):
-                silence = now - connection.last_active
+            for client in clients.difference(self._waiting):
+                silence = now - client.last_active
                 if silence > listener.idle_timeout:
-                    self._close(connection, "idle for too long")
-                elif self._stopping and not connection.in_flight and silence > TICK:
-                    self._close(connection)
+                    self._close(client, "idle for too long")
+                elif self._stopping and not client.in_flight and silence > TICK:
+                    self._close(client)
 
-    def _close(self, connection: Connection, reason: str | None = None) -> None:
-        if connection.fault:
-            reason = cause(connection.fault)
+    def _close(self, client: Client, reason: str | None = None) -> None:
+        if client.fault:
+            reason = cause(client.fault)
         if reason:
-            log(f"{connection.conversation.name} closed a connection: {reason}")
-        self._watch(connection, 0)
-        if waiting := self._waiting.pop(connection, None):
+            log.warning(f"{client.conversation.name} closed a connection: {reason}")
+        self._watch(client, 0)
+        if waiting := self._waiting.pop(client, None):
             waiting.deferred.future.cancel()
         for clients in self._clients.values():
-            clients.discard(connection)
-        connection.close()
-
-
-def _wake_one_worker(selector: selectors.BaseSelector, listener: socket.socket) -> None:
-    """On Linux, have a new client wake only the first idle worker, whose caches are warm."""
-    if sys.platform == "linux" and isinstance(selector, selectors.EpollSelector):
-        with select.epoll.fromfd(os.dup(selector.fileno())) as epoll:
-            epoll.unregister(listener)
-            epoll.register(listener, select.EPOLLIN | select.EPOLLEXCLUSIVE)
+            clients.discard(client)
+        client.close()
 
 
 def _failed(job: Job, fault: Exception) -> Outcome:
-    log(cause(fault))
+    log.warning(cause(fault))
     return failure(job, error_code(fault))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from spamfilter.filter import SpamFilter
 from spamfilter.store.mailboxes import Record
+from spamfilter.system.log import THREAD_NAME
 from spamfilter.system.parallel import cores
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import MailboxError
@@ -18,18 +19,21 @@ _ROUNDS = 3
 
 
 def first_run(
-    tracker: Tracker, layout: Layout, student: SpamFilter | None, stop: threading.Event
+    tracker: Tracker, layout: Layout, spam_filter: SpamFilter | None, stop: threading.Event
 ) -> Counter[str | None]:
-    """Teach `student`, if there is one, and count the labels. An interrupted run carries on.
+    """Teach `spam_filter`, if there is one, and count the labels. An interrupted run carries on.
 
     `tracker.junk` is set only when the run is complete.
     """
     stages = _Stages(_survey(tracker, layout), stop)
     while not stages.finished and not stop.is_set():
-        if student:
+        if spam_filter:
             # A fork copies only its own thread, so a lock that another holds would stay held.
-            workers = cores() if threading.active_count() == 1 else 1
-            student.train_many(stages, teacher="watch: first run", inferred=True, workers=workers)
+            others = [each for each in threading.enumerate() if each.name != THREAD_NAME]
+            workers = cores() if len(others) == 1 else 1
+            spam_filter.train_many(
+                stages, teacher="watch: first run", inferred=True, workers=workers
+            )
         else:
             for _ in stages:
                 pass

@@ -6,12 +6,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
+from spamfilter.settings.watch import MailboxSettings
 from spamfilter.watch.mailbox import Folder
-from spamfilter.watch.target import Target
 
 
 class Role(IntEnum):
-    """Folders are scanned in this order, so that mail seen in All Mail is also seen at home."""
+    """Folders are scanned in this order, so that mail seen in All Mail is seen in its folder."""
 
     ALL = 0  # a view of the other folders, which may also hold mail that is in none of them
     OTHER = 1
@@ -68,20 +68,22 @@ _VIEWS = frozenset({r"\flagged", r"\important"})
 _PREFIX = re.compile(r"^(?:inbox|\[gmail\]|\[google mail\])[/.]")
 
 
-def lay_out(folders: list[Folder], target: Target, last_junk: str | None = None) -> Layout:
+def lay_out(folders: list[Folder], chosen: MailboxSettings, last_junk: str | None = None) -> Layout:
     """Give each folder its role. Raise SettingsError rather than guess at Junk."""
     inbox = next((folder for folder in folders if folder.path == "INBOX"), None)
     if inbox is None:
         raise SettingsError("there is no Inbox")
     rest = [folder for folder in folders if folder != inbox]
-    junk, junk_reason = _find_junk(rest, target.junk, last_junk)
-    trash, trash_reason = _find(rest, target.trash, "trash", _TRASH)
+    junk, junk_reason = _find_junk(rest, chosen.junk, last_junk)
+    trash, trash_reason = _find(rest, chosen.trash, "trash", _TRASH)
     if junk in trash:  # deleting good mail would teach spam
         raise SettingsError(f"{_list([junk])} cannot be both Junk and Trash")
     rest.remove(junk)
-    ignored = [each for name in target.ignore_folders for each in _named(rest, name, None)]
+    ignored = [each for name in chosen.ignore_folders or () for each in _named(rest, name, None)]
     archives = [each for each in rest if r"\archive" in each.flags or _short(each) in _ARCHIVE]
-    named = [each for name in target.ham_folders for each in _named(rest, name, "ham_folders")]
+    named = [
+        each for name in chosen.ham_folders or () for each in _named(rest, name, "ham_folders")
+    ]
 
     roles = {inbox: Role.INBOX, junk: Role.JUNK}
     for folder in rest:

@@ -13,7 +13,8 @@ from threading import Event
 from imapclient import DELETED, exceptions
 
 from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.watch.imap_connection import HANG_UPS, Connection, Opened, plain_errors
+from spamfilter.settings.watch import Account, MailboxSettings
+from spamfilter.watch.imap_connection import HANG_UPS, ImapConnection, Opened, plain_errors
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
@@ -24,7 +25,7 @@ from spamfilter.watch.mailbox import (
     RefusedError,
     decode_name,
 )
-from spamfilter.watch.target import Account, Target, read_secret
+from spamfilter.watch.target import read_secret
 
 INBOX = "INBOX"
 IDLE_SECONDS = 240  # servers allow 29 minutes, but routers forget a quiet connection far sooner
@@ -38,30 +39,35 @@ class Imap:
     """A `Mailbox` on a server. A copy's name is `UIDVALIDITY/UID`."""
 
     def __init__(
-        self, account: Account, target: Target, warn: Callable[[str], None], readonly: bool = False
+        self,
+        account: Account,
+        settings: MailboxSettings,
+        warn: Callable[[str], None],
+        readonly: bool = False,
     ) -> None:
-        self._account, self._target, self._warn, self._readonly = account, target, warn, readonly
+        self._account, self._settings, self._warn = account, settings, warn
+        self._readonly = readonly
         self._listings: dict[str, tuple[Opened | None, Listing]] = {}
         self._damaged: dict[tuple[str, str], float] = {}  # when each copy is next worth a try
         self._missed_news = False
-        secret = read_secret(target)
+        secret = read_secret(settings)
         with ExitStack() as resources:
-            self._home = self._connect(secret)
-            resources.callback(lambda: self._home.close())  # whichever it is by then
-            self._rover = self._connect(secret)
-            resources.callback(lambda: self._rover.close())
+            self._inbox_connection = self._connect(secret)
+            resources.callback(lambda: self._inbox_connection.close())  # whichever it is by then
+            self._folder_connection = self._connect(secret)
+            resources.callback(lambda: self._folder_connection.close())
             with plain_errors("open the Inbox"):
-                self._inbox = self._home.open(INBOX, readonly)
+                self._inbox = self._inbox_connection.open(INBOX, readonly)
                 # Other people's folders, and shared ones, are not the owner's to teach from.
-                named = self._rover.has_capability("NAMESPACE")
-                spaces = self._rover.namespace()[1:] if named else ()
+                named = self._folder_connection.has_capability("NAMESPACE")
+                spaces = self._folder_connection.namespace()[1:] if named else ()
             prefixes = [os.fsdecode(prefix) for space in spaces for prefix, _ in space or ()]
             self._foreign = tuple(filter(None, prefixes))
             self._resources = resources.pop_all()
 
     def folders(self) -> list[Folder]:
         with plain_errors("list the folders"):
-            listed = self._rover.list_folders()
+            listed = self._folder_connection.list_folders()
         folders = [Folder(INBOX, INBOX)]
         for raw_flags, delimiter, raw_name in listed:
             flags = frozenset(flag.decode("ascii", "replace").lower() for flag in raw_flags)
@@ -77,14 +83,14 @@ class Imap:
         last_opened, last = self._listings.get(folder, (None, {}))
         with plain_errors(f"list {decode_name(folder)}"):
             if folder == INBOX:
-                self._home.noop()
-                self._home.take_news()
+                self._inbox_connection.noop()
+                self._inbox_connection.take_news()
                 opened, listing = self._inbox, self._list_inbox(last if hurry else {})
             else:
-                opened = self._rover.open(folder, readonly=True)
+                opened = self._folder_connection.open(folder, readonly=True)
                 if opened == last_opened and opened.modseq:
                     return last
-                listing = _list(self._rover, opened) if opened.exists else {}
+                listing = _list(self._folder_connection, opened) if opened.exists else {}
         self._listings[folder] = opened, (last if listing == last else listing)
         return self._listings[folder][1]
 
@@ -112,42 +118,43 @@ class Imap:
             yield from self._fetch_singly(opened, suspects)
 
     def move(self, name: str, target: str) -> bool:
-        home, uids = self._home, _uids([name], self._inbox)
+        connection, uids = self._inbox_connection, _uids([name], self._inbox)
         with plain_errors("move it"):
-            if not home.has_capability("MOVE") and not home.has_capability("UIDPLUS"):
+            if not connection.has_capability("MOVE") and not connection.has_capability("UIDPLUS"):
                 raise RefusedError(
                     "the server has neither MOVE nor UIDPLUS, so a move could expunge other mail"
                 )
             # Moving a message that has gone is no error in IMAP, so look first.
-            home.noop()
-            if not home.search(["UID", uids[0], "UNDELETED"]):
+            connection.noop()
+            if not connection.search(["UID", uids[0], "UNDELETED"]):
                 return False
-            if home.has_capability("MOVE"):
-                home.move(uids, target)
+            if connection.has_capability("MOVE"):
+                connection.move(uids, target)
             else:
-                home.copy(uids, target)
+                connection.copy(uids, target)
                 self.finish_move(name)
         return True
 
     def finish_move(self, name: str) -> None:
+        connection, uids = self._inbox_connection, _uids([name], self._inbox)
         with plain_errors("finish a move"):
-            if (uids := _uids([name], self._inbox)) and self._home.has_capability("UIDPLUS"):
-                self._home.add_flags(uids, [DELETED], silent=True)
-                self._home.uid_expunge(uids)
+            if uids and connection.has_capability("UIDPLUS"):
+                connection.add_flags(uids, [DELETED], silent=True)
+                connection.uid_expunge(uids)
 
     def wait(self, seconds: float, stop: Event) -> bool:
         seconds = min(seconds, IDLE_SECONDS)
         with plain_errors("wait for mail"):
             missed, self._missed_news = self._missed_news, False
-            if self._home.take_news() or missed:
+            if self._inbox_connection.take_news() or missed:
                 return True
-            if not self._home.has_capability("IDLE"):
+            if not self._inbox_connection.has_capability("IDLE"):
                 stop.wait(seconds)
-                self._home.noop()
-            elif self._home.listen(seconds, stop):
+                self._inbox_connection.noop()
+            elif self._inbox_connection.listen(seconds, stop):
                 return True
-            self._rover.noop()  # keeps it alive too
-            return self._home.take_news()
+            self._folder_connection.noop()  # keeps it alive too
+            return self._inbox_connection.take_news()
 
     def close(self) -> None:
         self._resources.close()
@@ -155,17 +162,17 @@ class Imap:
     def _list_inbox(self, known: Listing) -> Listing:
         """Add what has arrived to a listing, which is in order of UID."""
         if not known:
-            return _list(self._home, self._inbox)
+            return _list(self._inbox_connection, self._inbox)
         [newest] = _uids([next(reversed(known))], self._inbox)
-        return known | _list(self._home, self._inbox, since=newest)
+        return known | _list(self._inbox_connection, self._inbox, since=newest)
 
-    def _connection(self, folder: str) -> Connection:
-        return self._home if folder == INBOX else self._rover
+    def _connection(self, folder: str) -> ImapConnection:
+        return self._inbox_connection if folder == INBOX else self._folder_connection
 
-    def _connect(self, secret: str) -> Connection:
-        connection = Connection(self._account, self._target.ca_file)
+    def _connect(self, secret: str) -> ImapConnection:
+        connection = ImapConnection(self._account, self._settings.ca_file)
         try:
-            connection.log_in(self._account.user, secret, self._target.oauth2)
+            connection.log_in(self._account.user, secret, bool(self._settings.oauth2))
         except BaseException:
             connection.close()
             raise
@@ -173,16 +180,16 @@ class Imap:
 
     def _reconnect(self, opened: Opened) -> None:
         """Replace the connection that had this folder open. Any failure ends the session."""
-        at_home = opened.folder == INBOX
+        is_inbox = opened.folder == INBOX
         self._connection(opened.folder).close()
         try:
-            connection = self._connect(read_secret(self._target))
-            if at_home:
-                self._home, self._missed_news = connection, True
+            connection = self._connect(read_secret(self._settings))
+            if is_inbox:
+                self._inbox_connection, self._missed_news = connection, True
             else:
-                self._rover = connection
+                self._folder_connection = connection
             with plain_errors(f"open {decode_name(opened.folder)} again"):
-                reopened = connection.open(opened.folder, self._readonly or not at_home)
+                reopened = connection.open(opened.folder, self._readonly or not is_inbox)
         except RefusedError as error:
             raise MailboxError(str(error)) from error
         if reopened.validity != opened.validity:
@@ -213,7 +220,7 @@ class Imap:
                 self._warn(f"cannot read UID {uid} in {folder}: {error}")
 
 
-def _list(connection: Connection, opened: Opened, since: int = 0) -> Listing:
+def _list(connection: ImapConnection, opened: Opened, since: int = 0) -> Listing:
     """List the open folder. Searches are many times quicker than fetching every flag."""
     uids = sorted(connection.find("UNDELETED", since))
     marks: dict[int, Mark] = dict.fromkeys(connection.find("UNSEEN", since), "unread")
@@ -232,7 +239,7 @@ def _uids(names: Sequence[str], opened: Opened) -> list[int]:
     return sorted(int(uid) for validity, _, uid in parts if int(validity) == opened.validity)
 
 
-def _batches(connection: Connection, uids: list[int]) -> Iterator[list[int]]:
+def _batches(connection: ImapConnection, uids: list[int]) -> Iterator[list[int]]:
     """Group messages so that no reply fills the memory."""
     sizes = connection.fetch(uids, ["RFC822.SIZE"]) if len(uids) > 1 else {}
     batch: list[int] = []

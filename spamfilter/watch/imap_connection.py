@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from imapclient import IMAPClient, exceptions
 
 from spamfilter.errors import SettingsError
+from spamfilter.settings.watch import Account
 from spamfilter.watch.mailbox import MailboxError, RefusedError
-from spamfilter.watch.target import Account
 
 TIMEOUT_SECONDS = 120
 SEARCH_MESSAGES = 50_000  # imaplib refuses a reply line of over a million bytes
@@ -32,7 +32,7 @@ class Opened(NamedTuple):
     modseq: int | None
 
 
-class Connection(IMAPClient):  # type: ignore[misc]
+class ImapConnection(IMAPClient):  # type: ignore[misc]
     """Never leaves a folder with CLOSE, which would expunge what the owner has flagged."""
 
     def __init__(self, account: Account, ca_file: str | None) -> None:

@@ -17,7 +17,7 @@ MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last c
 _BY_WEIGHT = ("junk", "read", "unread")
 
 
-class Lesson(NamedTuple):
+class Labelling(NamedTuple):
     """A label, and what it rests on."""
 
     label: Literal["spam", "ham"]
@@ -80,7 +80,7 @@ def may_file(record: Record, where: Whereabouts) -> bool:
 
 def review(
     record: Record, where: Whereabouts, now: int, grace: float
-) -> tuple[Record, Lesson | None]:
+) -> tuple[Record, Labelling | None]:
     """Return the record brought up to date, and the lesson to learn before it is saved."""
     if not where.total:
         return record._replace(fresh=False, read_at=None, gone_at=record.gone_at or now), None
@@ -95,7 +95,7 @@ def review(
     # With a second copy already in the Inbox, binning the one in Junk would look like a rescue.
     binned = record.in_junk and record.doubled_at and where.trash
     if arrived and left and not binned:
-        lesson = Lesson("ham" if record.in_junk else "spam", "move")
+        lesson = Labelling("ham" if record.in_junk else "spam", "move")
         return accept(record, where, not record.in_junk)._replace(moved=True), lesson
     if arrived and not left and now - (record.doubled_at or now) < PAIRING_SECONDS:
         return record._replace(doubled_at=record.doubled_at or now, read_at=None), None
@@ -117,15 +117,15 @@ def next_review(record: Record, grace: float) -> float | None:
 
 def _infer(
     record: Record, where: Whereabouts, now: int, grace: float
-) -> tuple[Record, Lesson | None]:
+) -> tuple[Record, Labelling | None]:
     """A label is inferred only once, so a lesson that the owner has undone stays undone."""
     mark = None if record.moved or record.in_junk or where.junk else where.mark
     if mark == "junk" and record.inferred != "spam":
-        return record._replace(inferred="spam", read_at=None), Lesson("spam", "$Junk keyword")
+        return record._replace(inferred="spam", read_at=None), Labelling("spam", "$Junk keyword")
     if mark == "read" and record.inferred != "ham":
         since = record.read_at or now
         if now - since >= grace:
-            return record._replace(inferred="ham", read_at=None), Lesson("ham", "grace period")
+            return record._replace(inferred="ham", read_at=None), Labelling("ham", "grace period")
         return record._replace(read_at=since), None
     return (record._replace(read_at=None) if record.read_at else record), None
 

@@ -1,19 +1,22 @@
 """Run watchers: once or until stopped, through lost connections and beside other watchers."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from threading import Event, Thread
 
 from spamfilter.errors import InputError, SettingsError, SpamFilterError
 from spamfilter.filter import SpamFilter
+from spamfilter.schedule import retrain_every
 from spamfilter.settings import Settings
+from spamfilter.settings.watch import Account, WatchSettings
 from spamfilter.store.mailboxes import MailboxMemory
 from spamfilter.watch.imap import Imap
+from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import Mailbox
 from spamfilter.watch.maildir import Maildir
-from spamfilter.watch.report import Report
-from spamfilter.watch.target import Account, Target
+from spamfilter.watch.target import Target
 from spamfilter.watch.watcher import Watcher
 
 FIRST_RETRY_SECONDS = 1
@@ -28,14 +31,14 @@ _STOP_SECONDS = 10
 class Session:
     """One mailbox, with its claim, its connection and its watcher, all opened on demand."""
 
-    def __init__(
-        self, target: Target, settings: Settings, stop: Event, *, dry_run: bool, quiet: bool
-    ) -> None:
-        self.report = Report(str(target.place), quiet)
+    def __init__(self, target: Target, settings: Settings, stop: Event, dry_run: bool) -> None:
+        self.log = MailboxLog(str(target.place))
         self._target = target
         self._stop = stop
         self._dry_run = dry_run
-        self._filter = SpamFilter(settings=settings, user=target.user)
+        # Without [watch], or every mailbox's filter would check every mailbox again.
+        settings = settings._replace(watch=WatchSettings())
+        self._filter = SpamFilter(settings=settings, user=target.settings.user)
         self._resources = ExitStack()
         self._watcher: Watcher | None = None
 
@@ -52,7 +55,7 @@ class Session:
 
     def follow(self) -> None:
         """Watch until stopped. After trouble, start again, with longer and longer pauses."""
-        delays = _delays()
+        delay = FIRST_RETRY_SECONDS
         while not self._stop.is_set():
             began = time.monotonic()
             try:
@@ -61,11 +64,11 @@ class Session:
                 pause: float = STANDBY_SECONDS
             except SpamFilterError as error:
                 if time.monotonic() - began > _HEALTHY_SECONDS:
-                    delays = _delays()
-                pause = next(delays)
+                    delay = FIRST_RETRY_SECONDS
+                pause, delay = delay, min(2 * delay, LAST_RETRY_SECONDS)
                 if isinstance(error, SettingsError):
                     pause = max(pause, _REFUSED_SECONDS)
-                self.report.complain(f"{error}; trying again in {pause} s")
+                self.log.error(f"{error}; trying again in {pause} s")
             finally:
                 self.close()
             self._stop.wait(pause)
@@ -85,22 +88,22 @@ class Session:
     def _open(self) -> Watcher | None:
         if self._watcher:
             return self._watcher
-        target, place, report = self._target, self._target.place, self.report
+        target, place, log = self._target, self._target.place, self.log
         self._resources.enter_context(self._filter)
         mailbox: Mailbox
         if not isinstance(place, Account):
-            mailbox = Maildir(place, report.warn)
+            mailbox = Maildir(place, log.warn_hourly)
             mailbox.folders()  # so that a mistyped path leaves nothing in the store
-        memory = MailboxMemory(self._filter.store, self._filter.user or "", report.subject)
+        memory = MailboxMemory(self._filter.store, self._filter.user or "", log.subject)
         if not self._dry_run and not self._resources.enter_context(memory.claim()):
-            report.note("another watcher has this mailbox, so this one stands by")
+            log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()
             return None
         if isinstance(place, Account):
-            mailbox = Imap(place, target, report.warn, readonly=self._dry_run)
+            mailbox = Imap(place, target.settings, log.warn_hourly, readonly=self._dry_run)
         self._resources.enter_context(closing(mailbox))
         self._watcher = Watcher(
-            mailbox, memory, self._filter, target, report, self._stop, self._dry_run
+            mailbox, memory, self._filter, target, log, self._stop, self._dry_run
         )
         return self._watcher
 
@@ -114,8 +117,8 @@ def run_once(sessions: list[Session]) -> bool:
     return went_well
 
 
-def run_until_stopped(sessions: list[Session], stop: Event, *others: Callable[[], None]) -> bool:
-    """Follow each mailbox, and run `others` alongside. Return false if none can ever work."""
+def run_until_stopped(sessions: list[Session], stop: Event, retraining: Settings | None) -> bool:
+    """Follow each mailbox, retraining by any settings given. Return false if none can ever work."""
     # Before any thread starts, so that a first run can fork.
     errors = [_try_catching_up(session) for session in sessions]
     if all(isinstance(error, SettingsError | InputError) for error in errors):
@@ -130,7 +133,10 @@ def run_until_stopped(sessions: list[Session], stop: Event, *others: Callable[[]
             stop.set()
             raise
 
-    jobs = [*(session.follow for session in sessions), *others]
+    jobs: list[Callable[[], None]] = [session.follow for session in sessions]
+    if retraining:
+        log = MailboxLog("retrain")
+        jobs.append(partial(retrain_every, retraining, stop, log.info, log.error))
     threads = [Thread(target=run, args=(job,), daemon=True) for job in jobs]
     for thread in threads:
         thread.start()
@@ -146,14 +152,7 @@ def _try_catching_up(session: Session) -> SpamFilterError | None:
     try:
         session.catch_up()
     except SpamFilterError as error:
-        session.report.complain(str(error))
+        session.log.error(str(error))
         session.close()
         return error
     return None
-
-
-def _delays() -> Iterator[int]:
-    delay = FIRST_RETRY_SECONDS
-    while True:
-        yield delay
-        delay = min(2 * delay, LAST_RETRY_SECONDS)

@@ -54,7 +54,7 @@ class Tracker:
             self._known[copy[0]][copy[1]] = message
             self._copies[message] = (*self._copies.get(message, ()), copy)
         self.touched = self.records.keys() | self._copies.keys()
-        self._strangers = list(self._copies.keys() - self.records.keys())
+        self._unrecorded = list(self._copies.keys() - self.records.keys())
 
     def adopt(self, layout: Layout) -> None:
         """Follow the folders of this layout, and no others."""
@@ -98,7 +98,7 @@ class Tracker:
             self._known[folder][name] = self._changed_copies[folder, name] = message
             self._copies[message] = (*self._copies.get(message, ()), (folder, name))
             self.touched.add(message)
-            self._strangers.append(message)
+            self._unrecorded.append(message)
             yield message, raw
 
     def reread(self, messages: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
@@ -116,10 +116,10 @@ class Tracker:
         listed = [copy for copy in self._copies.get(message, ()) if copy[0] in self._listings]
         return max(listed, key=lambda copy: self._roles[copy[0]], default=None)
 
-    def take_strangers(self) -> list[bytes]:
+    def take_unrecorded(self) -> list[bytes]:
         """Return the messages that have no record, in order of arrival. The caller notes one."""
-        strangers, self._strangers = self._strangers, []
-        return [message for message in dict.fromkeys(strangers) if message not in self.records]
+        unrecorded, self._unrecorded = self._unrecorded, []
+        return [message for message in dict.fromkeys(unrecorded) if message not in self.records]
 
     def has_unknown(self) -> bool:
         """Whether a copy was listed that could not then be read."""

@@ -13,9 +13,9 @@ from spamfilter.mail.reading import read_message
 from spamfilter.store.mailboxes import MailboxMemory, Record
 from spamfilter.watch.first_run import first_run
 from spamfilter.watch.folders import lay_out
+from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import Mailbox, RefusedError
-from spamfilter.watch.policy import Lesson, accept, may_file, next_review, review
-from spamfilter.watch.report import Report
+from spamfilter.watch.policy import Labelling, accept, may_file, next_review, review
 from spamfilter.watch.target import Target
 from spamfilter.watch.tracker import IDENTITY_BYTES, Tracker
 
@@ -35,7 +35,7 @@ class Watcher:
         memory: MailboxMemory,
         spam_filter: SpamFilter,
         target: Target,
-        report: Report,
+        log: MailboxLog,
         stop: Event,
         dry_run: bool = False,
     ) -> None:
@@ -43,18 +43,18 @@ class Watcher:
         self._memory = memory
         self._filter = spam_filter
         self._target = target
-        self._report = report
+        self._log = log
         self._stop = stop
         self._dry_run = dry_run
-        self._tracker = Tracker(mailbox, memory, report.warn)
-        self._layout = lay_out(mailbox.folders(), target, self._tracker.junk)
+        self._tracker = Tracker(mailbox, memory, log.warn_hourly)
+        self._layout = lay_out(mailbox.folders(), target.settings, self._tracker.junk)
         records = self._tracker.records
         self._unjudged = {key: None for key, record in records.items() if record.fresh}
         self._interrupted = [key for key, record in records.items() if record.filing]
         self._timers: dict[bytes, float] = {}
         self._half_moves: dict[bytes, int] = {}
         self._recent: dict[bytes, bytes] = {}
-        report.say(self._layout.summary)
+        log.info(self._layout.summary)
 
     def wait(self, seconds: float) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""
@@ -74,9 +74,9 @@ class Watcher:
     def catch_up(self) -> bool:
         """The full pass, over every folder. Return true if work is still waiting."""
         tracker = self._tracker
-        layout = lay_out(self._mailbox.folders(), self._target, tracker.junk)
+        layout = lay_out(self._mailbox.folders(), self._target.settings, tracker.junk)
         if layout.summary != self._layout.summary:
-            self._report.say(layout.summary)
+            self._log.info(layout.summary)
         self._layout = layout
         tracker.adopt(layout)
         if tracker.junk is None:
@@ -104,16 +104,20 @@ class Watcher:
         return behind
 
     def _first_run(self) -> None:
-        self._report.say("first run: reading the mail that is there; none of it will be moved")
-        student = None if self._dry_run else self._filter
-        labels = first_run(self._tracker, self._layout, student, self._stop)
+        self._log.info("first run: reading the mail that is there; none of it will be moved")
+        learner = None if self._dry_run else self._filter
+        labels = first_run(self._tracker, self._layout, learner, self._stop)
         if self._tracker.junk is not None:
-            self._report.say(
+            self._log.info(
                 f"first run: {'would learn' if self._dry_run else 'learned'} {labels['spam']} spam"
                 f" and {labels['ham']} ham; {labels[None]} other messages teach nothing yet"
             )
-        if student and (missing := student.missing):
-            self._report.note(f"nothing will be filed yet: it needs {missing}")
+        if learner:
+            self._say_if_untrained()
+
+    def _say_if_untrained(self) -> None:
+        if missing := self._filter.missing:
+            self._log.hourly(f"nothing will be filed yet: it needs {missing}")
 
     def _change_junk(self) -> None:
         """Another folder is now Junk. That is nobody's verdict on the mail in either."""
@@ -139,7 +143,7 @@ class Watcher:
                     tracker.save()
                 if self._stop.is_set():
                     return
-        for message in tracker.take_strangers():
+        for message in tracker.take_unrecorded():
             tracker.note(message, accept(Record(fresh=True), tracker.where(message)))
             self._unjudged[message] = None
 
@@ -150,7 +154,7 @@ class Watcher:
     def _review(self) -> bool:
         """Learn from what has changed. Return true if time ran out first."""
         tracker, grace, now = self._tracker, self._target.grace, int(time.time())
-        lessons: dict[bytes, tuple[Record, Lesson]] = {}
+        lessons: dict[bytes, tuple[Record, Labelling]] = {}
         for message in () if self._stop.is_set() else tracker.touched - self._unjudged.keys():
             record, lesson = review(tracker.records[message], tracker.where(message), now, grace)
             if lesson:
@@ -184,15 +188,15 @@ class Watcher:
         else:
             self._half_moves.pop(message, None)
 
-    def _teach(self, message: bytes, raw: bytes, lesson: Lesson) -> None:
+    def _teach(self, message: bytes, raw: bytes, lesson: Labelling) -> None:
         label, reason = lesson
         moved = reason == "move"
         if self._dry_run:
-            self._report.say(f"would learn {label} ({reason}): {self._describe(message, raw)}")
+            self._log.info(f"would learn {label} ({reason}): {self._describe(message, raw)}")
         elif self._filter.train(
             raw, label, teacher=f"watch: {reason}", inferred=not moved, correction=moved
         ):
-            self._report.say(f"learned {label} ({reason}): {self._describe(message, raw)}")
+            self._log.info(f"learned {label} ({reason}): {self._describe(message, raw)}")
 
     def _judge_new_mail(self) -> bool:
         """File the new spam. Return true if the mailbox may have changed."""
@@ -211,21 +215,20 @@ class Watcher:
             result = self._filter.classify(raw)
             # The ledger also knows of `train`, and of a rescue of an earlier delivery.
             if result.verdict != "spam" or self._memory.is_taught_ham(message[:IDENTITY_BYTES]):
-                if missing := self._filter.missing:
-                    self._report.note(f"nothing will be filed yet: it needs {missing}")
+                self._say_if_untrained()
                 continue
             what = f"(probability {result.probability:.4f}): {self._describe(message, raw)}"
             if self._dry_run:
-                self._report.say(f"would move spam to Junk {what}")
+                self._log.info(f"would move spam to Junk {what}")
                 continue
             try:
                 if self._file(message):
-                    self._report.say(f"moved spam to Junk {what}")
+                    self._log.info(f"moved spam to Junk {what}")
                 else:
                     self._unjudged[message] = None
                 changed = True
             except RefusedError as error:
-                self._report.complain(f"left spam in the Inbox {what}: {error}")
+                self._log.error(f"left spam in the Inbox {what}: {error}")
         return changed
 
     def _file(self, message: bytes) -> bool:
@@ -258,7 +261,7 @@ class Watcher:
                 try:
                     self._mailbox.finish_move(name)
                 except RefusedError as error:
-                    self._report.complain(str(error))
+                    self._log.error(str(error))
                 self._scan([inbox])
         elif name in names and where.kept <= record.strays + 1:  # it never left
             record = accept(record, where)

@@ -6,11 +6,11 @@ from itertools import pairwise
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import ProtocolError, Score, Taught, Wait
+from spamfilter.serve.conversation import ProtocolError, Receipt, Score, Wait
 
 SPAM = Judgement("spam", 0.999, 7.5, (("subject", 2.0), ("body", 4.9)))
 HAM = Judgement("ham", 0.001, -7.5)
-LEARNED = Taught(changed=True)
+LEARNED = Receipt(changed=True)
 
 cuts = st.lists(st.integers(0, 600), max_size=20)
 
@@ -23,7 +23,7 @@ class Transcript:
     fault: str | None = None
 
 
-def converse(conversation, wire, cuts=(), judgement=SPAM, taught=LEARNED):
+def converse(conversation, wire, cuts=(), judgement=SPAM, receipt=LEARNED):
     """Feed `wire`, split at `cuts`, then end the input. Only a ProtocolError may come out."""
     edges = sorted({0, len(wire), *(cut for cut in cuts if cut < len(wire))})
     pieces = [b"", *reversed([wire[a:b] for a, b in pairwise(edges)])]
@@ -44,7 +44,7 @@ def converse(conversation, wire, cuts=(), judgement=SPAM, taught=LEARNED):
         elif event is not Wait.TURN:
             transcript.jobs.append(event)
             transcript.messages.append(event.message.read(event.message.size))
-            outcome = judgement if isinstance(event, Score) else taught
+            outcome = judgement if isinstance(event, Score) else receipt
     raise AssertionError("the protocol never ends")
 
 

@@ -9,6 +9,7 @@ import socket
 import sqlite3
 import stat
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
@@ -17,15 +18,14 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import SettingsError
-from spamfilter.serve.addresses import parse_address
-from spamfilter.serve.daemon import serve
 from spamfilter.serve.probe import Daemon, probe
-from spamfilter.serve.settings import ServeSettings
 from spamfilter.settings import Settings
+from spamfilter.settings.serve import ServeSettings, parse_address, spell_address
 from tests.servers import clients
 from tests.servers.clients import spamd_request, tell_request
-from tests.servers.daemon import SPAMFILTER, daemon
-from tests.servers.sandbox import program, wait_for
+from tests.servers.daemon import SPAMFILTER, daemon, started
+from tests.servers.daemon import Daemon as RunningDaemon
+from tests.servers.sandbox import full_pipe, program, wait_for
 
 PING = b"PING SPAMC/1.5\r\n\r\n"
 
@@ -48,6 +48,7 @@ def is_gone(pid):
         return True
 
 
+@pytest.mark.server
 def test_spamc(server, folder, trained_db, spam, ham):
     def spamc(raw, *options):
         command = [program("spamc"), "-x", "-s", "20000000", "-U", folder / "spamd.sock", *options]
@@ -75,9 +76,9 @@ def test_spamc(server, folder, trained_db, spam, ham):
 
 def test_aiospamc_with_compression_over_tcp(folder, trained_db, spam):
     with daemon(folder, trained_db, "--spamd", "0", "--tell-over-tcp") as server:
-        address = parse_address(server.address("spamd"))
-        assert address.host == "127.0.0.1"
-        where = {"host": address.host, "port": address.port}
+        host, port = parse_address(server.address("spamd"))
+        assert host == "127.0.0.1"
+        where = {"host": host, "port": port}
 
         def ask(verb, *arguments):
             return asyncio.run(verb(spam, *arguments, compress=True, **where))
@@ -291,14 +292,58 @@ def test_socket_mode_group_workers_and_scheduled_retraining(folder, trained_db, 
         assert len(server.pids("worker")) == len(os.sched_getaffinity(0))
 
 
+def patched_daemon(folder, db, patch):
+    """The command line of a daemon in which `patch` has run first."""
+    script = f"{patch}\nfrom spamfilter.cli import run\nrun()"
+    options = ["--workers", "2", "--spamd", f"unix:{folder}/spamd.sock"]
+    return [sys.executable, "-c", script, "--db", db, "serve", *options]
+
+
+def test_a_python_without_epollexclusive_serves(folder, trained_db, spam):
+    patch = "import select; vars(select).pop('EPOLLEXCLUSIVE', None)"
+    with started(patched_daemon(folder, trained_db, patch), folder / "log") as server:
+        assert server.points(spam) >= 5
+        assert "died" not in server.log
+
+
 @pytest.mark.parametrize(
-    ("name", "value"),
-    [("workers", 0), ("reject_score", 0.99), ("socket_mode", "rw"), ("max_scan_bytes", -1)],
+    ("fault", "cause"),
+    [("1 / 0", "ZeroDivisionError: division by zero"), ("os._exit(9)", "it died while starting")],
 )
-def test_bad_settings_are_named(folder, name, value):
-    options = ServeSettings(spamd=f"unix:{folder}/spamd.sock", **{name: value})
-    with pytest.raises(SettingsError, match=f"serve.{name}"):
-        serve(Settings(serve=options))
+def test_a_daemon_whose_workers_cannot_start_exits_with_the_cause(folder, trained_db, fault, cause):
+    patch = f"import os, spamfilter.serve.daemon as d; d.Worker = lambda *_: {fault}"
+    command = patched_daemon(folder, trained_db, patch)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    assert done.returncode == 3
+    assert done.stderr.endswith(f"spamfilter: no worker can start: {cause}\n")
+    assert not list(folder.glob("*.sock"))
+
+
+def test_a_log_that_nobody_reads_stops_no_mail(folder, trained_db, spam):
+    with full_pipe() as (reader, writer):
+        patch = "import spamfilter.system.log as log; log.BACKLOG = 10"
+        process = subprocess.Popen(patched_daemon(folder, trained_db, patch), stderr=writer)
+        try:
+            (folder / "log").write_text(f"spamd listening on unix:{folder}/spamd.sock")
+            server = RunningDaemon(process, folder / "log")
+            wait_for(
+                lambda: (
+                    probe(Settings(serve=ServeSettings(spamd=server.address("spamd"))))
+                    is not Daemon.ABSENT
+                )
+            )
+            assert all(server.points(spam) >= 5 for _ in range(100))
+            assert os.get_blocking(writer.fileno())
+        finally:
+            writer.close()
+            process.terminate()
+            log = reader.read().decode()
+            process.wait()
+    dropped = sum(map(int, re.findall(r"dropped (\d+) lines", log)))
+    assert dropped > 50
+    assert log.count("verdict=spam") + dropped == 100
+    assert log.count("using the store") == 1  # no child repeats what its parent had yet to write
+    assert log.endswith(" stopped\n")
 
 
 @pytest.mark.parametrize(
@@ -313,7 +358,7 @@ def test_bad_settings_are_named(folder, name, value):
     ],
 )
 def test_addresses(text, meaning):
-    assert str(parse_address(text)) == meaning
+    assert spell_address(parse_address(text)) == meaning
 
 
 @pytest.mark.parametrize("text", ["", "unix:", "localhost", "host:70000", "host:-1"])

@@ -9,7 +9,7 @@ from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.milter import Milter
 from spamfilter.serve.received import Envelope, received_header
-from spamfilter.serve.settings import ServeSettings
+from spamfilter.settings.serve import ServeSettings
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged
 from tests.servers.clients import (
     POSTFIX_OFFER,

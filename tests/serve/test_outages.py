@@ -10,8 +10,8 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.serve import mirror, trainer
-from spamfilter.serve.settings import ServeSettings
 from spamfilter.settings import Settings
+from spamfilter.settings.serve import ServeSettings
 from spamfilter.store.reader import SHARED
 from tests.servers.clients import spamd_request, tell_request
 from tests.servers.daemon import daemon

@@ -24,6 +24,8 @@ from tests.servers.sandbox import CONTRIB, open_folder, private_network, program
 FORGED_HAM = (
     b"X-Spam-Flag: NO\nx-spam-status: No,\n\tscore=-50.0\nX-SPAM-FLAG: NO\nX-Bogosity: Ham\n"
 )
+pytestmark = pytest.mark.server
+
 FORGED_SPAM = b"X-Spam-Flag: YES\nX-Spam-Report: forged\nX-Spam-Flag: YES\n"
 PORTS = [pytest.param(postfix.SMTP_PORT, id="postfix"), pytest.param(exim.SMTP_PORT, id="exim")]
 INSTALLED = Path(sys.executable).with_name("spamfilter")

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import Taught
-from spamfilter.serve.settings import ServeSettings
+from spamfilter.serve.conversation import Receipt
 from spamfilter.serve.spamd import Spamd
+from spamfilter.settings.serve import ServeSettings
 from tests.serve.driver import HAM, converse, cuts, damaged
 from tests.servers.clients import spamd_request, tell_request
 
@@ -77,16 +77,16 @@ def test_a_message_that_cannot_be_scored_comes_back_without_its_forgery():
 
 
 @pytest.mark.parametrize(
-    ("label", "taught", "reply"),
+    ("label", "receipt", "reply"),
     [
-        ("spam", Taught(True), OK + b"DidSet: local\r\n\r\n"),
-        ("ham", Taught(False), OK + b"\r\n"),
-        (None, Taught(True), OK + b"DidRemove: local\r\n\r\n"),
-        ("spam", Taught(error="store-locked"), b"SPAMD/1.0 75 store-locked\r\n"),
+        ("spam", Receipt(True), OK + b"DidSet: local\r\n\r\n"),
+        ("ham", Receipt(False), OK + b"\r\n"),
+        (None, Receipt(True), OK + b"DidRemove: local\r\n\r\n"),
+        ("spam", Receipt(error="store-locked"), b"SPAMD/1.0 75 store-locked\r\n"),
     ],
 )
-def test_tell(label, taught, reply):
-    transcript = converse(spamd(), tell_request(MESSAGE, label), taught=taught)
+def test_tell(label, receipt, reply):
+    transcript = converse(spamd(), tell_request(MESSAGE, label), receipt=receipt)
     assert (transcript.sent, transcript.jobs[0].label) == (reply, label)
 
 

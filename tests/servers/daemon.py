@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from spamfilter.serve.addresses import connect, parse_address
+from spamfilter.settings.serve import parse_address
+from spamfilter.system.sockets import connect
 from tests.servers import clients
 from tests.servers.sandbox import wait_for
 

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CONTRIB = Path(__file__).parents[2] / "contrib"
@@ -91,3 +91,16 @@ def running(command, log, port):
     finally:
         server.terminate()
         server.wait()
+
+
+@contextmanager
+def full_pipe():
+    """Both ends of a pipe, as files. It is so full of blank lines that any write would block."""
+    ends = os.pipe()
+    with open(ends[0], "rb") as reader, open(ends[1], "wb") as writer:
+        os.set_blocking(ends[1], False)
+        with suppress(BlockingIOError):
+            while True:
+                os.write(ends[1], b"\n" * 4096)
+        os.set_blocking(ends[1], True)
+        yield reader, writer

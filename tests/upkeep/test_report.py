@@ -9,10 +9,10 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from spamfilter.upkeep import figures
 
 from spamfilter import SpamFilter
 from spamfilter.rates import Rate
+from spamfilter.report import figures
 from tests.support import mail
 from tests.upkeep.helpers import call, execute, records
 

@@ -11,7 +11,7 @@ from tests.watch.server import FULL, NO_MOVE, imap_server
 
 
 @pytest.fixture(scope="module")
-def server():
+def dovecot():
     with ExitStack() as resources:
         try:
             started = resources.enter_context(imap_server())
@@ -30,7 +30,7 @@ def owner(kind, request, tmp_path):
     if not kind.startswith("imap"):
         yield MaildirOwner(tmp_path / "mail", mbsync=kind == "mbsync")
         return
-    account = ImapOwner(request.getfixturevalue("server"), FULL if kind == "imap" else NO_MOVE)
+    account = ImapOwner(request.getfixturevalue("dovecot"), FULL if kind == "imap" else NO_MOVE)
     yield account
     with suppress(OSError):
         account.client.shutdown()

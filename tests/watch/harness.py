@@ -9,9 +9,10 @@ from threading import Event
 from spamfilter import SpamFilter
 from spamfilter.mail.identity import identity
 from spamfilter.settings import Settings
+from spamfilter.settings.watch import MailboxSettings, WatchSettings
 from spamfilter.store.ledger import Ledger
+from spamfilter.watch.log import start_log
 from spamfilter.watch.runner import Session
-from spamfilter.watch.settings import MailboxSettings, WatchSettings
 from spamfilter.watch.target import find_targets
 
 DAY = 86400
@@ -44,7 +45,8 @@ class Watch:
             given = MailboxSettings(**self.options)
             [target] = find_targets([self.owner.location], given, WatchSettings())
             settings = self.settings._replace(db=str(self.db))
-            self._session = Session(target, settings, Event(), dry_run=dry_run, quiet=False)
+            start_log(quiet=False, dry_run=True)  # so that each line is out before this returns
+            self._session = Session(target, settings, Event(), dry_run)
         try:
             self._session.catch_up()
         except BaseException:

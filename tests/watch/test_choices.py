@@ -7,14 +7,14 @@ import pytest
 
 from spamfilter.cli.watch import command
 from spamfilter.errors import SettingsError
+from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
 from spamfilter.watch.folders import Role, lay_out
 from spamfilter.watch.mailbox import Folder
-from spamfilter.watch.settings import MailboxSettings, WatchSettings
-from spamfilter.watch.target import Account, Target, find_targets, read_secret
+from spamfilter.watch.target import find_targets, read_secret
 
 
-def target(**options):
-    return Target("/mail", 0, 1, **options)
+def chosen(**options):
+    return MailboxSettings(**options)
 
 
 def folders(*entries):
@@ -34,11 +34,13 @@ def test_options_outrank_a_mailbox_and_a_mailbox_outranks_the_table():
         Account("me@a.test", "b.test", 993),
         "imaps://me@a.test@b.test",
     )
-    assert (first.junk, first.trash, first.grace) == ("Own", "Option", 7 * 86400)
+    assert (first.grace, second.grace) == (7 * 86400, 3600)
+    first, second = first.settings, second.settings
+    assert (first.junk, first.trash) == ("Own", "Option")
     assert (first.password_command, first.password_file) == (None, "own")
-    assert (second.junk, second.grace, second.password_command) == ("Common", 3600, "common")
+    assert (second.junk, second.password_command) == ("Common", "common")
     [named] = find_targets(["imaps://me@a.test@b.test"] * 2, MailboxSettings(), settings)
-    assert named.junk == "Own"
+    assert named.settings.junk == "Own"
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_a_secret_is_the_first_line(tmp_path, form, monkeypatch):
         "password_env": "MINE",
     }
     for name, value in sources.items():
-        assert read_secret(target(**{name: value})) == "pä ss "
+        assert read_secret(chosen(**{name: value})) == "pä ss "
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_a_secret_is_the_first_line(tmp_path, form, monkeypatch):
 )
 def test_a_missing_secret_is_named(source, complaint):
     with pytest.raises(SettingsError, match=complaint):
-        read_secret(target(**source))
+        read_secret(chosen(**source))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +102,7 @@ def test_a_missing_secret_is_named(source, complaint):
     ],
 )
 def test_common_names(junk, trash):
-    layout = lay_out(folders(junk, trash, f"{trash}/Archive", "Lists/Spam"), target())
+    layout = lay_out(folders(junk, trash, f"{trash}/Archive", "Lists/Spam"), chosen())
     assert layout.junk == junk
     assert layout.roles[trash] is layout.roles[f"{trash}/Archive"] is Role.TRASH
     assert layout.roles["Lists/Spam"] is Role.OTHER
@@ -111,7 +113,7 @@ def test_roles():
         *("X \\junk", "Junk", "Old \\archive", "Old/Sent", "Starred \\flagged"),
         *("Work", "Work/2024", "Workshop", "Big", "Big/Sub"),
     )
-    layout = lay_out(found, target(ham_folders=("work",), ignore_folders=("Big", "Absent")))
+    layout = lay_out(found, chosen(ham_folders=("work",), ignore_folders=("Big", "Absent")))
     assert {name: role.name for name, role in layout.roles.items()} == {
         **{"INBOX": "INBOX", "X": "JUNK"},
         **dict.fromkeys(["Old", "Work", "Work/2024"], "ARCHIVE"),
@@ -120,7 +122,7 @@ def test_roles():
 
 
 def test_a_second_junk_folder_does_not_unsettle_the_first():
-    assert lay_out(folders("Junk", "Spam"), target(), last_junk="Spam").junk == "Spam"
+    assert lay_out(folders("Junk", "Spam"), chosen(), last_junk="Spam").junk == "Spam"
 
 
 @pytest.mark.parametrize(
@@ -137,7 +139,7 @@ def test_a_second_junk_folder_does_not_unsettle_the_first():
 )
 def test_it_never_guesses(entries, options, complaint):
     with pytest.raises(SettingsError, match=complaint):
-        lay_out(folders(*entries), target(**options))
+        lay_out(folders(*entries), chosen(**options))
 
 
 def test_every_option_and_setting_is_documented():

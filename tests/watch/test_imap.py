@@ -11,10 +11,10 @@ from threading import Event
 import pytest
 
 from spamfilter.errors import SettingsError
+from spamfilter.settings.watch import MailboxSettings, WatchSettings
 from spamfilter.watch import imap, imap_connection
 from spamfilter.watch.imap import Imap
 from spamfilter.watch.mailbox import MailboxError
-from spamfilter.watch.settings import MailboxSettings, WatchSettings
 from spamfilter.watch.target import find_targets
 from tests.servers.dovecot import PASSWORD
 from tests.watch.harness import Watch, variant
@@ -30,7 +30,7 @@ def kind():
 def connect(owner, **options):
     given = MailboxSettings(**(owner.options | options))
     [target] = find_targets([owner.location], given, WatchSettings())
-    return closing(Imap(target.place, target, pytest.fail))
+    return closing(Imap(target.place, target.settings, pytest.fail))
 
 
 def test_the_certificate_and_its_name_are_verified(owner):
@@ -42,7 +42,7 @@ def test_the_certificate_and_its_name_are_verified(owner):
 
 
 @pytest.mark.parametrize("oauth2", [False, True])
-def test_logging_in_keeps_the_secret(owner, server, oauth2, monkeypatch, caplog):
+def test_logging_in_keeps_the_secret(owner, dovecot, oauth2, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("SPAMFILTER_IMAP_PASSWORD", PASSWORD)
     with connect(owner, password_file=None, oauth2=oauth2) as mailbox:
@@ -53,23 +53,23 @@ def test_logging_in_keeps_the_secret(owner, server, oauth2, monkeypatch, caplog)
     assert "lsch" not in str(refusal.value) + caplog.text
     assert PASSWORD not in caplog.text
     method = "XOAUTH2" if oauth2 else "PLAIN"
-    assert f"user=<{owner.user}>, method={method}" in (server.folder / "log").read_text()
+    assert f"user=<{owner.user}>, method={method}" in (dovecot.folder / "log").read_text()
 
 
-def test_special_use_flags_outrank_names(owner, unstarted, spam, capsys):
+def test_special_use_flags_outrank_names(owner, unstarted, spam, capfd):
     owner.create("Quarantine")
     owner.create("Everything")
     unstarted()
     owner.deliver(spam)
     unstarted()
     assert owner.folders_of(spam) == ["Quarantine"]
-    said = capsys.readouterr().out
+    said = capfd.readouterr().out
     assert 'Junk is "Quarantine" (by its special-use flag)' in said
     assert 'good mail is in "INBOX", "Archive", "Everything"' in said
 
 
-def test_without_move_or_uidplus_spam_stays(server, trained_db, spam, ham, capsys):
-    owner = ImapOwner(server, BARE)
+def test_without_move_or_uidplus_spam_stays(dovecot, trained_db, spam, ham, capfd):
+    owner = ImapOwner(dovecot, BARE)
     watch = Watch(owner, trained_db)
     watch()
     owner.deliver(spam)
@@ -78,7 +78,7 @@ def test_without_move_or_uidplus_spam_stays(server, trained_db, spam, ham, capsy
     watch()
     watch()
     assert owner.contents() == before
-    assert capsys.readouterr().err.count("neither MOVE nor UIDPLUS") == 1
+    assert capfd.readouterr().err.count("neither MOVE nor UIDPLUS") == 1
     owner.move(spam, "INBOX", "Junk")
     watch()
     assert watch.lesson(spam) == "spam by watch: move"
@@ -118,14 +118,14 @@ def repair(owner):
 
 
 @pytest.mark.parametrize("folder", ["INBOX", "Junk", "Archive"])
-def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder, capsys):
+def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder, capfd):
     deliver_damaged(owner, variant(ham, 1), folder)
     owner.deliver(ham, folder, [SEEN])
     unstarted()
     assert unstarted.lesson(ham).endswith("first run")
     owner.deliver(spam)
     unstarted()
-    assert f"cannot read UID 1 in {folder}: the server hangs up" in capsys.readouterr().err
+    assert f"cannot read UID 1 in {folder}: the server hangs up" in capfd.readouterr().err
     # Once in the batch and once alone, and not again at each pass.
     log = (owner.server.folder / "log").read_text()
     assert len(re.findall(rf"imap\({owner.user}\).*Disconnected: FETCH failed", log)) == 2
@@ -133,36 +133,36 @@ def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder
     assert owner.folders_of(spam) == ["Junk"]
 
 
-def test_much_damage_hides_no_new_mail_and_is_tried_again(owner, watch, spam, capsys, monkeypatch):
+def test_much_damage_hides_no_new_mail_and_is_tried_again(owner, watch, spam, capfd, monkeypatch):
     monkeypatch.setattr(imap, "MAX_DAMAGED", 2)
     monkeypatch.setattr(imap, "DAMAGED_SECONDS", 0)
     for number in range(3):
         deliver_damaged(owner, variant(spam, number))
     owner.deliver(spam)
     watch()
-    said = capsys.readouterr()
+    said = capfd.readouterr()
     assert said.out.count("moved spam") == 1
     assert "too much of it is damaged" in said.err
     assert "UID 1 " not in said.err
     repair(owner)
     watch()
-    assert capsys.readouterr().out.count("moved spam") == 3
+    assert capfd.readouterr().out.count("moved spam") == 3
 
 
 def test_a_connection_lost_in_a_fetch_is_not_blamed_on_the_message(owner, ham):
     owner.deliver(ham)
     with connect(owner) as mailbox:
         names = list(mailbox.listing("INBOX"))
-        mailbox._home.socket().shutdown(socket.SHUT_RDWR)
+        mailbox._inbox_connection.socket().shutdown(socket.SHUT_RDWR)
         assert [name for name, _ in mailbox.read("INBOX", names)] == names
         assert mailbox.wait(0, Event())  # mail may have come while it was away
 
 
 @pytest.mark.parametrize("user", ["ann", "ann@example.test", "ann%20lee", "corp%5Cann"])
 def test_a_server_without_sasl_gets_login(owner, user, monkeypatch):
-    real = imap_connection.Connection.has_capability
+    real = imap_connection.ImapConnection.has_capability
     monkeypatch.setattr(
-        imap_connection.Connection,
+        imap_connection.ImapConnection,
         "has_capability",
         lambda self, name: not name.startswith("AUTH=") and real(self, name),
     )
@@ -177,15 +177,15 @@ def test_a_server_without_sasl_gets_login(owner, user, monkeypatch):
 def test_idle_hears_mail_that_came_just_before_it(owner, ham, monkeypatch):
     with connect(owner) as mailbox:
         mailbox.listing("INBOX")
-        real = mailbox._home.idle
-        monkeypatch.setattr(mailbox._home, "idle", lambda: (owner.deliver(ham), real()))
+        real = mailbox._inbox_connection.idle
+        monkeypatch.setattr(mailbox._inbox_connection, "idle", lambda: (owner.deliver(ham), real()))
         monkeypatch.setattr(
             imap_connection.select, "select", lambda *_: pytest.fail("it went to sleep")
         )
         assert mailbox.wait(3600, Event())
 
 
-def test_renewing_idle_finds_a_connection_that_died_silently(owner, server, monkeypatch):
+def test_renewing_idle_finds_a_connection_that_died_silently(owner, dovecot, monkeypatch):
     monkeypatch.setattr(imap, "IDLE_SECONDS", 0.1)
     monkeypatch.setattr(imap_connection, "TIMEOUT_SECONDS", 1)
     owner.client.logout()
@@ -193,7 +193,7 @@ def test_renewing_idle_finds_a_connection_that_died_silently(owner, server, monk
         mailbox.listing("INBOX")
         assert not mailbox.wait(3600, Event())
         frozen = [
-            int(row.split()[2]) for row in server.admin("who", "-1", owner.user).splitlines()[1:]
+            int(row.split()[2]) for row in dovecot.admin("who", "-1", owner.user).splitlines()[1:]
         ]
         assert len(frozen) == 2
 
@@ -201,8 +201,10 @@ def test_renewing_idle_finds_a_connection_that_died_silently(owner, server, monk
             for pid in frozen:
                 os.kill(pid, number)
 
-        real = mailbox._home.idle
-        monkeypatch.setattr(mailbox._home, "idle", lambda: (real(), tell(signal.SIGSTOP)))
+        real = mailbox._inbox_connection.idle
+        monkeypatch.setattr(
+            mailbox._inbox_connection, "idle", lambda: (real(), tell(signal.SIGSTOP))
+        )
         try:
             with pytest.raises(MailboxError, match="timed out"):
                 mailbox.wait(3600, Event())

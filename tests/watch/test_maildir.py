@@ -56,7 +56,7 @@ def test_a_filed_name_keeps_flags_and_size_but_no_uid(owner, watch, spam):
     assert filed.read_bytes() == spam
 
 
-def test_odd_files_stop_nothing(owner, watch, spam, capsys):
+def test_odd_files_stop_nothing(owner, watch, spam, capfd):
     new = owner.root / "new"
     os.mkfifo(new / "pipe")
     (new / "directory").mkdir()
@@ -70,7 +70,7 @@ def test_odd_files_stop_nothing(owner, watch, spam, capsys):
     (new / "slow").write_bytes(variant(spam, 3))
     watch()
     assert sorted(os.listdir(new)) == [".hidden", "binary", "directory", "link", "pipe"]
-    said = capsys.readouterr()
+    said = capfd.readouterr()
     assert "\x1b" not in said.out
     assert said.err.count("cannot read") == 1
 
@@ -105,7 +105,7 @@ def test_mail_that_moves_during_the_first_run_is_not_new(owner, unstarted, spam,
     assert owner.folders_of(spam) == ["INBOX"]
 
 
-def test_a_refused_move_leaves_the_mail_and_teaches_nothing(owner, watch, spam, capsys):
+def test_a_refused_move_leaves_the_mail_and_teaches_nothing(owner, watch, spam, capfd):
     def full(*_):
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
@@ -113,7 +113,7 @@ def test_a_refused_move_leaves_the_mail_and_teaches_nothing(owner, watch, spam, 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "rename", full)
         watch()
-    assert "left spam in the Inbox" in capsys.readouterr().err
+    assert "left spam in the Inbox" in capfd.readouterr().err
     owner.move(spam, "INBOX", "Archive")
     watch()
     assert (owner.folders_of(spam), watch.lesson(spam)) == (["Archive"], None)
@@ -141,12 +141,12 @@ def test_without_file_events_it_wakes_by_itself(tmp_path, monkeypatch):
     assert "inotify watch limit reached" in warnings[0]
 
 
-def test_under_a_real_mbsync(server, tmp_path, trained_db, spam, ham):
+def test_under_a_real_mbsync(dovecot, tmp_path, trained_db, spam, ham):
     try:
         mbsync = program("mbsync")
     except Unavailable as reason:
         pytest.skip(str(reason))
-    remote = ImapOwner(server, FULL)
+    remote = ImapOwner(dovecot, FULL)
     local = MaildirOwner(tmp_path / "mail", mbsync=True)
     (tmp_path / "rc").write_text(
         f"IMAPStore far\nHost {FULL}\nPort {IMAP_PORT}\nUser {remote.user}\nPass {PASSWORD}\n"

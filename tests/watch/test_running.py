@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.servers.sandbox import wait_for
+from tests.servers.sandbox import full_pipe, wait_for
 from tests.watch.harness import variant
 from tests.watch.owners import ImapOwner, MaildirOwner
 from tests.watch.server import FULL
@@ -37,20 +37,20 @@ def test_it_reacts_without_polling(owner, unstarted, spam, log):
 
 
 @pytest.mark.parametrize("kind", ["imap"])
-def test_a_dropped_connection_and_a_server_restart(owner, server, watch, spam, unseen, log):
+def test_a_dropped_connection_and_a_server_restart(owner, dovecot, watch, spam, unseen, log):
     watch.close()
     with watch.running(log, "--poll=1h"):
         owner.deliver(spam)
         wait_to_hear(log, "moved spam to Junk")
-        server.admin("kick", owner.user)
+        dovecot.admin("kick", owner.user)
         wait_to_hear(log, "trying again in 1 s")
         owner.connect()
         owner.move(spam, "Junk", "Archive")
         wait_to_hear(log, "learned ham (move)")
 
-        server.stop()
+        dovecot.stop()
         wait_to_hear(log, "trying again in 2 s")
-        server.start()
+        dovecot.start()
         owner.connect()
         owner.deliver(unseen["spam-ja"])
         wait_to_hear(log, "moved spam to Junk", 2)
@@ -59,13 +59,13 @@ def test_a_dropped_connection_and_a_server_restart(owner, server, watch, spam, u
 
 
 @pytest.mark.parametrize("kind", ["maildir"])
-def test_a_second_watcher_stands_by_and_takes_over(owner, watch, spam, log, capsys):
+def test_a_second_watcher_stands_by_and_takes_over(owner, watch, spam, log, capfd):
     watch.close()
     second_log = log.with_name("second")
     with watch.running(log) as first:
         wait_to_hear(log, "Junk is")
         watch()
-        assert "another watcher has this mailbox" in capsys.readouterr().out
+        assert "another watcher has this mailbox" in capfd.readouterr().out
         with watch.running(second_log):
             wait_to_hear(second_log, "another watcher has this mailbox")
             owner.deliver(spam)
@@ -79,14 +79,14 @@ def test_a_second_watcher_stands_by_and_takes_over(owner, watch, spam, log, caps
 
 
 @pytest.mark.parametrize("kind", ["maildir"])
-def test_several_mailboxes_from_the_settings_and_retraining(server, owner, unstarted, spam, log):
-    remote, broken = ImapOwner(server, FULL), MaildirOwner(log.with_name("broken"), folders=())
+def test_several_mailboxes_from_the_settings_and_retraining(dovecot, owner, unstarted, spam, log):
+    remote, broken = ImapOwner(dovecot, FULL), MaildirOwner(log.with_name("broken"), folders=())
     config = log.with_name("config.toml")
     config.write_text(f"""
         [retrain]
         every = "1s"
         [watch]
-        ca_file = "{server.certificate}"
+        ca_file = "{dovecot.certificate}"
         [[watch.mailboxes]]
         location = "{broken.location}"
         [[watch.mailboxes]]
@@ -123,3 +123,22 @@ def test_a_mistyped_path_ends_it_and_creates_nothing(owner, unstarted, tmp_path)
         f"spamfilter: {owner.location}: cannot open the Maildir: No such file or directory\n"
     )
     assert not unstarted.db.parent.exists()
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_a_log_that_nobody_reads_stops_no_filing_and_no_exit(owner, watch, spam):
+    watch.close()
+    owner.deliver(spam)
+    with full_pipe() as (_, writer):
+        subprocess.run(
+            watch.command("--once"), stdout=writer, stderr=writer, timeout=30, check=True
+        )
+    assert owner.folders_of(spam) == ["Junk"]
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_the_last_lines_reach_a_pipe(owner, watch, spam):
+    watch.close()
+    for number in range(5):
+        owner.deliver(variant(spam, number))
+    assert subprocess.check_output(watch.command("--once")).count(b"moved spam to Junk") == 5

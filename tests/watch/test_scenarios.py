@@ -19,7 +19,7 @@ def filed(owner, watch, spam):
     return spam
 
 
-def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted, spam, capsys):
+def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted, spam, capfd):
     owner.create("Archive/2024")
     owner.create("Archive/Spam")
     cases = [
@@ -44,7 +44,7 @@ def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted,
     assert owner.contents() == before
     learned = [unstarted.lesson(variant(spam, number)) for number in range(len(cases))]
     assert learned == [label and f"{label} by watch: first run" for _, _, label in cases]
-    said = capsys.readouterr().out
+    said = capfd.readouterr().out
     assert said.count("learned 2 spam and 3 ham") == 1
     assert 'Junk is "Junk" (by its name); Trash is "Trash" (by its name)' in said
 
@@ -82,14 +82,14 @@ def test_spam_that_is_read_or_outside_the_inbox_stays(owner, watch, spam):
     assert owner.contents() == before
 
 
-def test_an_undertrained_filter_files_nothing_and_says_why(owner, unstarted, spam, capsys):
+def test_an_undertrained_filter_files_nothing_and_says_why(owner, unstarted, spam, capfd):
     unstarted.db = unstarted.db.with_name("new.db")
     owner.deliver(variant(spam, 1), "Junk")
     unstarted()
     owner.deliver(spam)
     unstarted()
     assert owner.folders_of(spam) == ["INBOX"]
-    assert "nothing will be filed yet" in capsys.readouterr().out
+    assert "nothing will be filed yet" in capfd.readouterr().out
 
 
 @pytest.mark.parametrize("source", ["INBOX", "Lists", "Trash"])
@@ -335,7 +335,7 @@ def test_a_restart_catches_up_and_reads_only_what_is_new(owner, watch, filed, ha
     assert read == {real(variant(filed, 1))}
 
 
-def test_a_dry_run_changes_nothing(owner, unstarted, spam, ham, capsys):
+def test_a_dry_run_changes_nothing(owner, unstarted, spam, ham, capfd):
     def state():
         files = unstarted.db.parent.glob("*.db*")
         return owner.contents(), {file.name: file.read_bytes() for file in files}
@@ -344,7 +344,7 @@ def test_a_dry_run_changes_nothing(owner, unstarted, spam, ham, capsys):
     before = state()
     unstarted(dry_run=True)
     assert state() == before
-    assert "would learn 0 spam and 1 ham" in capsys.readouterr().out
+    assert "would learn 0 spam and 1 ham" in capfd.readouterr().out
     unstarted()
     unstarted.close()
     owner.deliver(spam)
@@ -352,7 +352,7 @@ def test_a_dry_run_changes_nothing(owner, unstarted, spam, ham, capsys):
     before = state()
     unstarted(dry_run=True)
     assert state() == before
-    said = capsys.readouterr().out
+    said = capfd.readouterr().out
     assert "would learn spam (move)" in said
     assert "would move spam to Junk" in said
 

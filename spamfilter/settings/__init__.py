@@ -1,11 +1,12 @@
-"""The settings, their defaults, and what makes them valid."""
+"""The settings, their defaults, and what makes them valid. `overridden` checks them all."""
 
 import os
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
-from spamfilter.serve.settings import ServeSettings
-from spamfilter.watch.settings import WatchSettings
+from spamfilter.settings.durations import parse_interval
+from spamfilter.settings.serve import ServeSettings
+from spamfilter.settings.watch import WatchSettings, check_mailbox, parse_location
 
 MODELS = ("adaptive", "multinomial", "bernoulli")
 MAX_USER_CHARS = 254  # room for any mail address
@@ -18,6 +19,11 @@ class RetrainSettings(NamedTuple):
     keep: int = 20_000
     spam: tuple[str, ...] = ()
     ham: tuple[str, ...] = ()
+
+    @property
+    def interval(self) -> float:
+        """The seconds between scheduled retrainings."""
+        return parse_interval(self.every or "", "retrain.every")
 
 
 class Settings(NamedTuple):
@@ -58,8 +64,17 @@ class Settings(NamedTuple):
             raise SettingsError("junk_cost must be above 1, the cost of a missed spam")
         if self.retrain.keep < 20:
             raise SettingsError("retrain.keep must be 20 or more, or no verdict could be given")
+        if self.retrain.every:
+            _ = self.retrain.interval
         if self.user is not None:
             check_user(self.user)
+        self.serve.check()
+        check_mailbox(self.watch)
+        for mailbox in self.watch.mailboxes:
+            check_mailbox(mailbox)
+            parse_location(mailbox.location)
+            if mailbox.user is not None:
+                check_user(mailbox.user)
 
 
 def check_user(name: str) -> None:

@@ -6,15 +6,14 @@ from contextlib import suppress
 from enum import Enum, auto
 
 from spamfilter.serve.conversation import CHUNK, Conversation, Job, Outcome, Wait
+from spamfilter.system.sockets import acknowledge_now
 
 # A client that sends without a pause still leaves room for the others.
 READS_PER_TURN = 4
 
-_QUICK_ACK: int | None = getattr(socket, "TCP_QUICKACK", None)  # Linux only
-
 
 class Need(Enum):
-    """What a connection must have before it can go on."""
+    """What a client must have before it can go on."""
 
     READ = auto()
     WRITE = auto()
@@ -22,7 +21,7 @@ class Need(Enum):
     CLOSE = auto()
 
 
-class Connection:
+class Client:
     """Moves bytes between a socket and a Conversation."""
 
     def __init__(self, client: socket.socket, conversation: Conversation) -> None:
@@ -30,11 +29,12 @@ class Connection:
         self.socket = client
         self.conversation = conversation
         self.last_active = time.monotonic()
+        self.events = 0  # that the worker's selector is watching for
         self.fault: Exception | None = None  # what ended the conversation early
         self._steps = conversation.run()
         self._unsent = memoryview(b"")
         self._finished = False
-        self._quick_ack = _QUICK_ACK if client.family != socket.AF_UNIX else None
+        self._over_tcp = client.family != socket.AF_UNIX
 
     @property
     def in_flight(self) -> bool:
@@ -80,10 +80,8 @@ class Connection:
             self.conversation.inbox.feed(self.socket.recv(CHUNK))
         except BlockingIOError:
             return False
-        if self._quick_ack:
-            # Postfix holds its next write until this one is acknowledged. With no reply to carry
-            # it, the acknowledgement would wait 40 ms. The option lapses, so it is set each time.
-            self.socket.setsockopt(socket.IPPROTO_TCP, self._quick_ack, 1)
+        if self._over_tcp:  # Postfix holds its next write until this one is acknowledged
+            acknowledge_now(self.socket)
         self.last_active = time.monotonic()
         return True
 

@@ -1,19 +1,25 @@
 """Keeps a fixed set of child processes alive."""
 
+import gc
+import logging
+import mmap
 import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn
 
-from spamfilter.serve.log import cause, log
+from spamfilter.errors import SpamFilterError
+from spamfilter.system.log import cause, log
 
 POLL = 0.05
 # A child that dies at birth is not restarted faster than this.
 MIN_LIFE = 1.0
 
+_NOTE_BYTES = 500
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 
 
@@ -25,6 +31,15 @@ class Child:
     main: Callable[[], None]
     pid: int = 0
     born: float = -MIN_LIFE
+    failure: str = ""  # why its last start failed
+    # Memory that both processes see. It says why the child is not ready, and is blank once it is.
+    note: mmap.mmap = field(default_factory=lambda: mmap.mmap(-1, _NOTE_BYTES))
+
+    def leave_note(self, text: str) -> None:
+        self.note[:] = text.encode(errors="replace")[:_NOTE_BYTES].ljust(_NOTE_BYTES, b"\0")
+
+    def read_note(self) -> str:
+        return self.note[:].decode(errors="replace").rstrip("\0")
 
 
 class Supervisor:
@@ -38,35 +53,48 @@ class Supervisor:
             signal.signal(number, self._stop)
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
-    def keep_alive(self, children: Sequence[Child]) -> None:
-        """Run `children` until SIGTERM or SIGINT arrives."""
+    def keep_alive(self, workers: Sequence[Child], helpers: Sequence[Child]) -> None:
+        """Run them until SIGTERM or SIGINT arrives, or until every worker has failed to start."""
+        gc.freeze()  # or each child's collector would copy the pages that it shares with us
         while not self._stopping:
-            for child in children:
+            for child in (*workers, *helpers):
                 if child.pid and (status := _reap(child)) is not None:
-                    log(f"{child.name} died with status {status}, and will be replaced")
+                    log.warning(f"{child.name} died with status {status}, and will be replaced")
+                if not (note := child.read_note()) or not child.pid:
+                    child.failure = note
                 if not child.pid and time.monotonic() - child.born >= MIN_LIFE:
                     self._fork(child)
+            if all(worker.failure for worker in workers):
+                raise SpamFilterError(f"no worker can start: {workers[0].failure}")
             time.sleep(POLL)
+
+    def ready(self) -> None:
+        """Say, in a worker, that it has started."""
+        self._child.leave_note("")
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
 
     def _fork(self, child: Child) -> None:
         child.born = time.monotonic()
+        child.leave_note("it died while starting")
         # Held back until the child has shed our handlers, or it would swallow them.
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
         try:
-            child.pid = os.fork()
+            # Python warns of other threads. The only one is the log's, which is ready for a fork.
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                child.pid = os.fork()
             if not child.pid:
                 self._become(child)
-            log(f"{child.name} started, pid {child.pid}")
+            log.info(f"{child.name} started, pid {child.pid}")
         except OSError as fault:
-            log(f"cannot start a {child.name}: {cause(fault)}")
+            child.leave_note(cause(fault))
+            log.error(f"cannot start a {child.name}: {cause(fault)}")
         finally:
             signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
 
     def _become(self, child: Child) -> NoReturn:
-        status = 1
+        self._child, status = child, 1
         try:
             os.close(self._held_end)
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to all of us
@@ -76,8 +104,11 @@ class Supervisor:
             child.main()
             status = 0
         except Exception as fault:
-            log(f"{child.name} failed: {cause(fault)}")
+            if child.read_note():  # it has seen no mail yet, so the whole message is safe to show
+                child.leave_note(f"{type(fault).__name__}: {fault}")
+            log.error(f"{child.name} failed: {cause(fault)}")
         finally:
+            logging.shutdown()
             os._exit(status)
 
     def _watch_lifeline(self) -> None:
