@@ -15,7 +15,6 @@ from spamfilter.errors import SpamFilterError
 from spamfilter.terminal import printable
 
 BACKLOG = 4096  # lines that may wait for the reader; beyond that, the oldest are dropped
-THREAD_NAME = "log"
 _GATHER_SECONDS = 0.02  # waking the thread for each line would slow a busy worker
 
 log = logging.getLogger("spamfilter")
@@ -47,7 +46,7 @@ class Outlet(logging.Handler):
         elif not self._waiting.is_set():
             self._waiting.set()
             if self._offered == 1:
-                Thread(target=self._keep_writing, name=THREAD_NAME, daemon=True).start()
+                Thread(target=self._keep_writing, daemon=True).start()
 
     def flush(self, seconds: float = 2) -> None:
         """Give the reader a moment to take what is waiting. `logging` calls this at exit."""

@@ -1,13 +1,12 @@
 """The first run: learn from the mail that is already there, and move none of it."""
 
-import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
+from threading import Event
 
 from spamfilter.filter import SpamFilter
 from spamfilter.store.mailboxes import Record
-from spamfilter.system.log import THREAD_NAME
 from spamfilter.system.parallel import cores
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import MailboxError
@@ -19,21 +18,16 @@ _ROUNDS = 3
 
 
 def first_run(
-    tracker: Tracker, layout: Layout, spam_filter: SpamFilter | None, stop: threading.Event
+    tracker: Tracker, layout: Layout, learner: SpamFilter | None, stop: Event
 ) -> Counter[str | None]:
-    """Teach `spam_filter`, if there is one, and count the labels. An interrupted run carries on.
+    """Teach `learner`, if there is one, and count the labels. An interrupted run carries on.
 
     `tracker.junk` is set only when the run is complete.
     """
     stages = _Stages(_survey(tracker, layout), stop)
     while not stages.finished and not stop.is_set():
-        if spam_filter:
-            # A fork copies only its own thread, so a lock that another holds would stay held.
-            others = [each for each in threading.enumerate() if each.name != THREAD_NAME]
-            workers = cores() if len(others) == 1 else 1
-            spam_filter.train_many(
-                stages, teacher="watch: first run", inferred=True, workers=workers
-            )
+        if learner:
+            learner.train_many(stages, teacher="watch: first run", inferred=True, workers=cores())
         else:
             for _ in stages:
                 pass
@@ -48,7 +42,7 @@ def first_run(
 class _Stages:
     """A survey's lessons, a stage at a time. Losing the mailbox ends a stage, and keeps it."""
 
-    def __init__(self, survey: Iterator[tuple[bytes, str] | None], stop: threading.Event) -> None:
+    def __init__(self, survey: Iterator[tuple[bytes, str] | None], stop: Event) -> None:
         self._survey = survey
         self._stop = stop
         self.finished = False
