@@ -1,5 +1,6 @@
 """The command, left running."""
 
+import os
 import subprocess
 import time
 
@@ -39,9 +40,11 @@ def test_it_reacts_without_polling(owner, unstarted, spam, log):
 @pytest.mark.parametrize("kind", ["imap"])
 def test_a_dropped_connection_and_a_server_restart(owner, dovecot, watch, spam, unseen, log):
     watch.close()
-    with watch.running(log, "--poll=1h"):
+    with watch.running(log, "--poll=1h") as process:
         owner.deliver(spam)
         wait_to_hear(log, "moved spam to Junk")
+        # Until the first catch-up is over, a lost connection is tried again without that word.
+        wait_for(lambda: len(os.listdir(f"/proc/{process.pid}/task")) > 1)
         dovecot.admin("kick", owner.user)
         wait_to_hear(log, "trying again in 1 s")
         owner.connect()
