@@ -6,23 +6,23 @@ By hand, the store is `-x db=PATH_OR_URL`, or else the one that `spamfilter` wou
 import os
 
 from alembic import context
-from sqlalchemy import Connection
 
-from spamfilter.settings.file import load_settings
-from spamfilter.store import mailbox_schema
-from spamfilter.store.address import Address
-from spamfilter.store.writer import migrating
+from spamfilter import load_settings
+from spamfilter.store.schema import metadata
+from spamfilter.store.store import database_at
+from spamfilter.store.transactions import Transaction, migrating
 
 
-def migrate(connection: Connection) -> None:
-    context.configure(connection=connection, target_metadata=mailbox_schema.metadata)
+def migrate(transaction: Transaction) -> None:
+    table, _ = transaction.reader.version_table()
+    context.configure(transaction.connection, target_metadata=metadata, version_table=table)
     context.run_migrations()
 
 
-if "connection" in context.config.attributes:
-    migrate(context.config.attributes["connection"])
+if "transaction" in context.config.attributes:
+    migrate(context.config.attributes["transaction"])
 else:
     named = context.get_x_argument(as_dictionary=True).get("db")
     settings = load_settings(os.environ.get("SPAMFILTER_CONFIG")).overridden(named, None, None)
-    with migrating(Address.parse(settings.db or "")) as connection:
-        migrate(connection)
+    with migrating(database_at(settings.db or ""), settings.lock_timeout) as transaction:
+        migrate(transaction)

@@ -28,13 +28,12 @@ from benchmarks.load import (
 from benchmarks.tables import table
 from spamfilter import SpamFilter
 from spamfilter.mail.sources import read_index
-from spamfilter.mail.verdict_headers import judge
-from spamfilter.store.reader import SHARED
 from tests.servers.clients import tell_request
 from tests.servers.daemon import daemon
 from tests.servers.dovecot import dovecot
 from tests.servers.postfix import postfix, send
 from tests.servers.sandbox import open_folder, private_network, recipe, wait_for
+from tests.support import state
 
 WORKERS = 2
 STEPS = 10
@@ -113,7 +112,7 @@ def lesson_delay(folder, server, raw):
         was_spam = spam_filter.classify(raw).log_odds > 0
         spam_filter.train(raw, "ham" if was_spam else "spam", correction=True)
         start = time.perf_counter()
-        expected = judge(spam_filter, raw).points
+        expected = spam_filter.judgement(raw).points
     wait_for(lambda: server.points(raw) == expected)
     return time.perf_counter() - start
 
@@ -121,7 +120,7 @@ def lesson_delay(folder, server, raw):
 def model_keys(folder):
     """Lessons add keys, and a worker needs about 32 bytes for each."""
     with SpamFilter(folder / "store.db") as spam_filter:
-        return f"{len(spam_filter.store.cache.load(SHARED).settle()):,}"
+        return f"{state(spam_filter).keys:,}"
 
 
 def delivery_run(folder, messages, count):

@@ -1,10 +1,18 @@
-"""Faults that a user can mend. Each has a one-line message and a fixed code."""
+"""Faults that a user can mend. Each has a cause, a fixed code, and often a fix."""
 
 
 class SpamFilterError(Exception):
     """The base of every fault that is reported rather than raised as a bug."""
 
     code = "error"
+
+    def __init__(self, cause: str, fix: str | None = None) -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.fix}" if self.fix else self.cause
 
 
 class SettingsError(SpamFilterError):
@@ -38,12 +46,12 @@ class StoreLockedError(StoreError):
 
 
 class StoreCorruptError(StoreError):
-    """The store is damaged, or is some other file."""
+    """The store is damaged."""
 
     code = "store-corrupt"
 
 
 class StoreVersionError(StoreError):
-    """The store was written by another release."""
+    """The store was written by a newer release."""
 
     code = "store-version"

@@ -51,3 +51,31 @@ class Status(NamedTuple):
     last_lesson: int | None
     last_retraining: int | None
     missing: str | None  # what the filter lacks before it will give verdicts
+
+
+class Selection(NamedTuple):
+    """Some of a model's lessons. None matches anything."""
+
+    author: str | None = None
+    ids: tuple[int, int] | None = None  # the first and the last
+    since: int | None = None
+    label: str | None = None
+    teacher: str | None = None
+    correction: bool | None = None
+    pending: bool | None = None
+
+
+class PastLesson(NamedTuple):
+    """A lesson as `history` and the report show it."""
+
+    id: int
+    taught_at: int
+    label: str
+    teacher: str
+    author: str
+    inferred: bool
+    correction: bool
+    weight: float | None  # in messages; None while the lesson waits to be counted
+    log_odds: float | None  # before it was learned; None if the model was too young
+    sender: str | None  # this and the subject are None if the lesson's text is damaged
+    subject: str | None

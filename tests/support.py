@@ -5,6 +5,9 @@ import sys
 
 from spamfilter import SpamFilter
 from spamfilter.settings import MODELS
+from spamfilter.store.schema import metadata
+
+TABLES = metadata.sorted_tables
 
 
 def mail(body="hello", subject="note", headers="", kind="text/plain"):
@@ -43,9 +46,13 @@ def scores(db, raws, **options):
 
 def stored_counts(spam_filter, owner=""):
     """Return an owner's weights and word counts as plain dictionaries."""
-    reader = spam_filter.store.reader
-    with reader.snapshot():
+    with spam_filter._store.glance() as reader:
         return as_dict(reader.weights(reader.state(owner))), as_dict(reader.words(owner))
+
+
+def state(spam_filter, owner=""):
+    with spam_filter._store.glance() as reader:
+        return reader.state(owner)
 
 
 def as_dict(counts):

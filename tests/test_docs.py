@@ -67,3 +67,9 @@ def test_the_python_example_runs(tmp_path, monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", PAGES[ROOT / "docs" / "python.md"], re.S)
     exec(example, {})
     assert (tmp_path / "mail.db").exists()
+
+
+def test_nothing_above_the_filter_reaches_into_its_store():
+    """`lint-imports` sees imports. This sees the attribute."""
+    sources = (ROOT / "spamfilter").rglob("*.py")
+    assert [path for path in sources if re.search(r"(?<!self)\._store\b", path.read_text())] == []

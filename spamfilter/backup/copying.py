@@ -1,7 +1,6 @@
 """Copying a whole store out to a file, and in from one."""
 
 import pickle
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
@@ -9,23 +8,24 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO
 
-from sqlalchemy import Connection
-
 from spamfilter.backup.export_format import read_export, write_export
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
-from spamfilter.learning.history import intact
-from spamfilter.learning.lesson import pack_reading
-from spamfilter.learning.rebuild import rebuild
+from spamfilter.learning.lesson import intact, pack_reading
 from spamfilter.learning.replay import recount
+from spamfilter.learning.revising import apply
+from spamfilter.learning.upgrade import upgrade
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store import transfer
+from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
+from spamfilter.store.transactions import Transaction
 from spamfilter.store.transfer import Row
+from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 _ROWS_AT_ONCE = 1000
-_NO_TOKENIZER = 0  # marks counts that are to be rebuilt before they are used
+_NO_TOKENIZER = 0  # marks counts that are to be rebuilt by an upgrade
 
 
 def export_store(
@@ -45,18 +45,18 @@ def export_store(
         for kind, row in rows:
             if kind == "lesson":
                 row["reading"] = intact(row["reading"])
-                if row["reading"] is None or row["label"] not in ("spam", "ham"):
+                if row["reading"] is None or not Entry._make(map(row.get, Entry._fields)).is_sound:
                     whose = f"{row['owner']}'s " if row["owner"] else ""
                     fault = f"{whose}lesson {row['id']} is damaged"
                     if on_damaged is None:
-                        raise StoreCorruptError(f"{fault}; --skip-damaged exports the rest")
+                        raise StoreCorruptError(fault, "--skip-damaged exports the rest")
                     on_damaged(f"{fault}, and was left out")
                     continue
                 lessons += 1
                 progress("writing", 1, None)
             yield kind, row
 
-    with store.writer.reading() as connection, closing(transfer.all_rows(connection)) as rows:
+    with store.reading() as transaction, closing(transfer.all_rows(transaction)) as rows:
         write_export(sound(rows), file)
     return lessons
 
@@ -70,50 +70,43 @@ def import_store(
     progress: Progress = no_progress,
 ) -> int:
     """Make a store the same as an export, in one transaction. Return the number of lessons."""
-    if store.reader.exists() and not replace:
-        with store.writer.reading() as connection:
-            _require_empty(store, connection)
+    if store.format() and not replace:
+        with store.reading() as transaction:
+            _require_empty(transaction)
     # The whole file is checked first, so that a bad one creates no store and a slow one locks none.
-    with tempfile.TemporaryFile() as spool:
-        models, lessons = _stage(read_export(file, name), name, spool, progress)
-        with store.writer.transaction() as connection:
-            if not replace:
-                _require_empty(store, connection)
-            had_mail = not transfer.is_empty(connection)
-            transfer.remove_everything(connection)
-            for kind, rows in _staged(spool):
-                transfer.add_rows(connection, kind, rows)
-            for owner, model in models.items():
-                _recount(
-                    Revision(store, connection, owner),
-                    model,
-                    workers,
-                    lambda stage, done, _: progress(stage, done, lessons),
-                )
-    for owner in sorted(models):  # the shared model first, as the others are learned on top of it
-        store.cache.expire(owner)
-        if models[owner].get("tokenizer") != TOKENIZER_VERSION:
-            rebuild(store, owner, workers, progress)
-    if had_mail:
-        with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
-            store.writer.scrub()
+    scratch = ScratchFile()
+    models, batches, lessons = _stage(read_export(file, name), name, scratch, progress)
+    with store.writing() as transaction:
+        if not replace:
+            _require_empty(transaction)
+        transfer.remove_rows(transaction)
+        for place in batches:
+            transfer.add_rows(transaction, *pickle.loads(scratch.read(place)))
+        for owner, model in models.items():
+            revision = Revision(transaction, owner)
+            _recount(
+                revision, model, workers, lambda stage, done, _: progress(stage, done, lessons)
+            )
+    upgrade(store, workers)
+    with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
+        store.erase()
     return lessons
 
 
-def _require_empty(store: Store, connection: Connection) -> None:
-    if not transfer.is_empty(connection):
-        raise StoreError(
-            f"the store {store.address} is not empty; give --replace to discard what it holds"
-        )
+def _require_empty(transaction: Transaction) -> None:
+    if not transfer.is_empty(transaction):
+        cause = f"the store {transaction.reader.database} is not empty"
+        raise StoreError(cause, "give --replace to discard what it holds")
 
 
 def _stage(
-    rows: Iterable[tuple[str, Row]], name: str, spool: IO[bytes], progress: Progress
-) -> tuple[dict[str, Row], int]:
-    """Put rows in the spool. Return each owner's model, and the number of lessons."""
+    rows: Iterable[tuple[str, Row]], name: str, scratch: ScratchFile, progress: Progress
+) -> tuple[dict[str, Row], list[Place], int]:
+    """Set rows aside. Return each owner's model, where the rows are, and the number of lessons."""
     models: dict[str, Row] = {}
     last_ids: Counter[str] = Counter()
     seen: set[int] = set()
+    batches = []
     repeated = None
     lessons = 0
     for kind, group in groupby(rows, itemgetter(0)):
@@ -130,29 +123,22 @@ def _stage(
                 row["reading"] = pack_reading(row["reading"])
                 last_ids[row["owner"]] = max(last_ids[row["owner"]], row["id"])
                 lessons += 1
-            pickle.dump((kind, batch), spool)
+            batches.append(scratch.append(pickle.dumps((kind, batch))))
             progress("reading", len(batch), None)
     if repeated:
         raise InputError(f"{name} is damaged: it holds the same {repeated} twice")
     for owner, last_id in last_ids.items():
         model = models.setdefault(owner, {})
         model["last_id"] = max(model.get("last_id", 0), last_id)
-    return models, lessons
-
-
-def _staged(spool: IO[bytes]) -> Iterator[tuple[str, list[Row]]]:
-    size = spool.tell()
-    spool.seek(0)
-    while spool.tell() < size:
-        yield pickle.load(spool)
+    return models, batches, lessons
 
 
 def _recount(revision: Revision, model: Row, workers: int, progress: Progress) -> None:
     """Count an owner's lessons with the weights that they came with, so that no score changes."""
     ledger = revision.ledger
     revision.clear()
-    revision.add(*recount(ledger.entries(), ledger.readings, workers, progress))
-    revision.save()
+    apply(revision, recount(ledger.entries(), ledger.readings, workers, progress))
+    revision.set(**model)
     if model.get("tokenizer") != TOKENIZER_VERSION:
-        model = model | {"tokenizer": _NO_TOKENIZER}
-    transfer.restore_model(revision.connection, revision.owner, model)
+        revision.set(tokenizer=_NO_TOKENIZER)
+    revision.save()

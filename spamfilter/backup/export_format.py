@@ -12,6 +12,7 @@ from typing import IO, Any
 import orjson
 
 from spamfilter.errors import InputError
+from spamfilter.learning.lesson import checked
 from spamfilter.mail.reading import Reading
 from spamfilter.store.transfer import COLUMNS, Row
 
@@ -104,7 +105,8 @@ def _check_header(line: str, name: str) -> None:
     if header.get("version") != VERSION:
         raise InputError(
             f"{name} is in version {header.get('version')!r:.20} of the format, and this release"
-            f" reads version {VERSION}; upgrade spamfilter"
+            f" reads version {VERSION}",
+            "upgrade spamfilter",
         )
 
 
@@ -144,18 +146,8 @@ def _converter(name: str, kind: type) -> Callable[[Any], object]:
     return convert
 
 
-def _reading(fields: Any) -> Reading:
-    reading = Reading(**fields)
-    headers, *texts = reading
-    for name, value in headers:
-        texts += (name, value)
-    if set(map(type, texts)) != {str}:
-        raise TypeError("a reading holds only text")
-    return reading
-
-
 _FIELDS = {
     kind: [(c.name, _converter(c.name, c.type.python_type), bool(c.nullable)) for c in columns]
     for kind, columns in COLUMNS.items()
 }
-_FIELDS["lesson"].append(("reading", _reading, False))
+_FIELDS["lesson"].append(("reading", lambda fields: checked(Reading(**fields)), False))

@@ -27,11 +27,12 @@ def command(options: Options, spamd: str | None, as_json: bool) -> None:
       spamfilter doctor --spamd unix:/run/spamfilter/spamd.sock
     """
     from spamfilter.filter import SpamFilter
-    from spamfilter.health.examination import examine
+    from spamfilter.serve.probe import probe
 
     settings = options.settings(serve={"spamd": spamd or None})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
-        findings = list(examine(spam_filter, cores(), progress))
+        findings = list(spam_filter.examine(cores(), progress))
+    findings.append(probe(settings.serve.spamd, spam_filter.location))
     for finding in findings:
         if as_json:
             print(json.dumps(finding._asdict()))

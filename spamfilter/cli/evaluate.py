@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Any
 
 import click
@@ -15,8 +14,8 @@ from spamfilter.evaluation import measures
 from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import Feedback, evaluate
+from spamfilter.models.verdicts import MIN_LESSONS
 from spamfilter.rates import Rate
-from spamfilter.scoring import MIN_LESSONS
 from spamfilter.settings import MODELS
 
 
@@ -66,8 +65,8 @@ def command(
         curves.check_target(plot)
 
     skipped = Skipped()
-    with TemporaryFile() as spool, progress_bars() as progress:
-        corpus = Corpus(labelled_mail(**mail), spool, skipped, progress)
+    with progress_bars() as progress:
+        corpus = Corpus(labelled_mail(**mail), skipped, progress)
         corpus.require_both_classes()
         if not mail["index"]:
             corpus.interleave()

@@ -22,16 +22,13 @@ def command(options: Options, file: str, skip_damaged: bool) -> None:
       spamfilter export backup.jsonl
       spamfilter export - | gzip > backup.jsonl.gz
     """
-    from spamfilter.backup.copying import export_store
     from spamfilter.cli.private_file import private_file
-    from spamfilter.learning.history import require_store
 
     if options.user is not None:
         raise click.UsageError("an export holds every user's lessons; leave out --user")
     with options.open() as spam_filter, progress_bars(file != "-") as progress:
-        require_store(spam_filter)
-        store = spam_filter.store
-        with private_file(file, store.address) as output:
-            lessons = export_store(store, output, complain if skip_damaged else None, progress)
+        spam_filter.require_store()
+        with private_file(file, spam_filter.location) as output:
+            lessons = spam_filter.export(output, complain if skip_damaged else None, progress)
     if file != "-":
         click.echo(f"{printable(file)}: {lessons} lessons exported", err=True)

@@ -13,11 +13,10 @@ from contextlib import suppress
 import click
 
 from spamfilter.cli.options import Options
-from spamfilter.errors import StoreLockedError, StoreMissingError
+from spamfilter.errors import StoreLockedError
 from spamfilter.mail.verdict_headers import (
     Judgement,
     error_code,
-    judge,
     tagged_head,
     verdict_headers,
 )
@@ -85,9 +84,8 @@ class _Scorer(threading.Thread):
     def run(self) -> None:
         try:
             with self._options.open() as spam_filter:
-                if not spam_filter.exists:
-                    raise StoreMissingError(f"nothing has been learned at {spam_filter.location}")
-                self._outcome = judge(spam_filter, self._raw)
+                spam_filter.require_store()
+                self._outcome = spam_filter.judgement(self._raw)
         except Exception as fault:
             self._outcome = fault
 

@@ -4,19 +4,16 @@ import json
 import re
 import time
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain, when
 from spamfilter.errors import InputError, SettingsError
+from spamfilter.results import PastLesson, Selection
 from spamfilter.settings.durations import parse_duration
 from spamfilter.terminal import printable
-
-if TYPE_CHECKING:
-    from spamfilter.learning.history import Taught
-    from spamfilter.store.ledger import Entry
 
 Range = tuple[int, int]
 
@@ -81,19 +78,15 @@ def command(
       spamfilter history --since 7d --label ham
       spamfilter history --undo 120-135
     """
-    from spamfilter.learning import history
-
     if ids and undo:
         raise click.UsageError("give --ids to look, or --undo to forget, but not both")
-    first, last = undo or ids or (None, None)
+    selection = Selection(ids=undo or ids, **filters)
     with options.open() as spam_filter:
-        history.require_store(spam_filter)
-        selection = history.own_lessons(spam_filter)._replace(first=first, last=last, **filters)
         if undo:
-            _print_undone(spam_filter.location, history.undo(spam_filter, selection), as_json)
+            _print_undone(spam_filter.location, spam_filter.undo(selection), as_json)
             return
         shown = 0
-        for lesson in history.history(spam_filter.store.reader, selection, limit):
+        for lesson in spam_filter.history(selection, limit):
             if not (shown or as_json):
                 print(_ROW.format("id", "when", "label", "score", "taught by", "sender | subject"))
             print(json.dumps(lesson._asdict()) if as_json else _line(lesson))
@@ -102,7 +95,7 @@ def command(
         complain("no lessons to show")
 
 
-def _line(lesson: "Taught") -> str:
+def _line(lesson: PastLesson) -> str:
     label = lesson.label + ("*" if lesson.correction else "?" if lesson.inferred else "")
     score = "-" if lesson.log_odds is None else f"{lesson.log_odds:+.1f}"
     teacher = f"{lesson.teacher} ({lesson.author})" if lesson.author else lesson.teacher
@@ -112,14 +105,14 @@ def _line(lesson: "Taught") -> str:
     return printable(_ROW.format(lesson.id, when(lesson.taught_at), label, score, teacher, text))
 
 
-def _print_undone(location: str, undone: "list[Entry]", as_json: bool) -> None:
+def _print_undone(location: str, undone: list[tuple[int, bool]], as_json: bool) -> None:
     if not undone:
         raise InputError("no such lessons, so nothing was forgotten; `history` lists the ids")
     if as_json:
-        print(json.dumps({"forgotten": [entry.id for entry in undone]}))
+        print(json.dumps({"forgotten": [number for number, _ in undone]}))
         return
     print(f"{printable(location)}: {len(undone)} forgotten")
-    if corrections := sum(entry.correction for entry in undone):
+    if corrections := sum(is_correction for _, is_correction in undone):
         print(
             f"Corrections among them: {corrections}. Such a message is now neither spam nor ham:"
             " its earlier label does not come back unless you train it again."

@@ -77,7 +77,8 @@ def progress_bars(wanted: bool = True) -> Iterator[Progress]:
 
 def when(seconds: int | None) -> str:
     """Return a time as the local clock showed it."""
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if seconds else "never"
+    is_known = seconds and 0 < seconds < 1 << 35
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if is_known else "never"
 
 
 def note_if_untrained(spam_filter: "SpamFilter") -> None:

@@ -8,13 +8,12 @@ from contextlib import contextmanager
 from typing import IO
 
 from spamfilter.errors import InputError
-from spamfilter.store.address import Address
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 @contextmanager
-def private_file(name: str, store: Address) -> Iterator[IO[bytes]]:
+def private_file(name: str, store: str) -> Iterator[IO[bytes]]:
     """Yield a new file of mode 0600 that takes this name if the block ends well. `-` is stdout."""
     if name == "-":
         yield sys.stdout.buffer
@@ -56,10 +55,10 @@ def _replacing(path: str) -> Iterator[IO[bytes]]:
         os.close(descriptor)
 
 
-def _belongs_to_a_store(path: str, store: Address) -> bool:
+def _belongs_to_a_store(path: str, store: str) -> bool:
     # Our own files are told by name, as closing one would drop this process's locks on it.
-    if not store.is_postgres:
-        ours = [os.path.realpath(store.target) + end for end in ("", "-wal", "-shm", "-journal")]
+    if os.path.isfile(store):
+        ours = [os.path.realpath(store) + end for end in ("", "-wal", "-shm", "-journal")]
         if path in ours or (os.path.exists(path) and os.path.samefile(path, ours[0])):
             return True
     if not os.path.exists(path):

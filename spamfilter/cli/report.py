@@ -21,12 +21,11 @@ def command(options: Options, file: str) -> None:
       spamfilter report report.html
     """
     from spamfilter.cli.private_file import private_file
-    from spamfilter.report.figures import gather
     from spamfilter.report.page import render
 
     with options.open() as spam_filter:
-        page = render(gather(spam_filter))
-        with private_file(file, spam_filter.store.address) as output:
+        page = render(spam_filter.overview())
+        with private_file(file, spam_filter.location) as output:
             output.write(page.encode())
     if file != "-":
         click.echo(f"{printable(file)}: report written", err=True)

@@ -2,24 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, NamedTuple
 
 from spamfilter.errors import InputError
-from spamfilter.learning.replay import mixed
 from spamfilter.mail.batches import Found
 from spamfilter.mail.identity import identity
 from spamfilter.mail.sources import Unreadable, open_mail
+from spamfilter.mixing import mixed
 from spamfilter.progress import Progress, no_progress
-
-
-class _Place(NamedTuple):
-    label: str
-    start: int
-    size: int
+from spamfilter.system.scratch import Place, ScratchFile
 
 
 class Corpus:
-    """Distinct messages as (raw, label), kept in `spool`, an empty file.
+    """Distinct messages as (raw, label).
 
     A repeat is left out, as scoring what has been learned would flatter the filter.
     """
@@ -27,12 +21,11 @@ class Corpus:
     def __init__(
         self,
         mail: Iterable[tuple[Found, str]],
-        spool: IO[bytes],
         on_unreadable: Callable[[Unreadable], None],
         progress: Progress = no_progress,
     ) -> None:
-        self._spool = spool
-        self._places: list[_Place] = []
+        self._scratch = ScratchFile()
+        self._places: list[tuple[Place, str]] = []
         self.duplicates = 0
         seen: set[bytes] = set()
         for item, label in ((item, label) for found, label in mail for item in open_mail(found)):
@@ -43,16 +36,14 @@ class Corpus:
                 self.duplicates += 1
             else:
                 seen.add(key)
-                self._places.append(_Place(label, spool.tell(), spool.write(item.raw)))
-        self.sizes = Counter(place.label for place in self._places)
+                self._places.append((self._scratch.append(item.raw), label))
+        self.sizes = Counter(label for _, label in self._places)
 
     def __len__(self) -> int:
         return len(self._places)
 
     def __iter__(self) -> Iterator[tuple[bytes, str]]:
-        for label, start, size in self._places:
-            self._spool.seek(start)
-            yield self._spool.read(size), label
+        return ((self._scratch.read(place), label) for place, label in self._places)
 
     def require_both_classes(self) -> None:
         """Refuse mail on which no error could be measured."""
@@ -65,5 +56,5 @@ class Corpus:
 
     def interleave(self) -> None:
         """Spread each class evenly through the other, keeping the order within it."""
-        classes = ([p for p in self._places if p.label == label] for label in ("spam", "ham"))
+        classes = ([p for p in self._places if p[1] == label] for label in ("spam", "ham"))
         self._places = mixed(*classes)

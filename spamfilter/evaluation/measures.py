@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.models.adaptive import Floats
+from spamfilter.models.model import Floats
 from spamfilter.rates import Rate
 from spamfilter.results import Result
 

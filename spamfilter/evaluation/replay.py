@@ -10,9 +10,9 @@ from typing import NamedTuple
 from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
 from spamfilter.filter import SpamFilter
+from spamfilter.models.verdicts import MIN_LESSONS
 from spamfilter.progress import Progress, no_progress
 from spamfilter.results import Result
-from spamfilter.scoring import MIN_LESSONS
 from spamfilter.settings import MODELS, Settings
 
 Labelled = tuple[bytes, str]

@@ -2,24 +2,25 @@
 
 import os
 from collections.abc import Generator, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 
-from spamfilter.errors import StoreCorruptError, StoreError, StoreVersionError
-from spamfilter.filter import SpamFilter
+from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
 from spamfilter.health import findings
 from spamfilter.health.findings import Finding
-from spamfilter.learning.history import intact
-from spamfilter.learning.replay import CHUNK, Counted, recount
+from spamfilter.learning.lesson import intact
+from spamfilter.learning.replay import Counted, recount
 from spamfilter.models.counts import Counts
-from spamfilter.models.textbook import Vocabulary
-from spamfilter.progress import Progress, no_progress
-from spamfilter.serve.probe import Daemon, probe
-from spamfilter.settings import Settings
+from spamfilter.models.snapshot import Vocabulary
+from spamfilter.progress import Progress
 from spamfilter.store import audit
-from spamfilter.store.ledger import Entry
-from spamfilter.store.reader import REVISIONS, SHARED, Reader, State
+from spamfilter.store.database import Database
+from spamfilter.store.ledger import Entry, Ledger
+from spamfilter.store.reader import REVISIONS, SHARED, State
+from spamfilter.store.schema import metadata
+from spamfilter.store.store import Store
+from spamfilter.store.transactions import Transaction
+from spamfilter.store.words import distinct_words
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 # Yields its findings, and returns whether the checks after it can run.
@@ -28,152 +29,111 @@ Stage = Generator[Finding, None, bool]
 _RETRAIN = "spamfilter retrain"
 _UPGRADE = "upgrade spamfilter"
 _SALVAGE = "spamfilter export --skip-damaged FILE && spamfilter import --replace FILE"
-_START_AGAIN = (
-    "save what you can with `spamfilter export --skip-damaged FILE`; {}; then"
-    " `spamfilter import` that file or your last backup, or train again"
-)
 _NAMED = 5  # owners or lessons in one finding
 
 
 def examine(
-    spam_filter: SpamFilter, workers: int = 1, progress: Progress = no_progress
+    store: Store, layers: Sequence[str], workers: int, progress: Progress
 ) -> Iterator[Finding]:
-    """Yield a finding for each check, as it is made."""
-    reader = spam_filter.store.reader
+    """Yield a finding for each check, as it is made. `layers` own the models that would score."""
     try:
-        if (yield from _open(reader)):
-            with reader.snapshot():
-                audit.take_time(reader)
-                if (yield from _structure(reader)):
-                    yield from _models(reader, workers, progress)
-                    owners = dict.fromkeys((SHARED, spam_filter.user or SHARED))
-                    yield findings.balance([reader.state(owner) for owner in owners])
-    except StoreVersionError as error:
-        yield Finding("schema", "fault", _cause(error), _UPGRADE)
+        if (yield from _open(store)):
+            with store.reading() as transaction:
+                if (yield from _structure(transaction)):
+                    yield from _models(transaction, workers, progress)
+                    yield findings.balance([transaction.reader.state(each) for each in layers])
+    except StoreMissingError as error:
+        fix = "name the right store with --db, or create this one with `spamfilter train`"
+        yield Finding("store", "fault", error.cause, fix)
     except StoreCorruptError as error:
-        fix = f"check the path; if it is right, {_start_again(reader)}"
-        yield Finding("integrity", "fault", _cause(error), fix)
+        fix = f"check the path; if it is right, {_start_again(store.database)}"
+        yield Finding("integrity", "fault", error.cause, fix)
     except StoreError as error:
-        _, _, advice = str(error).partition("; ")
-        usual = "check that the server runs, and the URL's host, database, role and password"
-        if not reader.address.is_postgres:
-            usual = "check the path, its permissions and its disk"
-        yield Finding("store", "fault", _cause(error), advice or usual)
-    yield _daemon(spam_filter.settings, spam_filter.location)
+        check = "schema" if isinstance(error, StoreVersionError) else "store"
+        yield Finding(check, "fault", error.cause, error.fix or "see the database's own log")
 
 
-def _cause(error: StoreError) -> str:
-    """Return an error without its advice."""
-    return str(error).partition("; ")[0]
-
-
-def _start_again(reader: Reader) -> str:
-    if reader.address.is_postgres:
-        return _START_AGAIN.format("point --db at a new database")
-    return _START_AGAIN.format("move the store aside, with its -wal and -shm files")
-
-
-def _open(reader: Reader) -> Stage:
-    address = reader.address
-    absent = Finding(
-        "store",
-        "fault",
-        f"nothing has been learned at {address}",
-        "name the right store with --db, or create this one with `spamfilter train`",
+def _start_again(database: Database) -> str:
+    aside = "move the store aside, with its -wal and -shm files"
+    return (
+        "save what you can with `spamfilter export --skip-damaged FILE`;"
+        f" {aside if database.path else 'point --db at a new database'}; then"
+        " `spamfilter import` that file or your last backup, or train again"
     )
-    about_file: list[Finding] = []
-    if not address.is_postgres:
-        try:
-            os.stat(address.target)
-        except FileNotFoundError:
-            yield absent
-            return False
-        except OSError as error:
-            raise address.fault(error) from None
-        if not os.path.isfile(address.target):
-            yield Finding("store", "fault", f"{address} is not a file", "name a file with --db")
-            return False
-        about_file = findings.file_permissions(address.target)
-        if not os.access(address.target, os.R_OK | os.W_OK):
-            yield from about_file
-            return False
-    try:
-        # Opening a Reader would migrate it.
-        if (found := audit.stored_format(address)) in REVISIONS[:-1]:
-            text = f"{address} is in the older format {found}, and was not examined further"
-            yield Finding("schema", "note", text, "any other command migrates it, such as `status`")
-            return False
-        exists = reader.exists()
-        yield Finding("store", "ok", str(address)) if exists else absent
-    except StoreError:
+
+
+def _open(store: Store) -> Stage:
+    database, path = store.database, store.database.path or ""
+    about_file = findings.file_permissions(path) if os.path.isfile(path) else []
+    if about_file and not os.access(path, os.R_OK | os.W_OK):
         yield from about_file
-        raise
-    yield from about_file
-    if exists and address.is_postgres:
-        return (yield from _privileges(reader))
-    return exists
-
-
-def _privileges(reader: Reader) -> Stage:
-    role, closed = audit.closed_tables(reader)
-    if closed:
-        tables = ", ".join(closed)
-        grant = f"GRANT SELECT, INSERT, UPDATE, DELETE ON {tables} TO {role}"
-        yield Finding("permissions", "fault", f"{role} may not read and change {tables}", grant)
-    elif audit.is_read_only(reader):
-        fix = "connect to the primary server, with default_transaction_read_only off"
-        yield Finding("permissions", "fault", "the database is read-only", fix)
-    else:
+        return False
+    try:
+        store.require()
+        yield Finding("store", "ok", str(database))
+    finally:
+        yield from about_file
+    if (found := store.format()) != REVISIONS[-1]:
+        text = f"{database} is in the older format {found}, and was not examined further"
+        yield Finding("schema", "note", text, "any other command migrates it, such as `status`")
+        return False
+    with store.glance() as reader:
+        try:
+            role = database.check_rights(reader.driver, list(metadata.tables))
+        except StoreError as error:
+            yield Finding("permissions", "fault", error.cause, error.fix)
+            return False
+    if role:
         yield Finding("permissions", "ok", f"{role} may read and change every table")
-    return not closed
+    return True
 
 
-def _structure(reader: Reader) -> Stage:
-    if missing := audit.missing_parts(reader):
-        yield Finding("schema", "fault", f"missing: {', '.join(missing)}", _start_again(reader))
+def _structure(transaction: Transaction) -> Stage:
+    database = transaction.reader.database
+    if missing := audit.missing_parts(transaction):
+        yield Finding("schema", "fault", f"missing: {', '.join(missing)}", _start_again(database))
         return False
     yield Finding("schema", "ok", f"format {REVISIONS[-1]}")
-    is_file = not reader.address.is_postgres
-    if is_file and (damage := audit.file_damage(reader)):
-        yield Finding("integrity", "fault", f"the file is damaged: {damage}", _start_again(reader))
+    if damage := database.damage(transaction.reader.driver):
+        yield Finding(
+            "integrity", "fault", f"the file is damaged: {damage}", _start_again(database)
+        )
         return False
-    if faults := audit.ledger_faults(reader):
+    if faults := audit.ledger_faults(transaction):
         yield Finding("integrity", "fault", "; ".join(faults), _SALVAGE)
         return False
-    sound = "the file is sound, and " if is_file else ""
+    sound = "the file is sound, and " if database.path else ""
     yield Finding("integrity", "ok", f"{sound}the ledger's tables agree")
     return True
 
 
-def _models(reader: Reader, workers: int, progress: Progress) -> Iterator[Finding]:
+def _models(transaction: Transaction, workers: int, progress: Progress) -> Iterator[Finding]:
     """Count every owner's lessons again, and compare."""
-    owners = [SHARED, *reader.users()]
+    owners = sorted({SHARED, *transaction.reader.versions()})
     waiting = lessons = 0
     older: list[str] = []
     newer: list[str] = []
     wrong, damaged = [], []
     for owner in owners:
-        state, totals = reader.state(owner), audit.totals(reader, owner)
+        ledger, state = Ledger(transaction, owner), transaction.reader.state(owner)
+        totals = ledger.totals()
         name = f"{owner}'s model" if owner else "the shared model"
         waiting += totals.pending
         lessons += totals.spam + totals.ham
-        if state.tokenizer not in (None, TOKENIZER_VERSION):
-            (newer if (state.tokenizer or 0) > TOKENIZER_VERSION else older).append(name)
+        if state.tokenizer != TOKENIZER_VERSION:
+            (newer if state.tokenizer > TOKENIZER_VERSION else older).append(name)
             continue
-        entries = audit.entries(reader, owner)
         try:
+            entries = ledger.entries()
             counted = recount(
-                entries,
-                partial(audit.readings, reader),
-                workers,
-                lambda stage, done, _: progress(stage, done, None),
+                entries, ledger.readings, workers, lambda s, n, _: progress(s, n, None)
             )
         except StoreCorruptError:
-            if not (ids := _unreadable(reader, entries)):
+            if not (ids := _unreadable(ledger, ledger.entries(checked=False))):
                 raise
         else:
-            ids = _unreadable(reader, [entry for entry in entries if entry.weight is None])
-            parts = _differences(reader, state, counted)
+            ids = _unreadable(ledger, [entry for entry in entries if entry.weight is None])
+            parts = _differences(transaction, state, counted)
             parts += [] if findings.totals_agree(state, totals) else ["message totals"]
             wrong += [f"{name} ({', '.join(parts)})"] if parts else []
         damaged += [f"{number} in {name}" for number in ids]
@@ -185,7 +145,7 @@ def _models(reader: Reader, workers: int, progress: Progress) -> Iterator[Findin
     if newer:
         yield Finding("counts", "fault", f"a newer release rebuilt {_some(newer)}", _UPGRADE)
     if older:
-        text = f"the tokenizer has changed, so the next use rebuilds {_some(older)}"
+        text = f"the upgrade of {_some(older)} is under way, or starts with the next use"
         yield Finding("counts", "note", text, _RETRAIN)
     if not (damaged or wrong or newer or older):
         personal = f", in the shared model and {len(owners) - 1:,} personal" if owners[1:] else ""
@@ -193,18 +153,13 @@ def _models(reader: Reader, workers: int, progress: Progress) -> Iterator[Findin
     yield from findings.pending(waiting)
 
 
-def _unreadable(reader: Reader, entries: Sequence[Entry]) -> list[int]:
-    chunks = (entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK))
-    return [
-        entry.id
-        for chunk in chunks
-        for entry, data in zip(chunk, audit.readings(reader, chunk), strict=True)
-        if intact(data) is None
-    ]
+def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[int]:
+    return [e.id for e, data in ledger.with_readings(entries) if not (e.is_sound and intact(data))]
 
 
-def _differences(reader: Reader, state: State, counted: Counted) -> list[str]:
+def _differences(transaction: Transaction, state: State, counted: Counted) -> list[str]:
     """Return the parts of a stored model that are not what its lessons add up to."""
+    reader = transaction.reader
 
     def weights() -> bool:
         pages = reader.pages(state)
@@ -219,10 +174,10 @@ def _differences(reader: Reader, state: State, counted: Counted) -> list[str]:
             if not _same(reader.words(state.owner, due.keys), due):
                 return False
             total += len(due)
-        return total == audit.distinct_words(reader, state.owner)
+        return total == distinct_words(transaction, state.owner)
 
     def vocabulary() -> bool:
-        stored, due = reader.vocabulary(state), Vocabulary.empty()
+        stored, due = reader.vocabulary(state), Vocabulary()
         for counts, _ in counted.words:
             due = due.after(np.zeros_like(counts.rows), counts.rows)
         same_sums = np.array_equal(stored.occurrences, due.occurrences)
@@ -245,19 +200,3 @@ def _same(one: Counts, other: Counts) -> bool:
 def _some(names: Sequence[str]) -> str:
     more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
     return ", ".join(names[:_NAMED]) + more
-
-
-def _daemon(settings: Settings, location: str) -> Finding:
-    found = probe(settings)
-    text = f"{found.value} ({settings.serve.spamd})" if settings.serve.spamd else found.value
-    if found is Daemon.SAME_STORE:
-        return Finding("daemon", "ok", text)
-    if found is Daemon.OTHER_STORE:
-        fix = f"restart the daemon with --db {location}, or use its store for training too"
-        return Finding("daemon", "fault", text, fix)
-    advice = {
-        Daemon.NOT_CONFIGURED: "if you run a daemon, give its address as `doctor --spamd ADDR`",
-        Daemon.ABSENT: "if you want one, start `spamfilter serve`",
-        Daemon.FORBIDDEN: "run doctor as the daemon's user, or in the socket's group",
-    }
-    return Finding("daemon", "note", text, advice.get(found))

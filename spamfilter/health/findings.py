@@ -7,8 +7,9 @@ import stat
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from spamfilter.scoring import missing
-from spamfilter.store.audit import Totals
+from spamfilter.models.verdicts import missing
+from spamfilter.store.cache import snapshot_of
+from spamfilter.store.ledger import Totals
 from spamfilter.store.reader import SHARED, State
 
 MAX_IMBALANCE = 10  # lessons of one class for each of the other
@@ -34,11 +35,11 @@ def file_permissions(target: str) -> list[Finding]:
 
 def balance(layers: list[State]) -> Finding:
     """Check that the shared model, with a user's on top, has enough of each class."""
-    spam, ham = sum(layer.spam for layer in layers), sum(layer.ham for layer in layers)
+    spam, ham = (snapshot := snapshot_of(layers))[:2]
     text = f"{spam:,} spam and {ham:,} ham"
     if layers[-1].owner != SHARED:
         text += ", with the shared lessons"
-    if lacking := missing(layers):
+    if lacking := missing(snapshot):
         return Finding("balance", "note", f'{text}: every verdict is "unsure"', f"train {lacking}")
     if max(spam, ham) > MAX_IMBALANCE * min(spam, ham):
         scarce = "spam" if spam < ham else "ham"

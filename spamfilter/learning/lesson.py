@@ -53,7 +53,24 @@ def pack_reading(reading: Reading) -> bytes:
 
 def unpack_reading(data: bytes) -> Reading:
     """Undo `pack_reading`."""
+    if (reading := intact(data)) is None:
+        raise StoreCorruptError("a lesson in the store is corrupt", "run spamfilter doctor")
+    return reading
+
+
+def intact(data: bytes | None) -> Reading | None:
+    """Return a packed reading, or None if it is lost or damaged."""
     try:
-        return Reading(*orjson.loads(_codecs.decompress(data)))
-    except (zstandard.ZstdError, ValueError, TypeError):
-        raise StoreCorruptError("a lesson in the store is corrupt; restore a backup") from None
+        return checked(Reading(*orjson.loads(_codecs.decompress(data or b""))))
+    except (zstandard.ZstdError, ValueError, TypeError, MemoryError):
+        return None
+
+
+def checked(reading: Reading) -> Reading:
+    """Return a reading that came from a file. Raise TypeError or ValueError unless it is sound."""
+    headers, *texts = reading
+    for name, value in headers:
+        texts += (name, value)
+    if set(map(type, texts)) != {str}:
+        raise TypeError("a reading holds only text")
+    return reading

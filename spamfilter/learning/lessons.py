@@ -1,16 +1,20 @@
 """Teaching, moving and forgetting, within one revision of a model."""
 
+import time
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.learning.replay import recount, replay
+from spamfilter.learning.revising import apply, record_now, weights_now
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
+from spamfilter.store.store import Store
 
 
 def admit(
-    revision: Revision, lessons: Sequence[Lesson], source: Source, again: bool = False
+    store: Store, revision: Revision, lessons: Sequence[Lesson], source: Source, again: bool = False
 ) -> Counter[str]:
     """Put lessons in the ledger, and return how many were "new", "moved" and "known".
 
@@ -40,36 +44,37 @@ def admit(
         # A message that one run lists under both labels is a muddle, not a correction.
         old = stored.get(lesson.identity)
         corrects = bool(old and old.weight is not None and old.label != lesson.label)
-        return ledger.new_entry(
-            number, lesson, source._replace(correction=True) if corrects else source
-        )
+        how = source.author, source.teacher, int(time.time()), source.inferred
+        what = revision.owner, number, lesson.identity, lesson.label
+        return Entry(*what, *how, source.correction or corrects)
 
     ledger.rewrite({entry.id: entry for entry in confirmed}.values())
     remove(revision, [stored[identity] for identity in arrivals if identity in stored])
     entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
     ledger.add(entries, (lesson.reading for lesson in arrivals.values()))
-    count(revision, [entry for entry in entries if entry.identity in stored])
+    count(store, revision, [entry for entry in entries if entry.identity in stored])
     return tally
 
 
-def count(revision: Revision, entries: Sequence[Entry]) -> None:
+def count(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
     """Learn lessons that are in the ledger, on top of the model as it stands."""
     if entries:
-        counted = replay(entries, revision.ledger.readings, revision.weights, revision.experience())
+        known = partial(weights_now, store, revision)
+        counted = replay(entries, revision.ledger.readings, known, record_now(store, revision))
         revision.ledger.rewrite(counted.entries)
-        revision.add(*counted)
-        run, excess = revision.model["run"], _excess(entries)
-        revision.model["run"] = run + excess if run * excess > 0 else excess
+        apply(revision, counted)
+        run, excess = revision.model.run, _excess(entries)
+        revision.set(run=run + excess if run * excess > 0 else excess)
 
 
 def remove(revision: Revision, entries: Sequence[Entry]) -> None:
     """Take lessons out of the ledger, and exactly what they added out of the counts."""
     if entries:
-        revision.add(*recount(entries, revision.ledger.readings), sign=-1)
+        apply(revision, recount(entries, revision.ledger.readings), sign=-1)
         revision.ledger.remove(entries)
-        run, excess = revision.model["run"], _excess(entries)
+        run, excess = revision.model.run, _excess(entries)
         if abs(excess) <= abs(run) and run * excess > 0:
-            revision.model["run"] = run - excess
+            revision.set(run=run - excess)
 
 
 def _excess(entries: Sequence[Entry]) -> int:

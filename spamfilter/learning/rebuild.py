@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from spamfilter.learning.lessons import count
 from spamfilter.learning.replay import Counted, recount, replay
+from spamfilter.learning.revising import apply, beneath, revise
+from spamfilter.models.adaptive import TrackRecord
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
-from spamfilter.store.revision import Revision, revise
+from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 
 # A run of one class calls for a rebuild at this share of the class, and this length at least.
@@ -29,8 +31,8 @@ class Rebuilt(NamedTuple):
 def is_lopsided(revision: Revision) -> bool:
     """Whether so much of one class was learned in a row that a rebuild is due."""
     model = revision.model
-    run, same = abs(model["run"]), model["spam" if model["run"] > 0 else "ham"]
-    return bool(model["spam"] and model["ham"] and run >= max(MIN_RUN, same * RUN_SHARE))
+    run, same = abs(model.run), model.spam if model.run > 0 else model.ham
+    return bool(model.spam and model.ham and run >= max(MIN_RUN, same * RUN_SHARE))
 
 
 def rebuild(
@@ -53,49 +55,57 @@ def rebuild(
         try:
             rebuilt, counted = prepare()
             with revise(store, owner) as revision:
-                _install(revision, rebuilt, counted, keep, set_off_by)
+                _install(store, revision, rebuilt, counted, keep, set_off_by)
             return rebuilt
         except MissingReadingError:
             continue
     with revise(store, owner) as revision:
         rebuilt, counted = prepare()
-        _install(revision, rebuilt, counted, keep, set_off_by)
+        _install(store, revision, rebuilt, counted, keep, set_off_by)
     return rebuilt
 
 
 def undo_rebuild(revision: Revision, entry: Entry) -> bool:
     """If this lesson set off the last change, a rebuild, put all as it was before the lesson."""
-    undo = json.loads(revision.undo) if revision.undo else {}
-    if undo.get("lesson") != entry.id:
+    if not (revision.stored.undo or b"").startswith(b'{"lesson": %d,' % entry.id):
         return False
+    undo = json.loads(revision.stored.undo or b"")
     ledger = revision.ledger
     ledger.remove([entry])
     earlier = {number: (weight, score) for number, weight, score in undo["lessons"]}
     entries = [other.counted(*earlier[other.id]) for other in ledger.entries()]
     ledger.rewrite(entries)
     revision.clear()
-    revision.add(*recount(entries, ledger.readings))
-    revision.model["run"] = undo["run"] - (1 if entry.label == "spam" else -1)
+    apply(revision, recount(entries, ledger.readings))
+    revision.set(run=undo["run"] - (1 if entry.label == "spam" else -1))
     return True
 
 
 def fetch_readings(store: Store, owner: str, entries: Sequence[Entry]) -> list[bytes]:
     """Read in a transaction of its own, so that a long job pins no old state of the store."""
-    with store.writer.reading() as connection:
-        return Ledger(connection, owner).readings(entries)
+    with store.reading() as transaction:
+        return Ledger(transaction, owner).readings(entries)
 
 
 def _prepare(
     store: Store, owner: str, workers: int, progress: Progress, keep: int | None
 ) -> tuple[Rebuilt, Counted]:
-    with store.writer.reading() as connection:
-        entries = Ledger(connection, owner).entries()
+    with store.reading() as transaction:
+        entries = Ledger(transaction, owner).entries()
     dropped = _surplus(entries, keep) if keep else []
     gone = {entry.id for entry in dropped}
     kept = [entry for entry in entries if entry.id not in gone]
     fetch = partial(fetch_readings, store, owner)
-    beneath = partial(store.weights_beneath, owner)
-    counted = replay(kept, fetch, beneath, store.experience_beneath(owner), workers, progress)
+    shared = beneath(owner)
+    before = TrackRecord(*store.cache.totals(shared)[:2])
+    counted = replay(
+        kept,
+        fetch,
+        lambda keys: store.cache.weights(shared, keys).rows(keys),
+        before,
+        workers,
+        progress,
+    )
     return Rebuilt(kept, counted.entries, dropped), counted
 
 
@@ -112,18 +122,23 @@ def _surplus(entries: Sequence[Entry], keep: int) -> list[Entry]:
 
 
 def _install(
-    revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int | None, set_off_by: int | None
+    store: Store,
+    revision: Revision,
+    rebuilt: Rebuilt,
+    counted: Counted,
+    keep: int | None,
+    set_off_by: int | None,
 ) -> None:
     ledger, model = revision.ledger, revision.model
     current = {entry.id: entry for entry in ledger.entries()}
     if any(entry.id not in current for entry in rebuilt.after):
-        raise MissingReadingError(f"the ledger in {revision.store.address} keeps changing")
-    if set_off_by == model["last_id"] and set_off_by in current:
+        raise MissingReadingError(f"the ledger in {store.database} keeps changing")
+    if set_off_by == model.last_id and set_off_by in current:
         earlier = [(entry.id, entry.weight, entry.score) for entry in current.values()]
-        undo = {"lesson": set_off_by, "run": model["run"], "lessons": earlier}
-        model["undo"] = json.dumps(undo).encode()
+        undo = {"lesson": set_off_by, "run": model.run, "lessons": earlier}
+        revision.set(undo=json.dumps(undo).encode())
     if keep:
-        model["retrained_at"] = int(time.time())
+        revision.set(retrained_at=int(time.time()))
 
     pairs = [(current.pop(new.id), new) for new in rebuilt.after]
     ledger.rewrite(
@@ -133,5 +148,5 @@ def _install(
     )
     ledger.remove([current.pop(entry.id) for entry in rebuilt.dropped if entry.id in current])
     revision.clear()
-    revision.add(*counted)
-    count(revision, [entry for entry in current.values() if entry.weight is not None])
+    apply(revision, counted)
+    count(store, revision, [entry for entry in current.values() if entry.weight is not None])

@@ -1,10 +1,11 @@
 """Lessons become counts. Single lessons, bulk training and rebuilds all come through here."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from spamfilter.learning.lesson import unpack_reading
 from spamfilter.learning.word_sums import WordSums
+from spamfilter.mixing import mixed
 from spamfilter.models import adaptive
 from spamfilter.models.counts import Counts, Rows, RunningCounts
 from spamfilter.models.textbook import Words, count_words
@@ -13,7 +14,6 @@ from spamfilter.store.ledger import Entry
 from spamfilter.system.parallel import ordered_map
 from spamfilter.tokens.tokenizer import Integers, tokenize
 
-Item = TypeVar("Item")
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
 
 CHUNK = 128
@@ -31,23 +31,26 @@ def replay(
     entries: Sequence[Entry],
     fetch: Fetch,
     known: Callable[[Integers], Rows],
-    experience: adaptive.Experience,
+    record: adaptive.TrackRecord,
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> Counted:
-    """Learn lessons on top of the `known` weights, which came of that `experience`."""
-    change, sums = RunningCounts(Counts.empty()), WordSums()
+    """Learn lessons on top of the `known` weights, which came of that `record`."""
+    change, sums = RunningCounts(), WordSums()
     done: dict[int, Entry] = {}
 
-    def learn(chunk: Sequence[Entry], drill: adaptive.Drill, min_weight: int) -> adaptive.Learned:
-        rows = known(drill.keys) + change.get(drill.keys)
+    def learn(
+        chunk: Sequence[Entry], numbered: adaptive.Numbered, min_weight: int
+    ) -> adaptive.Learned:
+        nonlocal change
+        rows = sum((table.get(numbered.keys) for table in change.tables), known(numbered.keys))
         corrects = [entry.correction for entry in chunk]
-        learned = adaptive.learn(drill, rows, _is_spam(chunk), corrects, experience, min_weight)
-        change.add(learned.change)
+        learned = adaptive.learn(numbered, rows, _is_spam(chunk), corrects, record, min_weight)
+        change = change.plus(learned.change)
         return learned
 
-    for chunk, drill, words in _study(_mixed(entries), fetch, workers):
-        scores, weights, _, experience = learn(chunk, drill, adaptive.MIN_WEIGHT)
+    for chunk, numbered, words in _tokenized(_mixed(entries), fetch, workers):
+        scores, weights, _, record = learn(chunk, numbered, adaptive.MIN_WEIGHT)
         sums.add(words)
         for entry, score, weight in zip(chunk, scores, weights, strict=True):
             done[entry.id] = entry.counted(weight, score)
@@ -55,54 +58,46 @@ def replay(
 
     # Later lessons may have undone a correction, so those that now score wrong are taught again.
     corrections = [entry for entry in entries if entry.correction] if len(entries) > 1 else []
-    for chunk, drill, _ in _study(_mixed(corrections), fetch, workers):
-        for entry, more in zip(chunk, learn(chunk, drill, adaptive.UNIT // 2).weights, strict=True):
+    for chunk, numbered, _ in _tokenized(_mixed(corrections), fetch, workers):
+        for entry, more in zip(
+            chunk, learn(chunk, numbered, adaptive.UNIT // 2).weights, strict=True
+        ):
             entry = done[entry.id]
             done[entry.id] = entry.counted((entry.weight or 0) + more, entry.score)
-    return Counted([done[entry.id] for entry in entries], change.settle(), sums)
+    return Counted([done[entry.id] for entry in entries], change.merged(), sums)
 
 
 def recount(
     entries: Sequence[Entry], fetch: Fetch, workers: int = 1, progress: Progress = no_progress
 ) -> Counted:
     """Return what lessons add with the weights that they have. Pending ones add nothing."""
-    change, sums = RunningCounts(Counts.empty()), WordSums()
+    change, sums = RunningCounts(), WordSums()
     counted = [entry for entry in entries if entry.weight is not None]
-    for chunk, drill, words in _study(counted, fetch, workers):
+    for chunk, numbered, words in _tokenized(counted, fetch, workers):
         weights = [entry.weight or 0 for entry in chunk]
-        change.add(adaptive.weigh(drill, _is_spam(chunk), weights))
+        change = change.plus(adaptive.weigh(numbered, _is_spam(chunk), weights))
         sums.add(words)
         progress("counting", len(chunk), len(counted))
-    return Counted(counted, change.settle(), sums)
+    return Counted(counted, change.merged(), sums)
 
 
-def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
-    """Spread each class evenly through the other, keeping the order within it.
-
-    Surprise means nothing while only one class is being learned: all spam and then all ham,
-    taken as they came, make a model a hundred times worse.
-    """
-    places = [(place + 0.5) / len(group) for group in (spam, ham) for place in range(len(group))]
-    both = [*spam, *ham]
-    return [both[index] for index in sorted(range(len(both)), key=places.__getitem__)]
-
-
-def _study(
+def _tokenized(
     entries: Sequence[Entry], fetch: Fetch, workers: int
-) -> Iterator[tuple[Sequence[Entry], adaptive.Drill, Words]]:
+) -> Iterator[tuple[Sequence[Entry], adaptive.Numbered, Words]]:
     chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
     jobs = ((fetch(chunk), _is_spam(chunk)) for chunk in chunks)
-    for studied, chunk in zip(ordered_map(_study_chunk, jobs, workers), chunks, strict=True):
-        yield chunk, *studied
+    for tokens, chunk in zip(ordered_map(_tokenize_chunk, jobs, workers), chunks, strict=True):
+        yield chunk, *tokens
 
 
-def _study_chunk(job: tuple[list[bytes], list[bool]]) -> tuple[adaptive.Drill, Words]:
+def _tokenize_chunk(job: tuple[list[bytes], list[bool]]) -> tuple[adaptive.Numbered, Words]:
     packed, is_spam = job
     tokens = tokenize([unpack_reading(data) for data in packed])
-    return adaptive.drill(adaptive.features(tokens)), count_words(tokens, is_spam)
+    return adaptive.numbered(adaptive.Adaptive().features(tokens)), count_words(tokens, is_spam)
 
 
 def _mixed(entries: Sequence[Entry]) -> list[Entry]:
+    """Surprise means nothing while only one class is being learned."""
     return mixed(*([e for e in entries if e.label == label] for label in ("spam", "ham")))
 
 

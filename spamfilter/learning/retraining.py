@@ -49,8 +49,8 @@ def retrain(
     progress: Progress = no_progress,
 ) -> Retraining:
     """Retrain one owner's model."""
-    with store.writer.reading() as connection:
-        retired = Ledger(connection, owner).retired()
+    with store.reading() as transaction:
+        retired = Ledger(transaction, owner).retired()
     seen: set[bytes] = set()
     unreadable: list[Unreadable] = []
 
@@ -67,8 +67,8 @@ def retrain(
     # Dropped mail that still lies in a folder must not come back as the newest of all.
     still_there = seen & retired.union(entry.identity for entry in rebuilt.dropped)
     if still_there != retired:
-        with store.writer.transaction() as connection:
-            Ledger(connection, owner).set_retired(still_there)
+        with store.writing() as transaction:
+            Ledger(transaction, owner).set_retired(still_there)
     spam = sum(entry.label == "spam" for entry in rebuilt.after)
     return Retraining(
         spam,
@@ -83,7 +83,7 @@ def retrain(
 def _errors(rebuilt: Rebuilt) -> tuple[Rate, Rate]:
     """Count both models' errors on the same lessons."""
     pairs = [
-        (old.is_mistake, new.is_mistake)
+        [(score > 0) != (old.label == "spam") for score in (old.score, new.score)]
         for old, new in zip(rebuilt.before, rebuilt.after, strict=True)
         if old.score is not None and new.score is not None
     ]

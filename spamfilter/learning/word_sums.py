@@ -1,17 +1,13 @@
 """Word counts that are added up over any number of lessons, to be written once."""
 
-import os
-import weakref
 from collections.abc import Iterator
-from tempfile import TemporaryFile
-from typing import IO
 
 import numpy as np
 import zstandard
 
-from spamfilter.errors import StoreError
 from spamfilter.models.counts import Counts
 from spamfilter.models.textbook import Words, add_words
+from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.tokenizer import KEY_BITS, WORD_BYTES
 
 MAX_LOOSE = 300_000  # words
@@ -30,8 +26,8 @@ class WordSums:
     def __init__(self) -> None:
         self._loose: list[Words] = []
         self._size = 0
-        self._shelves: list[list[tuple[int, int]]] = [[] for _ in range(1 << SHELF_BITS)]
-        self._file: IO[bytes] | None = None
+        self._shelves: list[list[Place]] = [[] for _ in range(1 << SHELF_BITS)]
+        self._file: ScratchFile | None = None
 
     def add(self, words: Words) -> None:
         """Add some lessons' words."""
@@ -46,7 +42,7 @@ class WordSums:
             return
         self._shelve()
         for shelf in self._shelves:
-            packed = (os.pread(self._file.fileno(), size, start) for start, size in shelf)
+            packed = map(self._file.read, shelf)
             records = np.frombuffer(b"".join(map(zstandard.decompress, packed)), _RECORD)
             yield add_words([Words(Counts(records["key"], records["row"]), records["spelling"])])
 
@@ -58,13 +54,6 @@ class WordSums:
         records = np.empty(len(counts), _RECORD)
         records["key"], records["row"], records["spelling"] = counts.keys, counts.rows, spellings
         cuts = counts.keys.searchsorted(np.arange(1, 1 << SHELF_BITS) << KEY_BITS - SHELF_BITS)
-        try:
-            if self._file is None:
-                self._file = TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
-                weakref.finalize(self, self._file.close)
-            for shelf, piece in zip(self._shelves, np.split(records, cuts), strict=True):
-                start = self._file.tell()
-                shelf.append((start, self._file.write(zstandard.compress(piece.tobytes(), 1))))
-            self._file.flush()
-        except OSError as error:
-            raise StoreError(f"cannot write to the temporary folder: {error.strerror}") from None
+        self._file = self._file or ScratchFile()
+        for shelf, piece in zip(self._shelves, np.split(records, cuts), strict=True):
+            shelf.append(self._file.append(zstandard.compress(piece.tobytes(), 1)))

@@ -6,14 +6,11 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.mail.header_names import is_verdict_header
 from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
-
-if TYPE_CHECKING:
-    from spamfilter.filter import SpamFilter
 
 MAX_STARS = 50
 
@@ -38,13 +35,6 @@ class Judgement(NamedTuple):
     def is_spam(self) -> bool:
         """Whether the message belongs in Junk."""
         return self.verdict == "spam"
-
-
-def judge(spam_filter: "SpamFilter", raw: bytes) -> Judgement:
-    """Score a message. The result holds totals by field, and none of the learned words."""
-    result, fields = spam_filter.field_totals(raw)
-    score = points(result.verdict, result.log_odds, spam_filter.thresholds[1])
-    return Judgement(result.verdict, result.probability, score, tuple(fields.items()))
 
 
 def error_code(fault: BaseException) -> str:

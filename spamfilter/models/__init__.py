@@ -1,1 +1,12 @@
-"""The mathematics of the filter: pure functions of tokens and counts."""
+"""The mathematics of the filter: pure functions of tokens and a snapshot's counts."""
+
+from spamfilter.models.adaptive import Adaptive
+from spamfilter.models.model import Model
+from spamfilter.models.textbook import Bernoulli, Multinomial
+
+
+def model_named(name: str, alpha: float) -> Model:
+    """Return one of the settings' MODELS. `alpha` is the textbook models' smoothing."""
+    if name == "adaptive":
+        return Adaptive()
+    return Multinomial(alpha) if name == "multinomial" else Bernoulli(alpha)

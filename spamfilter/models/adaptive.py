@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.models.calibration import trust
+from spamfilter.models.calibration import CAUTIOUS_SCALE, trust
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
+from spamfilter.models.model import Evidence, Features, Floats
+from spamfilter.models.snapshot import Snapshot
 from spamfilter.stats import logistic, smoothed_log_ratio
 from spamfilter.tokens.tokenizer import (
     FIELD_BITS,
@@ -25,9 +27,9 @@ from spamfilter.tokens.tokenizer import (
     Integers,
     Tokens,
     cells_of,
+    spell_pairs,
+    spell_words,
 )
-
-Floats = NDArray[np.float64]
 
 UNIT = 1000  # weights are whole thousandths of a message, so that taking one away is exact
 SMOOTHING = UNIT / 4
@@ -37,16 +39,7 @@ MAX_DOUBT = 0.3
 WARM_UP = 10  # scores say nothing until this many of each class have been learned
 
 
-class Features(NamedTuple):
-    """Each message's distinct tokens, and the share of the score that each one has."""
-
-    keys: Integers
-    cells: Integers
-    shares: Floats
-    bounds: Integers  # message i has the tokens from bounds[i] up to bounds[i + 1]
-
-
-class Drill(NamedTuple):
+class Numbered(NamedTuple):
     """Features as learning wants them: a token that recurs has one number in all the messages."""
 
     keys: Integers  # distinct, sorted
@@ -55,21 +48,23 @@ class Drill(NamedTuple):
     bounds: Integers
 
 
-class Experience(NamedTuple):
-    """How many lessons a model has had, and how many of them were upsets."""
+class TrackRecord(NamedTuple):
+    """How many lessons a model has had, and how many of them went against a confident score."""
 
     spam: int = 0
     ham: int = 0
-    upsets: int = 0
+    contradicted: int = 0
 
     @property
     def doubt(self) -> float:
-        """The chance to allow that a label is a slip. Careful teachers cause few upsets."""
-        return min(MAX_DOUBT, 10 * self.upsets / (self.spam + self.ham + 100))
+        """The chance to allow that a label is a slip. Careful teachers make few."""
+        return min(MAX_DOUBT, 10 * self.contradicted / (self.spam + self.ham + 100))
 
-    def after(self, is_spam: bool, is_upset: bool) -> "Experience":
-        """Return this experience with one lesson more."""
-        return Experience(self.spam + is_spam, self.ham + (not is_spam), self.upsets + is_upset)
+    def after(self, is_spam: bool, is_against: bool) -> "TrackRecord":
+        """Return this record with one lesson more."""
+        return TrackRecord(
+            self.spam + is_spam, self.ham + (not is_spam), self.contradicted + is_against
+        )
 
 
 class Learned(NamedTuple):
@@ -78,39 +73,55 @@ class Learned(NamedTuple):
     scores: list[float | None]  # each taken before its lesson; None during the warm-up
     weights: list[int]
     change: Counts
-    experience: Experience
+    record: TrackRecord
 
 
-def features(tokens: Tokens) -> Features:
-    """Find the distinct tokens of each message, and normalise them by field."""
-    tags = np.concatenate((tokens.words, tokens.pairs))
-    tags.sort()
-    tags = tags.compress(run_starts(tags))
-    cells = cells_of(tags)
-    sizes = np.bincount(cells, minlength=tokens.messages << FIELD_BITS).reshape(-1, FIELD_MASK + 1)
-    fields = np.add.reduce(sizes > 0, axis=1, keepdims=True)
-    shares = (((sizes + 4) * (fields + 1)) ** -0.5).take(cells)
-    bounds = tags.searchsorted(np.arange(tokens.messages + 1) << KEY_BITS)
-    return Features(tags & KEY_MASK, cells, shares, bounds)
+class Adaptive:
+    """The default model."""
+
+    reads_words = False
+
+    def features(self, tokens: Tokens) -> Features:
+        """Find the distinct tokens of each message, and normalise them by field."""
+        tags = np.concatenate((tokens.words, tokens.pairs))
+        tags.sort()
+        tags = tags.compress(run_starts(tags))
+        cells = cells_of(tags)
+        sizes = np.bincount(cells, minlength=tokens.messages << FIELD_BITS)
+        sizes = sizes.reshape(-1, FIELD_MASK + 1)
+        fields = np.add.reduce(sizes > 0, axis=1, keepdims=True)
+        shares = (((sizes + 4) * (fields + 1)) ** -0.5).take(cells)
+        bounds = tags.searchsorted(np.arange(tokens.messages + 1) << KEY_BITS)
+        return Features(tags & KEY_MASK, cells, shares, bounds)
+
+    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+        values = _log_ratios(snapshot.rows(features.keys)) * features.shares
+        values *= scale_of(snapshot)
+        return Evidence(features, values, {})
+
+    def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
+        keys = np.concatenate((tokens.words, tokens.pairs)) & KEY_MASK
+        texts = spell_words(tokens.words, tokens.spellings) + spell_pairs(tokens)
+        return list(zip(keys.tolist(), texts, strict=True))
 
 
-def evidence(found: Features, rows: Rows) -> Floats:
-    """Return what each token adds to its message's score, given its weights."""
-    return _log_ratios(rows) * found.shares
+def scale_of(snapshot: Snapshot) -> float:
+    """Return what scores are multiplied by to give log-odds."""
+    return snapshot.scale or CAUTIOUS_SCALE
 
 
-def drill(found: Features) -> Drill:
+def numbered(found: Features) -> Numbered:
     """Number the tokens. This is the part of learning that can run in parallel."""
     keys, numbers = np.unique(found.keys, return_inverse=True)
-    return Drill(keys, numbers.astype(np.int32), found.shares.astype(np.float32), found.bounds)
+    return Numbered(keys, numbers.astype(np.int32), found.shares.astype(np.float32), found.bounds)
 
 
 def learn(
-    lessons: Drill,
+    lessons: Numbered,
     known: Rows,
     is_spam: Sequence[bool],
     is_correction: Sequence[bool],
-    experience: Experience,
+    record: TrackRecord,
     min_weight: int = MIN_WEIGHT,
 ) -> Learned:
     """Learn messages one after another, starting from the `known` weights of `lessons.keys`.
@@ -128,24 +139,24 @@ def learn(
         sign, column = (1, rows[:, SPAM]) if spam else (-1, rows[:, HAM])
         score = float(shares.dot(ratios.take(tokens)))
         goal, most = (1, MAX_WEIGHT) if corrects else (0, UNIT)
-        weight, step = 0, _surprise(sign * score, 0 if corrects else experience.doubt)
+        weight, step = 0, _surprise(sign * score, 0 if corrects else record.doubt)
         while step >= min_weight:
             weight += step
             column[tokens] += step
             ratios[tokens] = now = _log_ratios(rows.take(tokens, axis=0))
             step = 0 if sign * shares.dot(now) > goal else min(weight, most - weight)
-        scores.append(score if min(experience.spam, experience.ham) >= WARM_UP else None)
+        scores.append(score if min(record.spam, record.ham) >= WARM_UP else None)
         weights.append(weight)
-        experience = experience.after(spam, is_upset(scores[-1], spam, corrects))
-    return Learned(scores, weights, _table(lessons.keys, rows - known), experience)
+        record = record.after(spam, is_contradicted(scores[-1], spam, corrects))
+    return Learned(scores, weights, _table(lessons.keys, rows - known), record)
 
 
-def is_upset(score: float | None, is_spam: bool, is_correction: bool) -> bool:
+def is_contradicted(score: float | None, is_spam: bool, is_correction: bool) -> bool:
     """Whether a label went against a confident score, without its teacher saying that it would."""
     return score is not None and not is_correction and (-score if is_spam else score) > 1
 
 
-def weigh(lessons: Drill, is_spam: Sequence[bool], weights: Sequence[int]) -> Counts:
+def weigh(lessons: Numbered, is_spam: Sequence[bool], weights: Sequence[int]) -> Counts:
     """Return the change that these lessons made, when their weights are already known."""
     sizes = np.diff(lessons.bounds)
     cells = 2 * lessons.numbers + np.where(is_spam, SPAM, HAM).repeat(sizes)

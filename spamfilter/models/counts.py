@@ -97,31 +97,24 @@ class Counts:
 class RunningCounts:
     """Counts that grow. Changes gather in a small table, so that each costs little."""
 
-    def __init__(self, settled: Counts) -> None:
-        self._settled = settled
-        self._recent = Counts.empty()
+    def __init__(self, *tables: Counts) -> None:
+        self.tables = tables  # the large one, and any recent changes
 
     def __len__(self) -> int:
-        return len(self._settled) + len(self._recent)
+        return sum(map(len, self.tables))
 
-    def add(self, change: Counts) -> None:
-        """Add a change, which may be negative."""
-        self._recent = total([self._recent, change])
-        if len(self._recent) > min(len(self._settled) // 4, 100_000):
-            self.settle()
+    def plus(self, change: Counts) -> "RunningCounts":
+        """Return these counts with a change added, which may be negative."""
+        if not self.tables:
+            return RunningCounts(change)
+        large, recent = self.tables[0], total([*self.tables[1:], change])
+        if len(recent) > min(len(large) // 4, 100_000):
+            return RunningCounts(total([large, recent]))
+        return RunningCounts(large, recent)
 
-    def get(self, keys: Integers) -> Rows:
-        """Return the row for each key."""
-        rows = self._settled.get(keys)
-        if len(self._recent):
-            rows += self._recent.get(keys)
-        return rows
-
-    def settle(self) -> Counts:
+    def merged(self) -> Counts:
         """Return everything as one table."""
-        if len(self._recent):
-            self._settled, self._recent = total([self._settled, self._recent]), Counts.empty()
-        return self._settled
+        return self.tables[0] if len(self.tables) == 1 else total([Counts.empty(), *self.tables])
 
 
 def total(tables: Sequence[Counts]) -> Counts:

@@ -6,14 +6,67 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.models.adaptive import Floats
-from spamfilter.models.counts import HAM, SPAM, Counts, Rows, run_starts, sum_by_key, total
+from spamfilter.models.counts import HAM, SPAM, Counts, run_starts, sum_by_key
+from spamfilter.models.model import Evidence, Features
+from spamfilter.models.snapshot import MESSAGES, OCCURRENCES, Snapshot
 from spamfilter.stats import smoothed_log_prob, smoothed_log_ratio
 from spamfilter.tokens.fields import TEXTBOOK_FIELDS
-from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, KEY_MASK, Integers, Tokens
+from spamfilter.tokens.tokenizer import (
+    FIELD_MASK,
+    KEY_BITS,
+    KEY_MASK,
+    Integers,
+    Tokens,
+    cells_of,
+    spell_words,
+)
 
-# A word's row: how often it occurred in spam and in ham, then in how many messages of each.
-OCCURRENCES, MESSAGES = slice(0, 2), slice(2, 4)
+
+class _Textbook:
+    """Both models see a message as its single words, each with how often it occurs."""
+
+    reads_words = True
+
+    def __init__(self, alpha: float) -> None:
+        self.alpha = alpha
+
+    def features(self, tokens: Tokens) -> Features:
+        tags, repeats = np.unique(tokens.words.take(_counted(tokens)), return_counts=True)
+        bounds = tags.searchsorted(np.arange(tokens.messages + 1) << KEY_BITS)
+        return Features(tags & KEY_MASK, cells_of(tags), repeats.astype(np.float64), bounds)
+
+    def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
+        places = _counted(tokens)
+        tags = tokens.words[places]
+        texts = spell_words(tags, tokens.spellings[places])
+        return list(zip((tags & KEY_MASK).tolist(), texts, strict=True))
+
+
+class Multinomial(_Textbook):
+    """Each occurrence of a word is evidence."""
+
+    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+        rows, vocabulary = snapshot.rows(features.keys), snapshot.vocabulary
+        size = max(vocabulary.size, 1)
+        log_prob = smoothed_log_prob(rows[:, OCCURRENCES], vocabulary.occurrences, size, self.alpha)
+        each = np.where(rows.any(axis=1), log_prob[:, SPAM] - log_prob[:, HAM], 0.0)
+        return Evidence(features, features.shares * each, {"prior": _prior(snapshot)})
+
+
+class Bernoulli(_Textbook):
+    """Each known word is evidence, by being present or absent."""
+
+    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+        rows, messages = snapshot.rows(features.keys), np.array([snapshot.spam, snapshot.ham])
+        # A message starts as if it lacked every word, and each word that it has then mends that.
+        histogram = snapshot.vocabulary.histogram
+        lacking = np.maximum(messages - histogram.keys[:, None], 0)
+        absent = (histogram.rows * smoothed_log_prob(lacking, messages, 2, self.alpha)).sum(axis=0)
+        present = rows[:, MESSAGES]
+        log_odds = smoothed_log_ratio(present, np.maximum(messages - present, 0), self.alpha)
+        values = np.where(rows.any(axis=1), log_odds[:, SPAM] - log_odds[:, HAM], 0.0)
+        baseline = {"prior": _prior(snapshot), "absent words": float(absent[SPAM] - absent[HAM])}
+        return Evidence(features, values, baseline)
 
 
 class Words(NamedTuple):
@@ -23,37 +76,9 @@ class Words(NamedTuple):
     spellings: NDArray[np.bytes_]
 
 
-class Vocabulary(NamedTuple):
-    """All that the models need to know about the words that a message does not hold."""
-
-    occurrences: Integers  # of all words, in spam and in ham
-    histogram: Counts  # for each n, how many words were in n spam, and how many in n ham
-
-    @classmethod
-    def empty(cls) -> "Vocabulary":
-        """Return the summary of no words."""
-        return cls(np.zeros(2, np.int64), Counts.empty())
-
-    @property
-    def size(self) -> int:
-        """The number of distinct words."""
-        return int(self.histogram.rows[:, SPAM].sum())
-
-    def after(self, old: Rows, new: Rows) -> "Vocabulary":
-        """Return the summary once some words' rows have changed."""
-        change = (new - old)[:, OCCURRENCES].sum(axis=0)
-        histogram = total([self.histogram, -_histogram(old), _histogram(new)])
-        return Vocabulary(self.occurrences + change, histogram)
-
-
-def counted(tokens: Tokens) -> Integers:
-    """Return the places of the words that these models count."""
-    return np.flatnonzero(tokens.words & FIELD_MASK < TEXTBOOK_FIELDS)
-
-
 def count_words(tokens: Tokens, is_spam: Sequence[bool]) -> Words:
     """Count the words of labelled messages."""
-    places = counted(tokens)
+    places = _counted(tokens)
     tags = tokens.words.take(places)
     message_bits = 63 - KEY_BITS
     by_key = (tags & KEY_MASK) << message_bits | tags >> KEY_BITS
@@ -78,35 +103,11 @@ def add_words(parts: Sequence[Words]) -> Words:
     return Words(counts, np.concatenate([part.spellings for part in parts]).take(places))
 
 
-def prior(messages: Integers) -> float:
+def _counted(tokens: Tokens) -> Integers:
+    return np.flatnonzero(tokens.words & FIELD_MASK < TEXTBOOK_FIELDS)
+
+
+def _prior(snapshot: Snapshot) -> float:
     """Return the log-odds of the classes' message counts, smoothed only while one is zero."""
-    return float(smoothed_log_ratio(messages[SPAM], messages[HAM], 0 if messages.all() else 1))
-
-
-def multinomial(rows: Rows, vocabulary: Vocabulary, alpha: float) -> Floats:
-    """Return what one occurrence of each word adds to the log-odds."""
-    size = max(vocabulary.size, 1)
-    log_prob = smoothed_log_prob(rows[:, OCCURRENCES], vocabulary.occurrences, size, alpha)
-    return np.where(rows.any(axis=1), log_prob[:, SPAM] - log_prob[:, HAM], 0.0)
-
-
-def bernoulli(rows: Rows, messages: Integers, alpha: float) -> Floats:
-    """Return what each word adds to the log-odds by being present rather than absent."""
-    present = rows[:, MESSAGES]
-    log_odds = smoothed_log_ratio(present, messages - present, alpha)
-    return np.where(rows.any(axis=1), log_odds[:, SPAM] - log_odds[:, HAM], 0.0)
-
-
-def all_absent(vocabulary: Vocabulary, messages: Integers, alpha: float) -> float:
-    """Return Bernoulli's log-odds for a message with no known word, before the prior."""
-    histogram = vocabulary.histogram
-    absent = np.maximum(messages - histogram.keys[:, None], 0)
-    log_prob = (histogram.rows * smoothed_log_prob(absent, messages, 2, alpha)).sum(axis=0)
-    return float(log_prob[SPAM] - log_prob[HAM])
-
-
-def _histogram(rows: Rows) -> Counts:
-    present = rows[rows.any(axis=1), MESSAGES]
-    size = int(present.max(initial=0)) + 1
-    columns = [np.bincount(column, minlength=size) for column in present.T]
-    return Counts(np.arange(size), np.column_stack(columns).astype(np.int32))
+    spam, ham = snapshot.spam, snapshot.ham
+    return float(smoothed_log_ratio(spam, ham, 0 if spam and ham else 1))

@@ -6,7 +6,7 @@ from datetime import date
 
 import numpy as np
 
-from spamfilter.models.adaptive import Floats
+from spamfilter.models.model import Floats
 from spamfilter.report.figures import Stretch
 
 WIDE, HALF, HEIGHT = 880, 430, 230

@@ -7,9 +7,10 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from spamfilter.health.overview import Figures
 from spamfilter.rates import Rate
 from spamfilter.report import charts
-from spamfilter.report.figures import Figures, calendar, errors, stretches, verdicts
+from spamfilter.report.figures import calendar, errors, stretches, verdicts
 from spamfilter.terminal import printable
 
 _FILTERS = {

@@ -1,40 +1,33 @@
 """Ask the configured daemon whether it reads the same store as we do."""
 
-from enum import Enum
-
-from spamfilter.filter import SpamFilter
+from spamfilter.health.findings import Finding
 from spamfilter.serve.spamd import store_digest, store_reply
-from spamfilter.settings import Settings
 from spamfilter.settings.serve import parse_address
 from spamfilter.system.sockets import connect
 
-
-class Daemon(Enum):
-    """What was found at the spamd address. Each value is a phrase for the user."""
-
-    NOT_CONFIGURED = "no spamd address is configured"
-    ABSENT = "no daemon answers"
-    FORBIDDEN = "this user may not open the daemon's socket"
-    SAME_STORE = "the daemon reads this store"
-    OTHER_STORE = "the daemon reads another store"
+TIMEOUT = 3.0
 
 
-def probe(settings: Settings, timeout: float = 3.0) -> Daemon:
-    """Ask `settings.serve.spamd`, and no other address. A malformed one is a SettingsError."""
-    if not settings.serve.spamd:
-        return Daemon.NOT_CONFIGURED
-    address = parse_address(settings.serve.spamd)
-    with SpamFilter(settings=settings) as spam_filter:
-        expected = store_reply(store_digest(spam_filter.location))
+def probe(spamd: str | None, location: str) -> Finding:
+    """Ask at this spamd address, and at no other, whether the store is the one at `location`."""
+    if not spamd:
+        advice = "if you run a daemon, give its address as `doctor --spamd ADDR`"
+        return Finding("daemon", "note", "no spamd address is configured", advice)
+    expected = store_reply(store_digest(location))
     try:
-        with connect(address, timeout) as daemon, daemon.makefile("rb") as replies:
+        with connect(parse_address(spamd), TIMEOUT) as daemon, daemon.makefile("rb") as replies:
             daemon.sendall(b"STORE SPAMC/1.5\r\n\r\n")
             reply = replies.read(len(expected))
     except PermissionError:
-        return Daemon.FORBIDDEN
+        text = f"this user may not open the daemon's socket ({spamd})"
+        return Finding("daemon", "note", text, "run doctor as the daemon's user, or in its group")
     except OSError:
-        return Daemon.ABSENT
+        reply = b""
     if reply == expected:
-        return Daemon.SAME_STORE
+        return Finding("daemon", "ok", f"the daemon reads this store ({spamd})")
     # SpamAssassin's own spamd refuses the verb, and it does read another store.
-    return Daemon.OTHER_STORE if reply.startswith(b"SPAMD/") else Daemon.ABSENT
+    if reply.startswith(b"SPAMD/"):
+        fix = f"restart the daemon with --db {location}, or use its store for training too"
+        return Finding("daemon", "fault", f"the daemon reads another store ({spamd})", fix)
+    advice = "if you want one, start `spamfilter serve`"
+    return Finding("daemon", "note", f"no daemon answers ({spamd})", advice)

@@ -1,11 +1,24 @@
-"""Weights for scoring: from the store while few are wanted, and from memory once that pays."""
+"""Snapshots for scoring: from the store while few weights are wanted, and then from memory.
+
+What is held of a model is never changed, only replaced. So no thread waits for another, and a
+database that hangs holds up only those who ask it.
+"""
 
 import math
+import threading
 import time
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
-from spamfilter.models.counts import Rows, RunningCounts, total
+import numpy as np
+
+from spamfilter.models.counts import Counts, RunningCounts, total
+from spamfilter.models.snapshot import Snapshot, Vocabulary
 from spamfilter.store.pages import JOURNAL_STEPS
-from spamfilter.store.reader import Reader, State
+from spamfilter.store.reader import Reader, State, Version
+from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import Integers
 
 # Fetching one key's page costs about as much as loading this many keys in bulk.
@@ -15,91 +28,171 @@ MAX_PERSONAL_KEYS = 6_000_000
 MIN_CHARGE = 100
 
 
-class _Entry:
-    """One owner's model as this process last saw it."""
+@dataclass(slots=True)
+class _Held:
+    """One version of one owner's model."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
-        self.checked = time.monotonic()
-        self.weights: RunningCounts | None = None
-        self.fetched = 0
-        self.charge = 0
+    state: State
+    weights: RunningCounts | None
+    checked: float = math.inf  # when this was last known to be the newest
+    fetched: int = 0  # keys that were asked of the store, while `weights` was None
+    vocabulary: tuple[Version, Vocabulary] | None = None  # on top of that shared model
+
+    @property
+    def charge(self) -> int:
+        return MIN_CHARGE + len(self.weights or ()) if self.state.owner else 0
 
 
 class Cache:
-    """Each owner's state and weights, at most `max_age` seconds old."""
+    """Each owner's model, at most `max_age` seconds old. `owners` always lists the shared first."""
 
-    def __init__(self, reader: Reader, max_age: float) -> None:
-        self._reader = reader
+    def __init__(
+        self,
+        glance: Callable[[], AbstractContextManager[Reader]],
+        max_age: float,
+        on_outdated: Callable[[], None],
+    ) -> None:
+        self._glance = glance
         self._max_age = max_age
-        self._entries: dict[str, _Entry] = {}
+        self._on_outdated = on_outdated
+        self._held: OrderedDict[str, _Held] = OrderedDict()  # the least recently used first
         self._charged = 0
+        self._expired = -math.inf
+        self._census: tuple[float, dict[str, Version]] = (-math.inf, {})
+        self._lock = threading.Lock()  # never held while the store is asked
 
-    def state(self, owner: str) -> State:
-        """Return an owner's state, and bring the weights in memory up to it."""
-        entry = self._entries.pop(owner, None)
-        if entry is None:
-            entry = self._entries[owner] = _Entry(self._reader.state(owner))
-            self._charge(entry)
-            return entry.state
-        self._entries[owner] = entry  # now the most recently used
-        if time.monotonic() - entry.checked >= self._max_age:
-            if self._reader.state(owner) != entry.state:
-                self._catch_up(entry)
-            entry.checked = time.monotonic()
-        return entry.state
+    def expire(self) -> None:
+        """Make the next snapshot ask the store."""
+        self._expired = time.monotonic()
 
-    def expire(self, owner: str) -> None:
-        """Make the next call to `state` ask the store."""
-        if owner in self._entries:
-            self._entries[owner].checked = -math.inf
+    def holds(self, owners: Sequence[str]) -> bool:
+        """Whether these owners' weights can be had without asking the store."""
+        return all((held := self._fresh(owner)) and held.weights is not None for owner in owners)
 
-    def weights(self, owner: str, keys: Integers) -> Rows:
-        """Return the weights of these keys, as of the last call to `state` or later."""
-        entry = self._entry(owner)
-        if entry.weights is not None:
-            return entry.weights.get(keys)
-        entry.fetched += len(keys)
-        if entry.fetched > max(entry.state.keys // KEYS_PER_FETCH, 5000):
-            return self.load(owner).get(keys)
-        with self._reader.snapshot():
-            return self._reader.weights(self._reader.state(owner), keys).get(keys)
+    def states(self, owners: Sequence[str]) -> list[State]:
+        """Return these owners' states."""
+        return [self._current(owner).state for owner in owners]
 
-    def load(self, owner: str) -> RunningCounts:
-        """Bring all of an owner's weights into memory."""
-        entry = self._entry(owner)
-        if entry.weights is None:
-            with self._reader.snapshot():
-                state = self._reader.state(owner)
-                entry.state, entry.weights = state, RunningCounts(self._reader.weights(state))
-            self._charge(entry)
-        return entry.weights
+    def totals(self, owners: Sequence[str]) -> Snapshot:
+        """Return a snapshot with no counts."""
+        return snapshot_of(self.states(owners))
 
-    def _entry(self, owner: str) -> _Entry:
-        if owner not in self._entries:
-            self.state(owner)
-        return self._entries[owner]
+    def weights(self, owners: Sequence[str], keys: Integers) -> Snapshot:
+        """Return a snapshot that has the weights of these keys, at least."""
+        states, tables = [], []
+        for owner in owners:
+            held = self._fresh(owner)
+            if not held or held.weights is None:
+                with self._glance() as reader:
+                    held = self._read(reader, owner, wanted=len(keys))
+                    tables += [] if held.weights is not None else [reader.weights(held.state, keys)]
+            states.append(held.state)
+            tables += held.weights.tables if held.weights else ()
+        return snapshot_of(states, tables)
 
-    def _catch_up(self, entry: _Entry) -> None:
-        seen = entry.state
-        with self._reader.snapshot():
-            state = self._reader.state(seen.owner)
-            follows = 0 <= state.step - seen.step <= JOURNAL_STEPS
-            if entry.weights is None or not follows or state.epoch != seen.epoch:
-                entry.weights = None
-            elif state.step > seen.step:
-                entry.weights.add(total([*self._reader.changes(seen.owner, seen.step).values()]))
-            entry.state = state
-        self._charge(entry)
+    def words(self, owners: Sequence[str], keys: Integers) -> Snapshot:
+        """Return a snapshot that has the counts of these words, and the vocabulary's summary."""
+        with self._glance() as reader:
+            layers = [self._read(reader, owner) for owner in owners]
+            shared, top = layers[0].state, layers[-1]
+            known = top.vocabulary
+            if not known or known[0] != shared.version:
+                vocabulary = reader.vocabulary(shared)
+                for own in (reader.words(owner) for owner in owners[1:]):
+                    beneath = reader.words(shared.owner, own.keys).get(own.keys)
+                    vocabulary = vocabulary.after(beneath, beneath + own.rows)
+                known = top.vocabulary = shared.version, vocabulary
+            wanted = np.unique(keys, return_index=True)[0]
+            tables = [reader.words(owner, wanted) for owner in owners]
+        return snapshot_of([held.state for held in layers], tables)._replace(vocabulary=known[1])
 
-    def _charge(self, entry: _Entry) -> None:
-        if not entry.state.owner:
-            return
-        charge = MIN_CHARGE + (len(entry.weights) if entry.weights else 0)
-        self._charged += charge - entry.charge
-        entry.charge = charge
-        while self._charged > MAX_PERSONAL_KEYS:
-            others = (old for old in self._entries.values() if old.charge and old is not entry)
-            if (oldest := next(others, None)) is None:
-                break
-            self._charged -= self._entries.pop(oldest.state.owner).charge
+    def load(self, owners: Sequence[str]) -> None:
+        """Bring these owners' weights into memory, up to date."""
+        with self._glance() as reader:
+            for owner in owners:
+                self._read(reader, owner, wanted=math.inf)
+
+    def refresh(self) -> None:
+        """Bring all that is in memory up to date, and note which owners have no model."""
+        began = time.monotonic()
+        with self._glance() as reader:
+            versions = reader.versions()
+            with self._lock:
+                loaded = [held.state for held in self._held.values() if held.weights is not None]
+            for state in loaded:
+                if state.version != versions.get(state.owner, Version()):
+                    self._read(reader, state.owner, wanted=math.inf)
+        self._census = began, versions
+
+    def _is_recent(self, moment: float) -> bool:
+        return moment > self._expired and time.monotonic() - moment < self._max_age
+
+    def _fresh(self, owner: str) -> _Held | None:
+        with self._lock:
+            if held := self._held.get(owner):
+                self._held.move_to_end(owner)
+                return held if self._is_recent(held.checked) else None
+        taken, versions = self._census
+        is_newcomer = self._is_recent(taken) and owner not in versions
+        return _Held(State(owner), RunningCounts()) if is_newcomer else None
+
+    def _current(self, owner: str) -> _Held:
+        if held := self._fresh(owner):
+            return held
+        with self._glance() as reader:
+            return self._read(reader, owner)
+
+    def _read(self, reader: Reader, owner: str, wanted: float = 0) -> _Held:
+        """Return the model that `reader` sees, in memory if so many `wanted` keys make that pay."""
+        held = self._held.get(owner)
+        if not held or held.state.version != reader.versions(owner).get(owner, Version()):
+            held = _caught_up(reader, held, reader.state(owner))
+        state = held.state
+        if state.tokenizer > TOKENIZER_VERSION:
+            raise reader.database.too_new(f"tokenizer {state.tokenizer}")
+        if state.tokenizer < TOKENIZER_VERSION:
+            self._on_outdated()
+        if held.weights is None and wanted:
+            if held.fetched + wanted > max(state.keys // KEYS_PER_FETCH, 5000):
+                held = _Held(state, RunningCounts(reader.weights(state)))
+            else:
+                held.fetched += int(wanted)
+        if held.weights and wanted == math.inf and not owner:
+            held.weights.tables[0].index()  # now, rather than while a message waits
+        held.checked = reader.began
+        self._keep(held)
+        return held
+
+    def _keep(self, held: _Held) -> None:
+        with self._lock:
+            old = self._held.get(held.state.owner)
+            if old and old.checked > held.checked:  # another thread has seen a later moment
+                return
+            self._held[held.state.owner] = held
+            self._charged += held.charge - (old.charge if old else 0)
+            while self._charged > MAX_PERSONAL_KEYS:
+                others = (each for each in self._held.values() if each.charge and each is not held)
+                if not (oldest := next(others, None)):
+                    break
+                self._charged -= self._held.pop(oldest.state.owner).charge
+
+
+def _caught_up(reader: Reader, old: _Held | None, state: State) -> _Held:
+    """Follow the journal to a new state. If it does not reach back, the weights are let go."""
+    if not old:
+        return _Held(state, None)
+    steps, weights = state.step - old.state.step, old.weights
+    if weights is None or state.epoch != old.state.epoch or not 0 <= steps <= JOURNAL_STEPS:
+        weights = None
+    elif steps:
+        weights = weights.plus(total([*reader.changes(state, old.state.step).values()]))
+    return _Held(state, weights, fetched=old.fetched)
+
+
+def snapshot_of(states: Sequence[State], tables: Sequence[Counts] = ()) -> Snapshot:
+    """Return the shared model with any user's on top."""
+    spam = ham = 0
+    scale = None
+    for state in states:
+        spam, ham, scale = spam + state.spam, ham + state.ham, state.scale or scale
+    return Snapshot(spam, ham, scale, tables)

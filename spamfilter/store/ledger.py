@@ -1,16 +1,16 @@
-"""One owner's lessons, within a transaction."""
+"""One owner's lessons, within a transaction. Nothing else reads or writes their tables."""
 
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select
 
-from spamfilter.errors import StoreError
-from spamfilter.learning.lesson import Lesson, Source
+from spamfilter.errors import StoreCorruptError
+from spamfilter.results import Selection
 from spamfilter.store.schema import lessons, readings, retired
-from spamfilter.store.writer import insert_rows
+from spamfilter.store.transactions import Transaction
 
+LABELS = ("spam", "ham")
 _PER_QUERY = 500
 
 
@@ -34,24 +34,35 @@ class Entry(NamedTuple):
         return Entry(*self[:-2], weight, score)
 
     @property
-    def is_mistake(self) -> bool:
-        """Whether the message scored on the wrong side before it was learned."""
-        return self.score is not None and (self.score > 0) != (self.label == "spam")
+    def is_sound(self) -> bool:
+        """Whether the row makes sense. SQLite lets any column hold anything."""
+        return (
+            self.label in LABELS and all(map(isinstance, self, _KINDS)) and (self.weight or 0) >= 0
+        )
 
 
-class MissingReadingError(StoreError):
-    """A lesson has gone since it was listed."""
+class Totals(NamedTuple):
+    """How many lessons a ledger holds."""
+
+    spam: int
+    ham: int
+    pending: int
 
 
+class MissingReadingError(StoreCorruptError):
+    """A lesson's text is lost, or the lesson has gone since it was listed."""
+
+
+_KINDS = tuple(Entry.__annotations__.values())
 _MINE = lessons.c.owner == bindparam("mine")
-_ENTRIES = select(lessons).where(_MINE).order_by(lessons.c.id)
-_BY_IDENTITY = select(lessons).where(_MINE, lessons.c.identity.in_(bindparam("among")))
+_ENTRIES = select(lessons).where(_MINE)
+_BY_IDENTITY = _ENTRIES.where(lessons.c.identity.in_(bindparam("among")))
 _READINGS = select(readings.c.id, readings.c.data).where(
     readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
 )
 _SCORES = (
     select(lessons.c.score)
-    .where(_MINE, lessons.c.label == bindparam("label"), lessons.c.score.is_not(None))
+    .where(_MINE, lessons.c.label == bindparam("label"), lessons.c.score.between(-1e6, 1e6))
     .where(~lessons.c.correction)
     .order_by(lessons.c.id.desc())
     .limit(bindparam("limit"))
@@ -61,56 +72,73 @@ _SCORES = (
 class Ledger:
     """Reads and writes lessons. It does not touch the counts."""
 
-    def __init__(self, connection: Connection, owner: str) -> None:
-        self._connection = connection
+    def __init__(self, transaction: Transaction, owner: str) -> None:
+        self._transaction = transaction
         self.owner = owner
 
-    def entries(self) -> list[Entry]:
-        """Return every lesson, oldest first."""
-        return [Entry(*row) for row in self._run(_ENTRIES)]
+    def __len__(self) -> int:
+        return int(self._run(select(func.count()).where(_MINE)).scalar())
 
-    def pending(self) -> list[Entry]:
-        """Return the lessons that wait to be counted, oldest first."""
-        return [Entry(*row) for row in self._run(_ENTRIES.where(lessons.c.weight.is_(None)))]
+    def entries(
+        self, selection: Selection | None = None, newest: int = 0, checked: bool = True
+    ) -> list[Entry]:
+        """Return all or some lessons, oldest first. Unless `checked`, some may not be sound."""
+        query = _ENTRIES.where(*_tests(selection)).order_by(lessons.c.id.desc())
+        rows = self._run(query.limit(newest or None)).all()[::-1]
+        return list(map(self._sound if checked else Entry._make, rows))
 
     def find(self, identities: Sequence[bytes]) -> dict[bytes, Entry]:
         """Return the lessons of these messages, by identity."""
-        return {row.identity: Entry(*row) for row in self._among(_BY_IDENTITY, identities)}
+        return {row.identity: self._sound(row) for row in self._among(_BY_IDENTITY, identities)}
 
-    def readings(self, entries: Sequence[Entry]) -> list[bytes]:
-        """Return each lesson's packed reading."""
-        found = {row[0]: row[1] for row in self._among(_READINGS, [entry.id for entry in entries])}
-        if len(found) < len(entries):
-            raise MissingReadingError("a lesson's text is missing from the store; restore a backup")
-        return [found[entry.id] for entry in entries]
+    def totals(self) -> Totals:
+        """Count the lessons."""
+        counted = func.count(lessons.c.weight)
+        sums = (
+            *(counted.filter(lessons.c.label == label) for label in LABELS),
+            func.count() - counted,
+        )
+        return Totals(*self._run(select(*sums).where(_MINE)).one())
+
+    def first_and_last(self) -> tuple[int | None, int | None]:
+        """Return when the oldest and the newest lesson were taught."""
+        times = select(cast(lessons.c.taught_at, BigInteger)).where(_MINE).limit(1)
+        first, last = (times.order_by(order) for order in (lessons.c.id, lessons.c.id.desc()))
+        return self._run(first).scalar(), self._run(last).scalar()
+
+    def times_and_scores(self, selection: Selection) -> list[tuple[int, float | None]]:
+        """Return when each lesson was taught and its score, oldest first."""
+        query = select(lessons.c.taught_at, lessons.c.score).where(_MINE, *_tests(selection))
+        return list(map(tuple, self._run(query.order_by(lessons.c.id))))
 
     def scores(self, label: str, limit: int) -> list[float]:
         """Return the newest before-learning scores of a class, leaving out corrections."""
-        return list(self._run(_SCORES, label=label, limit=limit).scalars().all())
+        return list(self._run(_SCORES, label=label, limit=limit).scalars())
 
-    def new_entry(self, number: int, lesson: Lesson, source: Source) -> Entry:
-        """Return the row for a lesson that is taught now, and not yet counted."""
-        return Entry(
-            self.owner,
-            number,
-            lesson.identity,
-            lesson.label,
-            source.author,
-            source.teacher,
-            int(time.time()),
-            source.inferred,
-            source.correction,
-        )
+    def readings(self, entries: Sequence[Entry]) -> list[bytes]:
+        """Return each lesson's packed reading."""
+        found = [data for _, data in self.with_readings(entries) if data is not None]
+        if len(found) < len(entries):
+            cause = "a lesson's text is missing from the store"
+            raise MissingReadingError(cause, "run spamfilter doctor")
+        return found
+
+    def with_readings(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
+        """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
+        for start in range(0, len(entries), _PER_QUERY):
+            some = entries[start : start + _PER_QUERY]
+            found = dict(self._run(_READINGS, among=[entry.id for entry in some]).all())
+            yield from ((entry, found.get(entry.id)) for entry in some)
 
     def add(self, entries: Sequence[Entry], packed: Iterable[bytes]) -> None:
         """Append lessons and their readings."""
-        insert_rows(self._connection, lessons, entries)
+        self._transaction.insert(lessons, entries)
         rows = ((self.owner, entry.id, data) for entry, data in zip(entries, packed, strict=True))
-        insert_rows(self._connection, readings, rows)
+        self._transaction.insert(readings, rows)
 
     def rewrite(self, entries: Iterable[Entry]) -> None:
         """Store changed lessons."""
-        insert_rows(self._connection, lessons, entries, replace=True)
+        self._transaction.insert(lessons, entries, replace=True)
 
     def remove(self, entries: Sequence[Entry]) -> None:
         """Delete lessons and their readings."""
@@ -129,11 +157,32 @@ class Ledger:
     def set_retired(self, identities: set[bytes]) -> None:
         """Replace the identities that `retired` returns."""
         self._run(delete(retired).where(retired.c.owner == bindparam("mine")))
-        insert_rows(self._connection, retired, ((self.owner, identity) for identity in identities))
+        self._transaction.insert(retired, ((self.owner, identity) for identity in identities))
+
+    def _sound(self, row: Sequence[Any]) -> Entry:
+        if not (entry := Entry(*row)).is_sound:
+            raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
+        return entry
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):
             yield from self._run(statement, among=values[start : start + _PER_QUERY]).all()
 
     def _run(self, statement: Any, **parameters: object) -> Any:
-        return self._connection.execute(statement, {"mine": self.owner, **parameters})
+        return self._transaction.connection.execute(statement, {"mine": self.owner, **parameters})
+
+
+def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
+    for name, value in selection._asdict().items() if selection else ():
+        if value is None:
+            continue
+        if name == "ids":
+            yield lessons.c.id.between(*value)
+        elif name == "since":
+            yield lessons.c.taught_at >= value
+        elif name == "pending":
+            yield lessons.c.weight.is_(None) == value
+        elif name == "teacher":  # "watch" also stands for "watch: first run" and its like
+            yield func.substr(lessons.c.teacher + ":", 1, len(value) + 1) == f"{value}:"
+        else:
+            yield lessons.c[name] == value

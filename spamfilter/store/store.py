@@ -1,51 +1,134 @@
-"""One store, as a process holds it."""
+"""One store, as a process holds it. Any number of threads may use it at once."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from spamfilter.models.adaptive import Experience
-from spamfilter.models.counts import Counts, Rows
-from spamfilter.store.address import Address
+from spamfilter.errors import SettingsError, StoreError, StoreMissingError
 from spamfilter.store.cache import Cache
-from spamfilter.store.reader import SHARED, Reader, State
-from spamfilter.tokens.tokenizer import Integers
+from spamfilter.store.database import Database
+from spamfilter.store.reader import REVISIONS, Reader
+from spamfilter.store.sqlite import Sqlite
 
 if TYPE_CHECKING:
-    from spamfilter.store.writer import Writer
+    from spamfilter.store.transactions import Engine, Transaction
+
+
+def database_at(address: str) -> Database:
+    """Read a path, a `sqlite:///` URL or a `postgresql://` URL."""
+    scheme, separator, rest = address.partition("://")
+    if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
+        from spamfilter.store.postgres import Postgres
+
+        return Postgres(f"postgresql://{rest}")
+    if separator and scheme.lower() != "sqlite":
+        raise SettingsError(f"a store is a path or a postgresql:// URL, not a {scheme}:// URL")
+    return Sqlite(rest.removeprefix("/") if separator else address)
 
 
 class Store:
-    """The light read path, its cache, and a writer that is loaded only when it is needed."""
+    """Hands out snapshots and transactions. A connection serves one of them at a time.
 
-    def __init__(self, address: Address, lock_timeout: float, max_age: float) -> None:
-        self.address = address
-        self.reader = Reader(address)
-        self.cache = Cache(self.reader, max_age)
-        self._lock_timeout = lock_timeout
+    `on_outdated` is called whenever a model proves to be from an older tokenizer.
+    """
 
-    @cached_property
-    def writer(self) -> "Writer":
-        """Transactions through SQLAlchemy."""
-        from spamfilter.store.writer import Writer
+    def __init__(
+        self,
+        database: Database,
+        lock_timeout: float,
+        max_age: float = 0,
+        on_outdated: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.database = database
+        self.lock_timeout = lock_timeout
+        self.cache = Cache(self.glance, max_age, on_outdated)
+        self._idle: list[tuple[int, Reader]] = []
+        self._engines: dict[int, Engine] = {}  # by the database's identity
 
-        return Writer(self.reader, self._lock_timeout)
+    def format(self) -> str | None:
+        """Return the store's revision, or None if it has not been created."""
+        with self.glance() as reader:
+            return reader.format
 
-    def weights(self, owner: str, keys: Integers) -> Rows:
-        """Return the weights that an owner scores with: the shared ones, with their own on top."""
-        rows = self.cache.weights(owner, keys)
-        return rows + self.cache.weights(SHARED, keys) if owner else rows
+    def require(self) -> None:
+        """Refuse an address at which there is no store, so that a mistyped one is noticed."""
+        if not self.format():
+            raise StoreMissingError(f"nothing has been learned at {self.database}")
 
-    def weights_beneath(self, owner: str, keys: Integers) -> Rows:
-        """Return the weights that an owner's first lesson starts from."""
-        return self.cache.weights(SHARED, keys) if owner else Counts.empty().get(keys)
+    @contextmanager
+    def glance(self) -> Iterator[Reader]:
+        """Read one moment of the counts, without SQLAlchemy and without changing anything."""
+        reader = None
+        try:
+            identity, reader = self._begin()
+            if identity and reader.format != REVISIONS[-1]:
+                reader.read_format()
+            yield reader
+            if identity:
+                reader.driver.rollback()
+                self._idle.append((identity, reader))
+            reader = None
+        except self.database.errors as error:
+            raise self.database.fault(error) from None
+        finally:
+            if reader and reader.driver:
+                reader.driver.close()
 
-    def experience_beneath(self, owner: str) -> Experience:
-        """Return the experience that made `weights_beneath`."""
-        state = self.cache.state(SHARED) if owner else State(SHARED)
-        return Experience(state.spam, state.ham)
+    def reading(self) -> AbstractContextManager["Transaction"]:
+        """Read one moment of every table, without holding up any writer."""
+        return self._engine().transaction()
+
+    @contextmanager
+    def writing(self) -> Iterator["Transaction"]:
+        """Hold the write lock, and commit durably unless the block raises."""
+        with self._engine().transaction(self.lock_timeout) as transaction:
+            yield transaction
+        self.cache.expire()
+
+    def erase(self) -> None:
+        """Leave no trace of forgotten text in the database's files."""
+        try:
+            try:
+                self.database.erase(self.lock_timeout)
+            except self.database.errors as error:
+                raise self.database.fault(error) from None
+        except StoreError as error:
+            cause = f"unlearned, but not yet erased: {error.cause}"
+            raise type(error)(cause, f"{error.fix}, and forget it again") from None
 
     def close(self) -> None:
-        """Drop the connections. The store opens again when it is next used."""
-        self.reader.close()
-        if "writer" in vars(self):
-            self.writer.close()
+        """Drop the idle connections. The store opens again when it is next used."""
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[1].driver.close()
+        with suppress(KeyError):
+            while True:
+                self._engines.popitem()[1].close()
+
+    def _begin(self) -> tuple[int, Reader]:
+        identity = self.database.identity()
+        with suppress(IndexError):
+            while True:
+                known, reader = self._idle.pop()
+                # A file that was replaced, or a server that has restarted, is no fault.
+                with suppress(*self.database.errors):
+                    if known == identity:
+                        self.database.begin_reading(reader.driver, is_urgent=True)
+                        return identity, Reader(self.database, reader.driver, reader.format)
+                reader.driver.close()
+        reader = Reader(self.database, self.database.connect() if identity else None)
+        if identity:
+            self.database.begin_reading(reader.driver, is_urgent=True)
+        return identity, reader
+
+    def _engine(self) -> "Engine":
+        """Return the engine of the store that is there now, created or migrated if need be."""
+        from spamfilter.store.transactions import Engine, migrate
+
+        if self.format() != REVISIONS[-1]:
+            migrate(self.database, self.lock_timeout)
+        identity = self.database.identity()
+        if not (engine := self._engines.get(identity)):
+            self.close()
+            engine = self._engines.setdefault(identity, Engine(self.database))
+        return engine

@@ -1,13 +1,12 @@
 """Every row that cannot be rebuilt, out of a store and into one."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from typing import Any
 
-from sqlalchemy import Connection, Select, delete, select, update
+from sqlalchemy import Select, delete, select
 
-from spamfilter.store import mailbox_schema, schema
-from spamfilter.store.owners import TABLES
-from spamfilter.store.writer import insert_rows
+from spamfilter.store import schema
+from spamfilter.store.transactions import Transaction
 
 Row = dict[str, Any]
 
@@ -16,9 +15,9 @@ KINDS = {
     "model": schema.models,
     "lesson": schema.lessons,
     "retired": schema.retired,
-    "mailbox": mailbox_schema.watched_mailboxes,
-    "copy": mailbox_schema.watched_copies,
-    "message": mailbox_schema.watched_messages,
+    "mailbox": schema.watched_mailboxes,
+    "copy": schema.watched_copies,
+    "message": schema.watched_messages,
 }
 _OF_A_MODEL = ("owner", "tokenizer", "scale", "run", "last_id", "retrained_at")
 COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
@@ -28,7 +27,7 @@ COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
 }
 
 
-def all_rows(connection: Connection) -> Generator[tuple[str, Row], None, None]:
+def all_rows(transaction: Transaction) -> Generator[tuple[str, Row], None, None]:
     """Yield each row with its kind, a few at a time. Close this before the connection."""
     lessons, readings = schema.lessons, schema.readings
     for kind, table in KINDS.items():
@@ -37,35 +36,35 @@ def all_rows(connection: Connection) -> Generator[tuple[str, Row], None, None]:
             its_own = (readings.c.owner == lessons.c.owner) & (readings.c.id == lessons.c.id)
             reading = select(readings.c.data).where(its_own).scalar_subquery()
             query = query.add_columns(reading.label("reading"))
-        with connection.execute(query, execution_options={"yield_per": 200}) as rows:
+        with transaction.connection.execute(query, execution_options={"yield_per": 200}) as rows:
             names = list(map(str, rows.keys()))
             for row in rows:
                 yield kind, dict(zip(names, row, strict=True))
 
 
-def is_empty(connection: Connection) -> bool:
+def is_empty(transaction: Transaction) -> bool:
     """Whether the store holds no lesson, and remembers no mailbox."""
     tables = (table for kind, table in KINDS.items() if kind != "model")
-    return not any(connection.execute(select(table.c.owner).limit(1)).first() for table in tables)
+    run = transaction.connection.execute
+    return not any(run(select(table.c.owner).limit(1)).first() for table in tables)
 
 
-def remove_everything(connection: Connection) -> None:
-    """Delete every owner's rows."""
-    for table in TABLES:
-        connection.execute(delete(table))
+def remove_rows(transaction: Transaction, owner: str | None = None) -> int:
+    """Delete one owner's rows from every table, or else all rows. Return how many lessons went."""
+    deleted = {}
+    for table in schema.metadata.sorted_tables:
+        doomed = delete(table) if owner is None else delete(table).where(table.c.owner == owner)
+        deleted[table] = transaction.connection.execute(doomed).rowcount
+    if any(deleted.values()):
+        transaction.note_erasure()
+    return deleted[schema.lessons]
 
 
-def add_rows(connection: Connection, kind: str, rows: list[Row]) -> None:
-    """Insert rows of any kind but "model", which `restore_model` is for."""
+def add_rows(transaction: Transaction, kind: str, rows: list[Row]) -> None:
+    """Insert rows of any kind but "model"."""
     table = KINDS[kind]
     names = table.columns.keys()
-    insert_rows(connection, table, ([row.get(name, "") for name in names] for row in rows))
+    transaction.insert(table, ([row.get(name, "") for name in names] for row in rows))
     if kind == "lesson":
         readings = ((row["owner"], row["id"], row["reading"]) for row in rows)
-        insert_rows(connection, schema.readings, readings)
-
-
-def restore_model(connection: Connection, owner: str, values: Mapping[str, Any]) -> None:
-    """Set some of the columns in an owner's row of `models`."""
-    models = schema.models
-    connection.execute(update(models).where(models.c.owner == owner).values(**values))
+        transaction.insert(schema.readings, readings)

@@ -1,12 +1,15 @@
 """Work spread over the cores, in order and with bounded memory."""
 
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from spamfilter.errors import SpamFilterError
+from spamfilter.system import process
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -20,8 +23,7 @@ _work: Callable[[Any], Any]
 
 def cores() -> int:
     """Return how many workers this process can keep busy."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, MAX_WORKERS)
+    return min(process.cores(), MAX_WORKERS)
 
 
 def ordered_map(
@@ -30,7 +32,7 @@ def ordered_map(
     workers: int,
     before_fork: Callable[[], None] = lambda: None,
 ) -> Iterator[Outcome]:
-    """Yield `work(job)` for each job. Workers are forked, so `work` may use what is in memory."""
+    """Yield `work(job)` for each job. `work` must pickle, as workers cannot always be forked."""
     jobs = iter(jobs)
     first = list(islice(jobs, MIN_JOBS if workers > 1 else 0))
     if len(first) < MIN_JOBS:
@@ -40,8 +42,11 @@ def ordered_map(
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    before_fork()
-    pool = ProcessPoolExecutor(workers, get_context("fork"), _start_worker, (work,))
+    # A fork starts at once and shares the model, but would copy the locks that other threads hold.
+    if may_fork := sys.platform == "linux" and threading.active_count() == 1:
+        before_fork()
+    context = get_context("fork" if may_fork else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
     try:
         running = deque(pool.submit(_run, job) for job in first)
         for job in jobs:
@@ -51,16 +56,13 @@ def ordered_map(
         while running:
             yield running.popleft().result()
     except BrokenProcessPool:
-        raise SpamFilterError(
-            "a worker process was killed; is the machine out of memory?"
-        ) from None
+        raise SpamFilterError("a worker process died", "is the machine out of memory?") from None
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def _start_worker(work: Callable[[Any], Any]) -> None:
     import signal
-    import threading
 
     global _work
     _work = work

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from threading import Event
 
 from spamfilter.filter import SpamFilter
-from spamfilter.store.mailboxes import Record
 from spamfilter.system.parallel import cores
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.policy import accept, first_label
 from spamfilter.watch.tracker import IDENTITY_BYTES, Tracker
+from spamfilter.watched import Record
 
 STAGE_SECONDS = 180  # the most reading that a crash can waste; each stage ends in a rebuild
 _ROUNDS = 3

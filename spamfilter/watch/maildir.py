@@ -108,7 +108,7 @@ class Maildir:
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.lexists(source):
                 return False
-            raise RefusedError(error.strerror) from error
+            raise RefusedError(str(error.strerror)) from error
         try:
             # If a power cut undid the move after it was recorded, that would look like a rescue.
             _sync(place / part)

@@ -8,9 +8,9 @@ compared with the record, so it makes no difference how much happened while nobo
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from spamfilter.store.mailboxes import Record
 from spamfilter.watch.folders import Role
 from spamfilter.watch.mailbox import Mark
+from spamfilter.watched import Record
 
 PAIRING_SECONDS = 3600  # a copy whose original outlasts this was not half of a move
 MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last copy has gone

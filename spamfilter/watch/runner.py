@@ -11,7 +11,6 @@ from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import Account, WatchSettings
-from spamfilter.store.mailboxes import MailboxMemory
 from spamfilter.watch.imap import Imap
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import Mailbox
@@ -94,7 +93,7 @@ class Session:
         if not isinstance(place, Account):
             mailbox = Maildir(place, log.warn_hourly)
             mailbox.folders()  # so that a mistyped path leaves nothing in the store
-        memory = MailboxMemory(self._filter.store, self._filter.user or "", log.subject)
+        memory = self._filter.mailbox_memory(log.subject)
         if not self._dry_run and not self._resources.enter_context(memory.claim()):
             log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()

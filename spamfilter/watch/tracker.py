@@ -8,10 +8,10 @@ from hashlib import sha256
 from spamfilter.mail.headers import head_end
 from spamfilter.mail.identity import identity
 from spamfilter.mail.mime import normalise
-from spamfilter.store.mailboxes import Copy, MailboxMemory, Record
 from spamfilter.watch.folders import Layout, Role
 from spamfilter.watch.mailbox import Listing, Mailbox, RefusedError
 from spamfilter.watch.policy import Whereabouts, locate
+from spamfilter.watched import Copy, MailboxMemory, Record
 
 IDENTITY_BYTES = 16
 _ROUTE = re.compile(rb"\n(?:received|delivered-to)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE)

@@ -10,7 +10,6 @@ from threading import Event
 
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.reading import read_message
-from spamfilter.store.mailboxes import MailboxMemory, Record
 from spamfilter.watch.first_run import first_run
 from spamfilter.watch.folders import lay_out
 from spamfilter.watch.log import MailboxLog
@@ -18,6 +17,7 @@ from spamfilter.watch.mailbox import Mailbox, RefusedError
 from spamfilter.watch.policy import Labelling, accept, may_file, next_review, review
 from spamfilter.watch.target import Target
 from spamfilter.watch.tracker import IDENTITY_BYTES, Tracker
+from spamfilter.watched import MailboxMemory, Record
 
 _TEACHING_SECONDS = 0.3  # lessons beyond this wait a turn, so that new mail need not
 _KEPT_BYTES = 32 << 20  # of mail just read, to save fetching it again

@@ -1,30 +1,33 @@
 import random
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
 from spamfilter import Settings, SpamFilter
+from spamfilter.errors import StoreLockedError
 from spamfilter.learning import rebuild, word_sums
 from spamfilter.learning.replay import recount
 from spamfilter.results import Tally
-from spamfilter.settings import RetrainSettings
+from spamfilter.settings import MODELS, RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.pages import JOURNAL_STEPS
-from tests.support import as_dict, mail, scores, stored_counts
+from tests.support import as_dict, mail, scores, state, stored_counts
+from tests.upkeep.helpers import execute
 
 OTHER = {"spam": "ham", "ham": "spam"}
 
 
 def entries(spam_filter, owner=""):
-    with spam_filter.store.writer.reading() as connection:
-        return Ledger(connection, owner).entries()
+    with spam_filter._store.reading() as transaction:
+        return Ledger(transaction, owner).entries()
 
 
 def assert_counts_match_ledger(spam_filter, owner=""):
-    with spam_filter.store.writer.reading() as connection:
-        ledger = Ledger(connection, owner)
+    with spam_filter._store.reading() as transaction:
+        ledger = Ledger(transaction, owner)
         counted = recount(ledger.entries(), ledger.readings)
     words = {key: row for counts, _ in counted.words for key, row in as_dict(counts).items()}
     assert stored_counts(spam_filter, owner) == (as_dict(counted.change), words)
@@ -106,9 +109,9 @@ def test_forgetting_the_last_lesson_restores_every_score(db, sample, unseen):
         spam_filter.train_many(sample[:30])
         rebuilds = 0
         for raw, label in sample[30:48]:
-            before, epoch = scores(db, probes), spam_filter.store.reader.state("").epoch
+            before, epoch = scores(db, probes), state(spam_filter).epoch
             spam_filter.train(raw, label)
-            rebuilds += spam_filter.store.reader.state("").epoch != epoch
+            rebuilds += state(spam_filter).epoch != epoch
             assert scores(db, probes) != before
             assert spam_filter.forget(raw)
             assert scores(db, probes) == before
@@ -120,7 +123,7 @@ def test_forgetting_restores_a_calibrated_scale(db):
     (raw, label), *lessons = stream(201)
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(lessons)
-        assert spam_filter.store.reader.state("").scale > 1.5
+        assert state(spam_filter).scale > 1.5
         before = scores(db, [raw])
         spam_filter.train(raw, OTHER[label])
         spam_filter.forget(raw)
@@ -167,7 +170,7 @@ def test_the_weights_are_whole_at_every_step_of_the_journal(db):
             if number < 70:
                 with SpamFilter(db) as cold:
                     assert close.classify(probe) == cold.classify(probe)
-        assert spam_filter.store.reader.state("").step > JOURNAL_STEPS + 10
+        assert state(spam_filter).step > JOURNAL_STEPS + 10
         assert behind.classify(probe) == close.classify(probe)
         assert_counts_match_ledger(spam_filter)
 
@@ -183,8 +186,8 @@ def test_forgetting_erases_the_text_from_every_file(tmp_path):
         other.classify(mail())  # an open connection keeps the write-ahead log in being
         for raw, label in stream(150):
             spam_filter.train(raw, label)
-        with spam_filter.store.writer.reading() as connection:
-            ledger = Ledger(connection, "")
+        with spam_filter._store.reading() as transaction:
+            ledger = Ledger(transaction, "")
             packed = ledger.readings(ledger.entries()[:5])
 
         def on_disk():
@@ -210,8 +213,8 @@ def test_a_vocabulary_too_large_to_hold_loose_is_stored_the_same(tmp_path, monke
     def trained(name):
         with SpamFilter(tmp_path / name) as spam_filter:
             spam_filter.train_many(stream(700))
-            reader = spam_filter.store.reader
-            return reader.query("SELECT * FROM words"), reader.query("SELECT histogram FROM models")
+        queries = "SELECT * FROM words", "SELECT histogram FROM models"
+        return [execute(tmp_path / name, sql) for sql in queries]
 
     loose = trained("loose.db")
     monkeypatch.setattr(word_sums, "MAX_LOOSE", 1000)
@@ -320,15 +323,34 @@ def test_retraining_takes_in_folders_once_and_overrules_no_correction(db, tmp_pa
         assert spam_filter.retrain()[:4] == (19, 20, 0, 0)
 
 
-def test_a_new_tokenizer_rebuilds_from_the_ledger_alone(db, sample, unseen):
-    with SpamFilter(db) as spam_filter:
-        spam_filter.train_many(sample)
-        before = scores(db, unseen.values())
-        with spam_filter.store.writer.transaction() as connection:
-            for sql in (
-                "DELETE FROM words",
-                "DELETE FROM weights",
-                "UPDATE models SET tokenizer=0",
-            ):
-                connection.exec_driver_sql(sql)
-    assert scores(db, unseen.values()) == before
+def test_what_a_correction_writes_does_not_depend_on_the_model(trained_db, tmp_path, sample):
+    written = []
+    for model in MODELS:
+        with SpamFilter(shutil.copy(trained_db, tmp_path / model), model) as spam_filter:
+            for raw, label in stream(60):
+                spam_filter.train(raw, "ham" if b"n1" in raw else label)
+            for raw, label in stream(60):
+                spam_filter.train(raw, "ham" if b"n1" in raw else label, correction=True)
+            written.append(stored_counts(spam_filter))
+    assert written[0] == written[1] == written[2]
+
+
+def test_forgetting_an_unknown_message_rewrites_nothing(trained_db, sample):
+    with SpamFilter(trained_db) as spam_filter:
+        assert spam_filter.forget(sample[0][0])
+    before = trained_db.read_bytes()
+    with SpamFilter(trained_db) as spam_filter:
+        assert not spam_filter.forget(sample[0][0])
+    assert trained_db.read_bytes() == before
+
+
+def test_an_erasure_that_was_held_up_is_finished_by_the_next_forget(tmp_path):
+    path, secret = tmp_path / "store.db", mail("secretword")
+    with SpamFilter(path, settings=Settings(lock_timeout=0.1)) as spam_filter:
+        spam_filter.train(secret, "ham")
+        with spam_filter._store.reading() as held:
+            held.reader.state("")
+            with pytest.raises(StoreLockedError, match="not yet erased"):
+                spam_filter.forget(secret)
+        assert not spam_filter.forget(secret)
+        assert not any(b"secretword" in file.read_bytes() for file in tmp_path.iterdir())

@@ -3,7 +3,7 @@ import pytest
 from spamfilter import Settings, SpamFilter, SpamFilterError
 from spamfilter.store import cache
 from tests.learning.test_lessons import assert_counts_match_ledger
-from tests.support import mail, scores
+from tests.support import mail, scores, state, stored_counts
 
 
 @pytest.fixture
@@ -67,7 +67,7 @@ def test_a_user_is_removed_whole(db, shared, unseen, name):
     assert user.forget_user() == 2
     assert scores(db, unseen.values(), user=name) == before
     assert user.classify(unseen["spam-en"]) == shared.classify(unseen["spam-en"])
-    assert shared.store.reader.users() == []
+    assert state(shared, name).revision == 0
 
 
 @pytest.mark.parametrize("name", ["", "a\nb", "a\0", "a" * 300])
@@ -83,5 +83,19 @@ def test_personal_models_leave_memory_and_come_back(shared, unseen, monkeypatch)
     for user in users:
         user.train(raw, "ham", correction=True)
         user.preload()
-    assert len(shared.store.cache._entries) < 8
+    assert len(shared._store.cache._held) < 8
     assert {user.classify(raw).verdict for user in users} == {"ham"}
+
+
+def test_the_model_used_longest_ago_leaves_memory_first(db, shared, unseen, monkeypatch):
+    for name in "abc":
+        shared.for_user(name).train(unseen["spam-en"], "ham", correction=True)
+    size = len(stored_counts(shared, "a")[0]) + cache.MIN_CHARGE
+    monkeypatch.setattr(cache, "MAX_PERSONAL_KEYS", 2 * size)
+    with SpamFilter(db, max_age=60) as spam_filter:
+        spam_filter.refresh()
+        for name in "abac":
+            if not (user := spam_filter.for_user(name)).is_in_memory:
+                user.preload()
+        held = [spam_filter.for_user(name).is_in_memory for name in ("a", "b", "c", "newcomer")]
+    assert held == [True, False, True, True]

@@ -80,7 +80,7 @@ def test_the_evidence_adds_up(trained_db, unseen, model):
             result, fields = spam_filter.explain(raw)
             assert result == spam_filter.classify(raw)
             assert sum(field.log_odds for field in fields) == pytest.approx(result.log_odds)
-            assert spam_filter.field_totals(raw) == (result, {f.name: f.log_odds for f in fields})
+            assert dict(spam_filter.judgement(raw).fields) == {f.name: f.log_odds for f in fields}
             for field in filter(lambda field: field.tokens, fields):
                 assert sum(value for _, value in field.tokens) == pytest.approx(field.log_odds)
                 assert {token for token, _ in field.tokens} <= set(spam_filter.tokens(raw))
@@ -133,7 +133,9 @@ def test_a_filter_that_has_seen_little_ham_asks_for_more_evidence(tmp_path):
 
 
 def test_a_teacher_who_slips_is_doubted_but_a_correction_never_is():
-    lesson = adaptive.drill(adaptive.features(tokenize([read_message(mail("buy pills now"))])))
+    lesson = adaptive.numbered(
+        adaptive.Adaptive().features(tokenize([read_message(mail("buy pills now"))]))
+    )
     known = np.tile(np.array([[2000, 0]], np.int32), (len(lesson.keys), 1))
     known[::2] = 0
 
@@ -144,7 +146,7 @@ def test_a_teacher_who_slips_is_doubted_but_a_correction_never_is():
             lesson, after, [False], [False], experience
         ).scores[0]
 
-    careful, careless = adaptive.Experience(500, 500, 0), adaptive.Experience(500, 500, 30)
+    careful, careless = adaptive.TrackRecord(500, 500, 0), adaptive.TrackRecord(500, 500, 30)
     weight, score = taught_as_ham(careless)
     assert weight < taught_as_ham(careful)[0]
     assert score < 0

@@ -9,10 +9,7 @@ from contextlib import suppress
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.serve import mirror, trainer
-from spamfilter.settings import Settings
-from spamfilter.settings.serve import ServeSettings
-from spamfilter.store.reader import SHARED
+from spamfilter.serve import trainer
 from tests.servers.clients import spamd_request, tell_request
 from tests.servers.daemon import daemon
 from tests.servers.postgres import PASSWORD, Postgres
@@ -122,20 +119,3 @@ def test_a_database_that_hangs(url, relay, folder, spam, ham):
         assert b"DidSet" in server.spamd(tell_request(ham, "spam"))
         wait_for(lambda: server.points(ham) > 0, seconds=30)
         assert server.points(ham, "User: unseen") > 0
-
-
-def test_personal_models_leave_memory_least_recently_used_first(trained_db, ham, monkeypatch):
-    for user in "abc":
-        teach(trained_db, ham, user)
-    with SpamFilter(trained_db) as spam_filter:
-        size = len(spam_filter.store.cache.load("a")) + mirror.MIN_CHARGE
-    monkeypatch.setattr(mirror, "MAX_PERSONAL_KEYS", 2 * size)
-    copies = mirror.Mirror(Settings(db=str(trained_db), serve=ServeSettings(personal_models=True)))
-    try:
-        for user in "abac":
-            copies.consult(user, lambda _: None).result()
-            copies.state(user)
-        wait_for(lambda: not all(map(copies.holds, "abc")))
-        assert [copies.holds(owner) for owner in (SHARED, *"abc")] == [True, True, False, True]
-    finally:
-        copies.close()

@@ -29,8 +29,13 @@ def assert_whole(db, sample, unseen):
             assert spam_filter.classify(raw).verdict == name.partition("-")[0]
         assert spam_filter.for_user("alice").classify(unseen["spam-en"]).verdict == "ham"
         assert spam_filter.train_many(sample).known == 60
-        with spam_filter.store.writer.reading() as connection:
-            assert connection.exec_driver_sql("SELECT count(*) FROM watched_copies").scalar() == 60
+        with spam_filter._store.reading() as transaction:
+            assert (
+                transaction.connection.exec_driver_sql(
+                    "SELECT count(*) FROM watched_copies"
+                ).scalar()
+                == 60
+            )
     assert run("--db", db, "doctor")[0] == 0
     history = run("--db", db, "--user", "alice", "history", "--json")[1]
     assert json.loads(history)["label"] == "ham"

@@ -18,11 +18,10 @@ from alembic.script import ScriptDirectory
 from spamfilter import Settings, SpamFilter
 from spamfilter.bundled import bundled
 from spamfilter.errors import StoreLockedError, StoreVersionError
-from spamfilter.store.address import Address
-from spamfilter.store.owners import TABLES
 from spamfilter.store.reader import REVISIONS
+from spamfilter.store.store import database_at
 from tests.learning.test_lessons import assert_counts_match_ledger, entries, stream
-from tests.support import command, mail, run
+from tests.support import TABLES, command, mail, run
 
 ROOT = Path(__file__).parents[2]
 
@@ -33,8 +32,10 @@ def execute(path, sql):
 
 
 def test_the_migrations_make_the_schema(db):
-    with SpamFilter(db) as spam_filter, spam_filter.store.writer.reading() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), TABLES[0].metadata) == []
+    with SpamFilter(db) as spam_filter, spam_filter._store.reading() as transaction:
+        options = {"version_table": transaction.reader.version_table()[0]}
+        context = MigrationContext.configure(transaction.connection, opts=options)
+        assert compare_metadata(context, TABLES[0].metadata) == []
     scripts = ScriptDirectory(bundled("alembic")).walk_revisions()
     assert tuple(script.revision for script in scripts)[::-1] == REVISIONS
 
@@ -43,7 +44,7 @@ def test_alembic_works_from_the_checkout(db):
     alembic = [sys.executable, "-m", "alembic", "upgrade", "head"]
     subprocess.run(alembic, cwd=ROOT, env={**os.environ, "SPAMFILTER_DB": db}, check=True)
     with SpamFilter(db) as spam_filter:
-        assert spam_filter.exists
+        spam_filter.require_store()
 
 
 def test_a_new_store_is_private_and_its_words_are_readable(tmp_path):
@@ -75,7 +76,7 @@ def test_a_store_from_a_newer_release_is_refused_untouched(trained_db, sql):
 def test_scoring_does_not_wait_for_a_writer_and_a_second_writer_is_told(db, sample, unseen):
     with SpamFilter(db) as holder, SpamFilter(db, settings=Settings(lock_timeout=0.1)) as other:
         holder.train_many(sample)
-        with holder.store.writer.transaction():
+        with holder._store.writing():
             assert other.classify(unseen["spam-en"]).verdict == "spam"
             with pytest.raises(StoreLockedError):
                 other.train(mail(), "ham")
@@ -102,7 +103,7 @@ def test_a_running_filter_follows_a_store_that_is_replaced(trained_db, tmp_path,
     ],
 )
 def test_an_address_is_shown_without_its_password(given, shown):
-    assert str(Address.parse(given)) == shown
+    assert str(database_at(given)) == shown
 
 
 def train_and_classify(db, seed):

@@ -7,7 +7,7 @@ from contextlib import closing
 from click.testing import CliRunner
 
 from spamfilter.cli import main
-from spamfilter.store.owners import TABLES
+from tests.support import TABLES
 
 
 def call(db, *args, **options):

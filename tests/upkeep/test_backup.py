@@ -7,17 +7,16 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from spamfilter.upkeep import backup
 
 from spamfilter import SpamFilter
+from spamfilter.backup import copying
 from spamfilter.errors import StoreError, StoreLockedError
 from spamfilter.learning.lesson import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.mailboxes import MailboxMemory, Record
-from spamfilter.store.owners import TABLES
-from tests.support import mail, run, scores
+from spamfilter.watched import Record
+from tests.support import TABLES, mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records
 
 
@@ -50,14 +49,14 @@ def resealed(export, edit):
 def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, sample, unseen):
     record = Record(in_junk=True, copies=2, filing="né", read_at=5)
     with SpamFilter(shared_db) as spam_filter:
-        store = spam_filter.store
+        store = spam_filter._store
         spam_filter.train(sample[0][0], "ham")
         spam_filter.train(mail("a\0b \x9b \u2028 \U0001f600", "\0"), "spam", inferred=True)
         spam_filter.forget(sample[1][0])
         enrol(store, "", [prepare(mail("pending"), "ham")], Source("train"))
-        with store.writer.transaction() as connection:
-            Ledger(connection, "").set_retired({b"\0\xff" * 8})
-        memory = MailboxMemory(store, "bob", "/mail/bob")
+        with store.writing() as transaction:
+            Ledger(transaction, "").set_retired({b"\0\xff" * 8})
+        memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
         with memory.claim():
             memory.save("Junk", {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
     other = "other.db" if "://" in shared_db else postgres.new_database()
@@ -69,7 +68,7 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
     for user in (None, "alice", "bob"):
         assert scores(other, raws, user=user) == scores(shared_db, raws, user=user)
     with SpamFilter(other) as spam_filter:
-        assert MailboxMemory(spam_filter.store, "bob", "/mail/bob").load() == memory.load()
+        assert spam_filter.for_user("bob").mailbox_memory("/mail/bob").load() == memory.load()
         assert spam_filter.train(mail("one more"), "spam")
     assert call(other, "doctor")[0] == 0
 
@@ -112,7 +111,7 @@ def test_an_export_is_one_moment_of_a_live_store(db, sample):
                     writer.train(sample[0][0], "ham")
                 return super().write(line)
 
-        backup.export_store(exporter.store, file := Busy())
+        exporter.export(file := Busy())
     assert records(file.getvalue().decode())[1:-1] == before != rows(db)
 
 
@@ -193,7 +192,7 @@ def test_a_failure_while_loading_changes_nothing(shared_db, exported, monkeypatc
         raise StoreError("the disk is full")
 
     before = contents(shared_db)
-    monkeypatch.setattr(backup, "recount", fail)
+    monkeypatch.setattr(copying, "recount", fail)
     assert call(shared_db, "import", "--replace", "-", input=exported)[0] == 3
     assert contents(shared_db) == before
 
@@ -207,7 +206,7 @@ def test_only_replace_overwrites_and_running_processes_follow(shared_db, exporte
     raw = mail("alicewordspam tesswordspam")
     with SpamFilter(shared_db, user="alice") as running, SpamFilter(trained_db) as original:
         running.preload()
-        memory = MailboxMemory(running.store, "alice", "/mail/alice")
+        memory = running.mailbox_memory("/mail/alice")
         with memory.claim():
             assert running.classify(raw) != original.classify(raw)
             assert call(shared_db, "import", "--replace", "-", input=exported)[0] == 0

@@ -4,9 +4,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from spamfilter.upkeep import doctor
 
 from spamfilter import SpamFilter
+from spamfilter.health import examination
 from spamfilter.learning.lesson import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
@@ -72,7 +72,7 @@ def test_not_a_byte_of_a_restored_file_changes(trained_db):
 def test_a_missing_store_is_a_fault_and_is_not_created(db, tmp_path):
     assert "nothing has been learned" in only_fault(db, "store")["text"]
     assert not list(tmp_path.iterdir())
-    assert not SpamFilter(db).exists
+    assert not SpamFilter(db).status().size
 
 
 def test_a_path_that_cannot_be_a_store(tmp_path, trained_db):
@@ -196,7 +196,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
     follow(trained_db, notes["counts"]["fix"])
     assert "counts" not in examine(trained_db)[1]
 
-    monkeypatch.setattr(doctor, "REVISIONS", (*REVISIONS, "next"))
+    monkeypatch.setattr(examination, "REVISIONS", (*REVISIONS, "next"))
     assert "older format" in examine(trained_db)[1]["schema"]["text"]
     execute(trained_db, "UPDATE alembic_version SET version_num = '9999'")
     assert only_fault(trained_db, "schema")["fix"] == "upgrade spamfilter"
@@ -205,7 +205,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
 def test_pending_lessons_and_imbalance_are_only_notes(trained_db):
     with SpamFilter(trained_db) as spam_filter:
         lessons = (prepare(mail(number), "ham") for number in range(700))
-        enrol(spam_filter.store, "", lessons, Source("train"))
+        enrol(spam_filter._store, "", lessons, Source("train"))
     faults, notes = examine(trained_db)
     assert (faults, set(notes)) == ({}, {"lessons", "daemon"})
     follow(trained_db, notes["lessons"]["fix"])
@@ -218,7 +218,7 @@ def test_it_sees_one_moment_while_others_write(db, sample):
     with SpamFilter(db) as writer, SpamFilter(db) as examined:
         writer.train_many(sample[::4])
         levels = []
-        for number, finding in enumerate(doctor.examine(examined)):
+        for number, finding in enumerate(examined.examine()):
             levels.append(finding.level)
             writer.train(mail(f"meanwhile {number}"), "spam")
 
@@ -226,7 +226,7 @@ def test_it_sees_one_moment_while_others_write(db, sample):
             writer.train(mail(f"counting {len(levels)}"), "ham")
             writer.retrain()
 
-        levels += [finding.level for finding in doctor.examine(examined, 1, teach_while_counting)]
+        levels += [finding.level for finding in examined.examine(1, teach_while_counting)]
     assert "fault" not in levels
 
 

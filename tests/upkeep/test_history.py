@@ -3,8 +3,8 @@ import time
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.store import listing
-from tests.support import mail, stored_counts
+from spamfilter.store import ledger
+from tests.support import mail, state, stored_counts
 from tests.upkeep.helpers import call, contents, execute, records
 
 
@@ -22,9 +22,9 @@ def test_a_lesson_shows_who_taught_what_and_the_score_that_it_had(db, sample):
     raw = mail("a cheap watch", "Offer")
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(sample)
-        before, old = spam_filter.classify(raw), spam_filter.store.reader.state("")
+        before, old = spam_filter.classify(raw), state(spam_filter)
         spam_filter.train(raw, "spam", teacher="watch: move", correction=True)
-        new = spam_filter.store.reader.state("")
+        new = state(spam_filter)
     lessons = listed(db)
     assert [lesson["id"] for lesson in lessons] == list(range(len(sample) - 18, len(sample) + 2))
     last = lessons[-1]
@@ -47,7 +47,7 @@ def test_a_lesson_shows_who_taught_what_and_the_score_that_it_had(db, sample):
 
 
 def test_filters_and_limits(db, monkeypatch):
-    monkeypatch.setattr(listing, "_PER_QUERY", 2)
+    monkeypatch.setattr(ledger, "_PER_QUERY", 2)
     with SpamFilter(db) as spam_filter:
         for number, teacher in enumerate(("train", "watch: move", "watch: kept", "watcher", "%")):
             label = "ham" if number % 2 else "spam"

@@ -50,7 +50,7 @@ def test_the_figures_are_those_of_the_lessons(db, sample):
         spam_filter.train_many(sample)
         for raw, label in (sample[0], sample[-1]):
             spam_filter.train(raw, "ham" if label == "spam" else "spam")
-        gathered, spam_from = figures.gather(spam_filter), spam_filter.thresholds[1]
+        gathered, spam_from = spam_filter.overview(), spam_filter.thresholds[1]
         held = {"spam": [], "ham": []}
         for number, (raw, label) in enumerate(sample):
             is_moved = number in (0, len(sample) - 1)
@@ -99,7 +99,7 @@ def test_every_lesson_falls_in_its_own_period(age, days):
 
 def test_a_users_report_holds_nothing_from_anyone_elses_mail(shared_db, teachers):
     with SpamFilter(shared_db) as spam_filter:
-        shared_words = {w.text for side in figures.gather(spam_filter).words.values() for w in side}
+        shared_words = {w.text for side in spam_filter.overview().words.values() for w in side}
     for name in ("alice", "bob", "tess"):
         page = report(shared_db, *teachers, "--user", name)
         assert set(re.findall("alice|bob|tess|admin", page)) == {name}

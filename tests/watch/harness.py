@@ -64,8 +64,8 @@ class Watch:
         self._session = None
 
     def entries(self, owner=""):
-        with SpamFilter(self.db) as spam_filter, spam_filter.store.writer.reading() as connection:
-            return Ledger(connection, owner).entries()
+        with SpamFilter(self.db) as spam_filter, spam_filter._store.reading() as transaction:
+            return Ledger(transaction, owner).entries()
 
     def lesson(self, raw):
         """What the store has learned of a message, such as "spam by watch: move", or None."""

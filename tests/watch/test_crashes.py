@@ -12,7 +12,7 @@ from imapclient import IMAPClient
 
 from spamfilter import SpamFilter
 from spamfilter.mail.identity import identity
-from spamfilter.store.mailboxes import MailboxMemory
+from spamfilter.store.mailboxes import StoredMailbox
 from spamfilter.watch import first_run, tracker
 from spamfilter.watch.imap import Imap
 from spamfilter.watch.mailbox import MailboxError
@@ -21,7 +21,7 @@ from tests.watch.harness import variant
 from tests.watch.owners import SEEN
 
 WRITES = [
-    (MailboxMemory, "save"),
+    (StoredMailbox, "save"),
     (SpamFilter, "train"),
     (Maildir, "move"),
     (IMAPClient, "move"),
@@ -84,7 +84,7 @@ def test_a_rescue_between_filing_and_recording_it(owner, watch, spam):
 
 def test_reading_spam_between_deciding_and_filing_keeps_it(owner, watch, spam):
     owner.deliver(spam)
-    assert crash_after(watch, 1, [(MailboxMemory, "save")])
+    assert crash_after(watch, 1, [(StoredMailbox, "save")])
     owner.flag(spam, "INBOX", SEEN)
     watch()
     assert (owner.folders_of(spam), watch.lesson(spam)) == (["INBOX"], None)
@@ -93,7 +93,7 @@ def test_reading_spam_between_deciding_and_filing_keeps_it(owner, watch, spam):
 @pytest.mark.parametrize("kind", ["imap"])
 def test_renumbering_between_deciding_and_filing_is_no_rescue(owner, watch, spam):
     owner.deliver(spam)
-    assert crash_after(watch, 1, [(MailboxMemory, "save")])
+    assert crash_after(watch, 1, [(StoredMailbox, "save")])
     owner.renumber("INBOX")
     watch()
     assert (owner.folders_of(spam), watch.lesson(spam)) == (["INBOX"], None)

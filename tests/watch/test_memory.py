@@ -6,7 +6,8 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreLockedError
-from spamfilter.store.mailboxes import MailboxMemory, Record, Snapshot
+from spamfilter.store.mailboxes import StoredMailbox
+from spamfilter.watched import Record, Remembered
 from tests.watch.harness import DAY, Watch
 from tests.watch.owners import SEEN, MaildirOwner
 
@@ -15,27 +16,27 @@ def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):
     record = Record(True, 2, 1, True, "7/12", True, "ham", 1, 2**33, 3)
     records = {number.to_bytes(24): record for number in range(450)}
     with SpamFilter(db) as spam_filter:
-        memory = MailboxMemory(spam_filter.store, "ann", "box")
+        memory = StoredMailbox(spam_filter._store, "ann", "box")
         memory.save("Junk", {("INBOX", "1"): b"a"}, records)
-        assert memory.load() == Snapshot(None, {}, {})
+        assert memory.load() == Remembered(None, {}, {})
         assert not spam_filter.exists
         with memory.claim() as ours:
             assert ours
             memory.save(None, {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})
             memory.save("Junk", {("INBOX", "1"): None}, records | {b"a": None})
-        assert memory.load() == Snapshot("Junk", {("INBOX", "2"): b"b"}, records)
+        assert memory.load() == Remembered("Junk", {("INBOX", "2"): b"b"}, records)
         for key in (("", "box"), ("ann", "other")):
-            assert MailboxMemory(spam_filter.store, *key).load() == Snapshot(None, {}, {})
+            assert StoredMailbox(spam_filter._store, *key).load() == Remembered(None, {}, {})
 
 
 def test_a_watcher_that_lost_its_claim_cannot_write(db):
     with SpamFilter(db) as spam_filter:
-        first, second = (MailboxMemory(spam_filter.store, "", "box") for _ in range(2))
+        first, second = (StoredMailbox(spam_filter._store, "", "box") for _ in range(2))
         with first.claim():
             pass
         with second.claim(), pytest.raises(StoreLockedError):
             first.save("Junk", {}, {b"a": Record()})
-        assert second.load() == Snapshot(None, {}, {})
+        assert second.load() == Remembered(None, {}, {})
 
 
 def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, later):
@@ -58,7 +59,7 @@ def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, late
         later(days * DAY)
         watch()
         with SpamFilter(db) as spam_filter:
-            _, copies, records = MailboxMemory(spam_filter.store, "", owner.location).load()
+            _, copies, records = StoredMailbox(spam_filter._store, "", owner.location).load()
         sizes.append((len(copies), len(records)))
     watch.close()
     assert sizes == [(60, 61), (60, 61), (60, 60)]

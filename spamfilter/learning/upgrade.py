@@ -1,0 +1,70 @@
+"""Counts from an older release are rebuilt, by one process at a time and with no step for the user.
+
+Scoring goes on from the old counts, and starts this module in the background. Whatever would
+change the counts waits for the upgrade, or does it. Each model is swapped in whole, so a kill
+loses only the work on one.
+"""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from spamfilter.errors import SpamFilterError
+from spamfilter.store.database import Database
+from spamfilter.store.store import Store, database_at
+from spamfilter.tokens.fields import TOKENIZER_VERSION
+
+CHECK_SECONDS = 5  # between a process's looks at whether the upgrade is still under way
+REST_SECONDS = 300  # after a failure, so that each message does not start the work again
+_ADDRESS = "SPAMFILTER_UPGRADE"
+
+
+def in_background(database: Database) -> Callable[[], None]:
+    """Return a function that sees to it that an upgrade is under way, and never waits for it."""
+    due = 0.0
+
+    def start() -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        due = time.monotonic() + CHECK_SECONDS
+        from spamfilter.system.background import start_detached
+
+        with suppress(SpamFilterError, OSError):  # the old counts serve, and doctor tells of them
+            with database.lock("background") as is_free:
+                pass
+            if is_free:
+                start_detached(__name__, **{_ADDRESS: database.target})
+
+    return start
+
+
+def upgrade(store: Store, workers: int = 1, if_among: Sequence[str | None] = (None,)) -> None:
+    """Return once no model is outdated, or at once if these owners' models are not."""
+    while any(_outdated(store, owner) for owner in if_among):
+        from spamfilter.learning.rebuild import rebuild
+
+        with store.database.lock("upgrade") as is_ours:
+            for owner in _outdated(store) if is_ours else ():
+                rebuild(store, owner, workers)
+        time.sleep(0 if is_ours else 0.1)
+
+
+def _outdated(store: Store, among: str | None = None) -> list[str]:
+    """The shared model sorts first, as it must: the others are learned on top of it."""
+    with store.glance() as reader:
+        versions = reader.versions(among)
+    return sorted(owner for owner in versions if versions[owner].tokenizer < TOKENIZER_VERSION)
+
+
+if __name__ == "__main__":
+    _store = Store(database_at(os.environ[_ADDRESS]), lock_timeout=REST_SECONDS)
+    with _store.database.lock("background") as _is_ours:
+        try:
+            if _is_ours:
+                upgrade(_store)
+        except Exception:
+            _until = time.monotonic() + REST_SECONDS
+            while time.monotonic() < _until and _outdated(_store):
+                time.sleep(1)

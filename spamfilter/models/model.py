@@ -1,0 +1,49 @@
+"""What every model does: tokens become features, and with a snapshot those become evidence."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamfilter.models.snapshot import Snapshot
+from spamfilter.tokens.tokenizer import FIELD_MASK, Integers, Tokens
+
+Floats = NDArray[np.float64]
+
+
+class Features(NamedTuple):
+    """The distinct tokens of each message in a batch."""
+
+    keys: Integers
+    cells: Integers  # each token's place in a grid of messages by fields
+    shares: Floats  # how much each token counts
+    bounds: Integers  # message i has the tokens from bounds[i] up to bounds[i + 1]
+
+
+class Evidence(NamedTuple):
+    """What each feature adds to its message's log-odds."""
+
+    features: Features
+    values: Floats
+    baseline: dict[str, float]  # what every message starts from
+
+    def by_field(self) -> Floats:
+        """Return the sums, with a row for each message and a column for each field."""
+        messages = len(self.features.bounds) - 1
+        sums = np.bincount(self.features.cells, self.values, messages * (FIELD_MASK + 1))
+        return sums.astype(np.float64, copy=False).reshape(messages, -1)
+
+
+class Model(Protocol):
+    """A way to score mail. It holds no counts."""
+
+    reads_words: bool  # the store's word counts, rather than its weights
+
+    def features(self, tokens: Tokens) -> Features:
+        """Pick out what this model counts."""
+
+    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+        """Weigh each feature."""
+
+    def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
+        """Return the key and text of each token that this model counts, with repeats."""

@@ -1,0 +1,55 @@
+"""All that a model may know of a store: one moment of it, which never changes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spamfilter.models.counts import SPAM, Counts, Rows, total
+from spamfilter.tokens.tokenizer import Integers
+
+# A word's row: how often it occurred in spam and in ham, then in how many messages of each.
+OCCURRENCES, MESSAGES = slice(0, 2), slice(2, 4)
+
+
+class Vocabulary(NamedTuple):
+    """All that the textbook models need to know about the words that a message does not hold."""
+
+    occurrences: Integers = np.zeros(2, np.int64)  # of all words, in spam and in ham
+    histogram: Counts = Counts.empty()  # for each n, how many words were in n spam, and in n ham
+
+    @property
+    def size(self) -> int:
+        """The number of distinct words."""
+        return int(self.histogram.rows[:, SPAM].sum())
+
+    def after(self, old: Rows, new: Rows) -> "Vocabulary":
+        """Return the summary once some words' rows have changed."""
+        change = (new - old)[:, OCCURRENCES].sum(axis=0)
+        histogram = total([self.histogram, -_histogram(old), _histogram(new)])
+        return Vocabulary(self.occurrences + change, histogram)
+
+
+class Snapshot(NamedTuple):
+    """The shared model, with any user's added to it. It has counts for the keys asked for."""
+
+    spam: int  # lessons
+    ham: int
+    scale: float | None  # of the adaptive model's scores, once it has been fitted
+    tables: Sequence[Counts]
+    vocabulary: Vocabulary = Vocabulary()
+
+    def rows(self, keys: Integers) -> Rows:
+        """Return the counts of each key."""
+        first, *others = self.tables or [Counts.empty()]
+        rows = first.get(keys)
+        for table in others:
+            rows += table.get(keys)
+        return rows
+
+
+def _histogram(rows: Rows) -> Counts:
+    present = rows[rows.any(axis=1), MESSAGES]
+    size = int(present.max(initial=0)) + 1
+    columns = [np.bincount(column, minlength=size) for column in present.T]
+    return Counts(np.arange(size), np.column_stack(columns).astype(np.int32))

@@ -1,0 +1,64 @@
+"""Evidence becomes verdicts, and explanations of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spamfilter.models.calibration import caution
+from spamfilter.models.model import Evidence
+from spamfilter.models.snapshot import Snapshot
+from spamfilter.results import FieldEvidence, Result, Verdict
+from spamfilter.stats import logistic
+from spamfilter.tokens.fields import FIELDS
+from spamfilter.tokens.tokenizer import FIELD_MASK
+
+MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
+
+
+class Thresholds(NamedTuple):
+    """The log-odds below which mail is ham, and from which it is spam."""
+
+    ham_below: float
+    spam_from: float
+
+    def given(self, snapshot: Snapshot) -> "Thresholds":
+        """Return the thresholds that are in force after a snapshot's lessons."""
+        return Thresholds(self.ham_below, self.spam_from + caution(snapshot.spam, snapshot.ham))
+
+
+def judge(evidence: Evidence, snapshot: Snapshot, least_loss: Thresholds) -> list[Result]:
+    """Return each message's result."""
+    ham_below, spam_from = least_loss.given(snapshot)
+    is_ready = min(snapshot.spam, snapshot.ham) >= MIN_LESSONS
+    baseline = sum(evidence.baseline.values())
+    results = []
+    for summed in np.add.reduce(evidence.by_field(), axis=1).tolist():
+        log_odds = summed + baseline
+        verdict: Verdict = "unsure"
+        if is_ready and not ham_below <= log_odds < spam_from:
+            verdict = "spam" if log_odds >= spam_from else "ham"
+        results.append(Result(verdict, logistic(log_odds), log_odds))
+    return results
+
+
+def field_totals(evidence: Evidence) -> dict[str, float]:
+    """Return one message's evidence by field alone, which reveals no learned word."""
+    sums = zip(FIELDS, evidence.by_field()[0].tolist(), strict=False)
+    return evidence.baseline | {field.name: value for field, value in sums if value}
+
+
+def itemise(evidence: Evidence, texts: dict[int, str]) -> tuple[FieldEvidence, ...]:
+    """Return one message's evidence by field and token, strongest first."""
+    groups: dict[str, list[tuple[str, float]]] = {}
+    for place in np.argsort(-np.abs(evidence.values), kind="stable").tolist():
+        key, value = int(evidence.features.keys[place]), float(evidence.values[place])
+        if value:
+            groups.setdefault(FIELDS[key & FIELD_MASK].name, []).append((texts[key], value))
+    totals = sorted(field_totals(evidence).items(), key=lambda total: -abs(total[1]))
+    return tuple(FieldEvidence(name, value, tuple(groups.get(name, ()))) for name, value in totals)
+
+
+def missing(snapshot: Snapshot) -> str | None:
+    """Say what the filter lacks before it will give verdicts, if anything."""
+    short = {"spam": MIN_LESSONS - snapshot.spam, "ham": MIN_LESSONS - snapshot.ham}
+    return " and ".join(f"{n} more {label}" for label, n in short.items() if n > 0) or None

@@ -1,0 +1,127 @@
+"""Mail is scored all through an upgrade, which needs no step from the user."""
+
+import os
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from alembic.script import ScriptDirectory
+from sqlalchemy import MetaData
+
+from spamfilter import SpamFilter
+from spamfilter.bundled import bundled
+from spamfilter.store.store import database_at
+from spamfilter.store.transactions import migrating
+from spamfilter.tokens.fields import TOKENIZER_VERSION
+from tests.servers.daemon import daemon
+from tests.servers.sandbox import wait_for
+from tests.store.test_released import assert_whole, unpacked
+from tests.support import mail, run
+from tests.upkeep.helpers import execute
+
+
+@pytest.fixture
+def old(db, tmp_path):
+    """The store that release 0.1.0 made. PostgreSQL gets its tables, and the same rows."""
+    released = unpacked("0001.db", tmp_path)
+    if "://" not in db:
+        os.rename(released, db)
+    else:
+        with migrating(database_at(db), 5) as held, closing(sqlite3.connect(released)) as source:
+            with Operations.context(MigrationContext.configure(held.connection)):
+                ScriptDirectory(bundled("alembic")).get_revision("0001").module.upgrade()
+            (tables := MetaData()).reflect(held.connection)
+            for table in tables.sorted_tables:
+                rows = source.execute(f"SELECT * FROM {table.name}")
+                named = [dict(zip(table.columns.keys(), row, strict=True)) for row in rows]
+                if named:
+                    held.connection.execute(table.insert(), named)
+        execute(db, "CREATE TABLE alembic_version AS SELECT '0001'::varchar(32) AS version_num")
+    execute(db, f"UPDATE models SET tokenizer = {min(1, TOKENIZER_VERSION - 1)}")
+    yield db
+    for pid in upgraders(db):
+        os.kill(pid, signal.SIGKILL)
+
+
+def upgraders(db):
+    """The background processes that were started for this store."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"SPAMFILTER_UPGRADE={db}\0".encode() in (process / "environ").read_bytes():
+                found.append(int(process.name))
+    return found
+
+
+def is_upgraded(db):
+    return execute(db, "SELECT DISTINCT tokenizer FROM models") == [(TOKENIZER_VERSION,)]
+
+
+def is_held(db, name):
+    with database_at(db).lock(name) as is_free:
+        return not is_free
+
+
+def verdict(db, raw):
+    code, output, errors = run("--db", db, "filter", stdin=raw)
+    assert (code, errors) == (0, "")
+    return output.partition("X-Spam-Verdict: ")[2].split()[0]
+
+
+def test_filter_alone_upgrades_and_survives_a_kill(old, sample, unseen):
+    with migrating(database_at(old), 5):  # no writer can finish meanwhile
+        assert verdict(old, unseen["spam-en"]) == "spam"
+        wait_for(lambda: is_held(old, "upgrade"))
+        [first] = upgraders(old)
+        assert verdict(old, unseen["ham-en"]) == "ham"
+        assert upgraders(old) == [first]
+        os.kill(first, signal.SIGKILL)
+        wait_for(lambda: not is_held(old, "background"))
+    assert not is_upgraded(old)
+    assert verdict(old, unseen["spam-ja"]) == "spam"
+    wait_for(lambda: is_upgraded(old) and not upgraders(old), 60)
+    assert_whole(old, sample, unseen)
+
+
+def test_the_daemon_scores_from_the_old_counts_until_the_new_are_there(old, tmp_path, unseen):
+    spam, ham = unseen["spam-en"], unseen["ham-en"]
+    with ExitStack() as stack:
+        with migrating(database_at(old), 5):
+            server = stack.enter_context(daemon(tmp_path, old, workers=2, personal_models=True))
+            wait_for(lambda: is_held(old, "upgrade") and len(upgraders(old)) == 1)
+            assert server.points(spam) >= 5 > 0 > server.points(spam, "User: alice")
+
+        def is_done():
+            assert server.milter(spam)["X-Spam-Verdict"] == "spam"
+            assert server.milter(ham)["X-Spam-Verdict"] == "ham"
+            return is_upgraded(old)
+
+        wait_for(is_done, 60)
+        with SpamFilter(old) as fresh:
+            wait_for(lambda: server.points(spam) == fresh.judgement(spam).points)
+    assert "error=" not in server.log
+
+
+def test_lessons_wait_for_the_upgrade_and_none_is_lost(old, sample):
+    with SpamFilter(old) as spam_filter, ThreadPoolExecutor(4) as threads:
+        forgotten = threads.submit(spam_filter.forget, sample[0][0])
+        assert all(threads.map(lambda n: spam_filter.train(mail(n), "ham"), range(3)))
+        assert forgotten.result()
+        assert spam_filter.status()[1:4] == (29, 33, 0)
+    assert run("--db", old, "doctor")[0] == 0
+
+
+def test_an_upgrade_that_fails_is_not_begun_again_for_each_message(old, unseen):
+    execute(old, "DELETE FROM readings WHERE id = 7")
+    assert verdict(old, unseen["spam-en"]) == "spam"
+    wait_for(lambda: is_held(old, "background"))
+    resting = upgraders(old)
+    for _ in range(3):
+        assert verdict(old, unseen["spam-en"]) == "spam"
+    assert upgraders(old) == resting
+    assert "spamfilter doctor" in run("--db", old, "train", "--ham", "-", stdin=mail())[2]
