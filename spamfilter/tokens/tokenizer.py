@@ -28,12 +28,14 @@ _KINDS = [field.kinds for field in FIELDS]
 _NAMES = [field.name for field in FIELDS]
 # A field's number, under noise that scatters one word's keys across the tables.
 _SALTS = np.arange(len(FIELDS)) * 0x9E3779B97F4A1 & KEY_MASK & ~FIELD_MASK | np.arange(len(FIELDS))
+# For each field of each message in a batch: the part of a tag that says so, and if pairs count.
 _PLACES = (np.arange(MAX_BATCH)[:, None] << KEY_BITS | _SALTS).ravel()
 _HAS_PAIRS = np.array([bool(field.pairs) for field in FIELDS] * MAX_BATCH)
 # Turns the place of a word into that of the pair which it begins.
 _TO_PAIRS = _SALTS ^ _SALTS[[_NAMES.index(field.pairs or field.name) for field in FIELDS]]
-_KEEP = (np.tri(WORD_BYTES + 1, WORD_BYTES, -1, np.uint8) * 255).view(np.uint64)
-_WIDTH = np.array([2] * 0xE0 + [3] * 0x10 + [4] * 0x10)
+_FIRST_BYTES = (np.tri(WORD_BYTES + 1, WORD_BYTES, -1, np.uint8) * 255).view(np.uint64)  # masks
+_CHAR_BYTES = np.array([2] * 0xE0 + [3] * 0x10 + [4] * 0x10)  # by a character's first byte
+_ALONE_AS_LETTER = bytes([ALONE]), bytes([LETTER])
 _PAD = b" " * WORD_BYTES
 _MIX = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64
@@ -62,31 +64,20 @@ def tokenize(readings: Sequence[Reading]) -> Tokens:
     joined = b" ".join([b"", *texts, _PAD]).lower()
     kinds = b"\0".join([b"", *map(bytes.translate, texts, _KINDS * len(readings)), b""])
     starts, lengths = _find_words(joined, kinds)
+    letters = _cut_out(joined, starts, lengths)
+    hashes = _hashes(letters)
 
-    # Each word is cut out as four 64-bit numbers, which are both its spelling and its hash's input.
-    windows = np.ndarray(len(kinds), f"V{WORD_BYTES}", joined, strides=(1,))
-    letters = windows[starts].view(np.uint64).reshape(-1, 4)
-    letters &= _KEEP.take(lengths, axis=0, mode="clip")
-    hashes = (letters ^ letters >> _HALF) @ _MIX
-    hashes ^= hashes >> _HALF
-    hashes *= _MIX[0]
+    bounds = starts.searchsorted(list(accumulate([len(text) + 1 for text in texts], initial=0)))
+    words_by_text = bounds[1:] - bounds[:-1]
+    places = _PLACES[: len(texts)].repeat(words_by_text)
+    has_pairs = _HAS_PAIRS[: len(texts)].repeat(words_by_text)
 
-    ends = list(accumulate([len(text) + 1 for text in texts], initial=0))
-    bounds = starts.searchsorted(ends)
-    sizes = bounds[1:] - bounds[:-1]
-    places = _PLACES[: len(texts)].repeat(sizes)
-    has_pairs = _HAS_PAIRS[: len(texts)].repeat(sizes)
-    first = ((places[1:] == places[:-1]) & has_pairs[1:]).nonzero()[0]
-    pair_hashes = (hashes[:-1] * _MIX[1] + hashes[1:]).take(first)
-    pair_places = places.take(first)
+    pair_starts = ((places[1:] == places[:-1]) & has_pairs[1:]).nonzero()[0]
+    pair_hashes = (hashes[:-1] * _MIX[1] + hashes[1:]).take(pair_starts)
+    pair_places = places.take(pair_starts)
     pair_places ^= _TO_PAIRS.take(pair_places & FIELD_MASK)
-    return Tokens(
-        len(readings),
-        _tags(hashes, places),
-        letters.view(f"S{WORD_BYTES}").ravel(),
-        _tags(pair_hashes, pair_places),
-        first,
-    )
+    words, pairs = _tags(hashes, places), _tags(pair_hashes, pair_places)
+    return Tokens(len(readings), words, letters.view(f"S{WORD_BYTES}").ravel(), pairs, pair_starts)
 
 
 def cells_of(tags: Integers) -> Integers:
@@ -112,16 +103,34 @@ def spell_pairs(tokens: Tokens) -> list[str]:
 
 def _find_words(text: bytes, byte_kinds: bytes) -> tuple[Integers, Integers]:
     """Return the start and length of each run of one kind, and of each character that is ALONE."""
-    kinds = np.frombuffer(byte_kinds.replace(bytes([ALONE]), bytes([LETTER])), np.uint8)
+    kinds = np.frombuffer(byte_kinds.replace(*_ALONE_AS_LETTER), np.uint8)
     edges = kinds[1:] != kinds[:-1]
     if ALONE in byte_kinds:
         leads = (np.frombuffer(byte_kinds, np.uint8) == ALONE).nonzero()[0] - 1
         edges[leads] = True
-        edges[leads + _WIDTH.take(np.frombuffer(text, np.uint8)[1:].take(leads))] = True
-    cuts = edges.nonzero()[0] + 1
+        edges[leads + _CHAR_BYTES.take(np.frombuffer(text, np.uint8)[1:].take(leads))] = True
+    cuts = edges.nonzero()[0]
+    cuts += 1
     words = (kinds.take(cuts) != GAP).nonzero()[0]
     starts = cuts.take(words)
     return starts, cuts[1:].take(words) - starts
+
+
+def _cut_out(text: bytes, starts: Integers, lengths: Integers) -> NDArray[np.uint64]:
+    """Return each word as four 64-bit numbers, which are both its spelling and its hash's input."""
+    windows = np.ndarray(len(text) - WORD_BYTES, f"V{WORD_BYTES}", text, strides=(1,))
+    letters = windows[starts].view(np.uint64).reshape(-1, 4)
+    letters &= _FIRST_BYTES.take(lengths, axis=0, mode="clip")
+    return letters
+
+
+def _hashes(letters: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    folded = letters >> _HALF
+    folded ^= letters
+    hashes = folded @ _MIX
+    hashes ^= hashes >> _HALF
+    hashes *= _MIX[0]
+    return hashes
 
 
 def _tags(hashes: NDArray[np.uint64], places: Integers) -> Integers:

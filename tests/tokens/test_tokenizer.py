@@ -1,0 +1,77 @@
+"""The NumPy tokenizer must agree with a plain one."""
+
+from itertools import groupby, pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from spamfilter.mail.reading import Reading
+from spamfilter.tokens.fields import ALONE, FIELDS, GAP, field_texts
+from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, KEY_MASK, WORD_BYTES, tokenize
+
+
+def plain_tokens(reading):
+    """Yield (field, word) and (field, word, next word)."""
+    for field, text in zip(FIELDS, field_texts(reading), strict=True):
+        words = []
+        chars = [char.encode().lower() for char in text.decode()]
+        for kind, run in groupby(chars, lambda char, kinds=field.kinds: kinds[char[0]]):
+            if kind != GAP:
+                letters = list(run)
+                words += letters if kind == ALONE else [b"".join(letters)[:WORD_BYTES]]
+        yield from ((field.name, word) for word in words)
+        yield from ((field.pairs, *pair) for pair in pairwise(words) if field.pairs)
+
+
+def tagged_tokens(readings):
+    """Return each token's tag, and the token as `plain_tokens` gives it."""
+    tokens = tokenize(readings)
+    words = [(word,) for word in tokens.spellings.tolist()]
+    pairs = [words[first] + words[first + 1] for first in tokens.pair_starts]
+    tags = tokens.words.tolist() + tokens.pairs.tolist()
+    return [
+        (t, (FIELDS[t & FIELD_MASK].name, *s)) for t, s in zip(tags, words + pairs, strict=True)
+    ]
+
+
+PIECES = [
+    "a",
+    "Offer",
+    "x" * 31,
+    " ",
+    "\n",
+    "\0",
+    ".",
+    "!?",
+    "@",
+    "<",
+    "//",
+    "é",
+    "Да",
+    "£",
+    "会",
+    "😀",
+]
+texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=8).map("".join)
+names = st.sampled_from(["subject", "from", "to", "received", "date", "x-mailer"])
+readings = st.builds(Reading, st.lists(st.tuples(names, texts), max_size=4), *[texts] * 7)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(st.lists(readings, min_size=1, max_size=3))
+def test_a_batch_gives_each_message_its_plain_tokens_and_each_token_one_key(batch):
+    found = tagged_tokens(batch)
+    for place, reading in enumerate(batch):
+        own = [token for tag, token in found if tag >> KEY_BITS == place]
+        assert sorted(own) == sorted(plain_tokens(reading))
+    keyed = {(tag & KEY_MASK, token) for tag, token in found}
+    assert len(keyed) == len({key for key, _ in keyed}) == len({token for _, token in keyed})
+
+
+def test_keys_are_those_that_stores_hold():
+    reading = Reading([("subject", "Cheap")], "pills", "", "", "//a.example", "", "", "")
+    keys = {token: tag for tag, token in tagged_tokens([reading])}
+    assert keys["body", b"pills"] == 0x1C432990957600
+    assert keys["pairs", b"cheap", b"pills"] == 0x61CDCBBCE464F
+    assert keys["site", b"a.example"] == 0x19C9184D68F004
+    assert keys["opening", b"cheap"] == 0x1619F44013CD2E
