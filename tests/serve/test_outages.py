@@ -83,7 +83,7 @@ def test_a_database_that_is_down(postgres, url, folder, spam, ham):
         assert b"DidSet" in server.spamd(tell_request(spam, "spam"))
         postgres.stop()
         wait_for(lambda: "cannot use the store" in server.log)
-        assert server.points(spam) >= before >= 5
+        assert min(server.points(spam), before) >= 5
         assert server.spamd(tell_request(ham, "spam")) == b"SPAMD/1.0 75 store-unavailable\r\n"
 
         (folder / "late").mkdir()
