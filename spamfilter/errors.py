@@ -27,6 +27,12 @@ class InputError(SpamFilterError):
     code = "bad-input"
 
 
+class NotAllowedError(SpamFilterError):
+    """The settings do not let this user do this."""
+
+    code = "not-allowed"
+
+
 class StoreError(SpamFilterError):
     """The store cannot be read or written. Nothing in it has changed."""
 

@@ -4,31 +4,41 @@ Whatever needs SQLAlchemy is imported inside its method, as classifying must not
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Self
 
-from spamfilter.errors import SettingsError
+from spamfilter.errors import NotAllowedError, SettingsError
+from spamfilter.judging import Judge
 from spamfilter.learning.upgrade import in_background, upgrade
 from spamfilter.mail.batches import Found, batches, size_of
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.sources import Message, Unreadable, open_mail
 from spamfilter.mail.verdict_headers import Judgement, points
-from spamfilter.models import model_named, verdicts
-from spamfilter.models.model import Evidence
-from spamfilter.models.snapshot import Snapshot
+from spamfilter.models import verdicts
 from spamfilter.progress import Progress, no_progress
-from spamfilter.results import Explanation, PastLesson, Result, Selection, Status, Tally
+from spamfilter.results import (
+    Explanation,
+    FieldEvidence,
+    Listed,
+    PastLesson,
+    Result,
+    Selection,
+    Status,
+    Tally,
+    Undone,
+)
+from spamfilter.roles import Role
 from spamfilter.settings import RetrainSettings, Settings, check_user
-from spamfilter.stats import reject_thresholds
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store, database_at
 from spamfilter.system.parallel import ordered_map
-from spamfilter.tokens.tokenizer import Tokens, tokenize
+from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
     from spamfilter.health.findings import Finding
     from spamfilter.health.overview import Figures
+    from spamfilter.learning.lesson import Source
     from spamfilter.learning.retraining import Retraining
     from spamfilter.watched import MailboxMemory
 
@@ -52,12 +62,10 @@ class SpamFilter:
     ) -> None:
         named = None if db is None else os.fspath(db)
         self.settings = settings = (settings or Settings()).overridden(named, model, user)
-        self.user = settings.user
-        self._model = model_named(settings.model, settings.alpha)
-        costs = settings.junk_cost, 1, settings.unsure_cost
-        self._least_loss = verdicts.Thresholds(*reject_thresholds(*costs))
         database = database_at(settings.db or "")
         self._store = Store(database, settings.lock_timeout, max_age, in_background(database))
+        self._judge = Judge(self._store.cache, settings)
+        self._role = Role(settings.user, settings.teachers)
 
     def __enter__(self) -> Self:
         return self
@@ -66,18 +74,27 @@ class SpamFilter:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), user=self.user, settings=self.settings), ()
+        return partial(type(self), settings=self.settings), (), {"_role": self._role}
 
     def close(self) -> None:
         """Drop the connections, as before a fork. The filter reconnects if it is used again."""
         self._store.close()
 
-    def for_user(self, name: str) -> Self:
-        """Return this filter as one user sees it, on the same connections and cache."""
+    def for_user(self, name: str, *, personal: bool = True, shares: bool = False) -> Self:
+        """Return this filter as one user sees it, on the same connections and cache.
+
+        Their lessons go to a `personal` model. If they have none, or with `shares`, they go to
+        the shared one, where one user's word counts only so far and `teachers` may forbid it.
+        """
         check_user(name)
-        personal = object.__new__(type(self))
-        vars(personal).update(vars(self), user=name)
-        return personal
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), _role=Role(name, self.settings.teachers, personal, shares))
+        return other
+
+    @property
+    def user(self) -> str | None:
+        """The user whose mail this filter judges, if it is one user's."""
+        return self._role.user
 
     @property
     def location(self) -> str:
@@ -88,16 +105,16 @@ class SpamFilter:
         """Raise StoreMissingError unless the store has been created."""
         self._store.require()
 
-    # Scoring: bytes, a reading, tokens, evidence, a verdict.
+    # Scoring.
 
     def classify(self, raw: bytes) -> Result:
         """Judge a message. Any bytes get a result."""
-        return self._judge([raw])[0]
+        return self._judge.judge([raw], self._role).results[0]
 
     def classify_many(self, raws: Iterable[bytes]) -> Iterator[Result]:
         """Judge a stream of messages, in order. The results are those of `classify`, sooner."""
         for batch in batches(raws, len):
-            yield from self._judge(batch)
+            yield from self._judge.judge(batch, self._role).results
 
     def classify_mail(
         self, mail: Iterable[Found], workers: int = 1
@@ -113,41 +130,42 @@ class SpamFilter:
 
     def explain(self, raw: bytes) -> Explanation:
         """Judge a message, and give the evidence by field and token."""
-        tokens = tokenize([read_message(raw)])
-        evidence, snapshot = self._weigh(tokens)
-        [result] = verdicts.judge(evidence, snapshot, self._least_loss)
-        return Explanation(result, verdicts.itemise(evidence, dict(self._model.spell(tokens))))
+        judged = self._judge.judge([raw], self._role)
+        fields = verdicts.itemise(judged.evidence, dict(self._judge.model.spell(judged.tokens)))
+        rules = (FieldEvidence(name, added, ()) for name, added in judged.rules.values())
+        return Explanation(judged.results[0], (*rules, *fields))
 
     def judgement(self, raw: bytes) -> Judgement:
         """Judge a message for a mail server, which is told none of the learned words."""
-        evidence, snapshot = self._weigh(tokenize([read_message(raw)]))
-        [(verdict, probability, log_odds)] = verdicts.judge(evidence, snapshot, self._least_loss)
-        score = points(verdict, log_odds, self._least_loss.given(snapshot).spam_from)
-        return Judgement(verdict, probability, score, (*verdicts.field_totals(evidence).items(),))
+        judged = self._judge.judge([raw], self._role)
+        [(verdict, probability, log_odds)] = judged.results
+        score = points(verdict, log_odds, self._judge.thresholds.given(judged.snapshot).spam_from)
+        fields = tuple(verdicts.field_totals(judged.evidence).items())
+        return Judgement(verdict, probability, score, fields, rule=judged.rules.get(0, [None])[0])
 
     def tokens(self, raw: bytes) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""
-        return [text for _, text in self._model.spell(tokenize([read_message(raw)]))]
+        return [text for _, text in self._judge.model.spell(tokenize([read_message(raw)]))]
 
     @property
     def thresholds(self) -> tuple[float, float]:
         """The log-odds below which mail is ham, and from which it is spam."""
-        return self._least_loss.given(self._store.cache.totals(self._layers))
+        return self._judge.thresholds.given(self._store.cache.totals(self._role.layers))
 
     @property
     def missing(self) -> str | None:
         """What the filter lacks before it will say anything but "unsure"."""
-        return verdicts.missing(self._store.cache.totals(self._layers))
+        return verdicts.missing(self._store.cache.totals(self._role.layers))
 
     @property
     def is_in_memory(self) -> bool:
         """Whether a message can be judged now without asking the store."""
-        return not self._model.reads_words and self._store.cache.holds(self._layers)
+        return not self._judge.model.reads_words and self._store.cache.holds(self._role.layers)
 
     def preload(self) -> None:
         """Bring the model into memory now, rather than once it has proved worth it."""
-        if not self._model.reads_words:
-            self._store.cache.load(self._layers)
+        if not self._judge.model.reads_words:
+            self._store.cache.load(self._role.layers)
 
     def refresh(self) -> None:
         """Bring all that is in memory up to date, whatever `max_age` allows."""
@@ -168,13 +186,13 @@ class SpamFilter:
         """Learn a message as "spam" or "ham", durably. Return whether anything changed.
 
         An `inferred` label never overrules one that was taught outright. A `correction`, like a
-        change of label, is learned until it sticks and is kept longest.
+        change of label, also counts towards its sender's next verdict, and is kept longest.
         """
-        from spamfilter.learning.lesson import Source, prepare
-        from spamfilter.learning.teaching import teach
+        from spamfilter.learning.lesson import prepare
+        from spamfilter.learning.teaching import teach_many
 
-        lesson, source = prepare(raw, label), Source(teacher, self.user or "", inferred, correction)
-        return not teach(self._upgraded(), self._owner, lesson, source)["known"]
+        lesson, sources = prepare(raw, label), self._sources(teacher, inferred, correction)
+        return not teach_many(self._upgraded(), sources, [lesson])["known"]
 
     def train_many(
         self,
@@ -188,7 +206,6 @@ class SpamFilter:
     ) -> Tally:
         """Learn a stream of (message, label), in any order of the classes."""
         from spamfilter.learning.intake import read_lessons
-        from spamfilter.learning.lesson import Source
 
         unreadable = 0
 
@@ -197,7 +214,7 @@ class SpamFilter:
             unreadable += 1
             on_unreadable(item)
 
-        store = self._upgraded(workers)
+        sources, store = self._sources(teacher, inferred), self._upgraded(workers)
         mail = (
             (m if isinstance(m, tuple) else Message("", bytes(m)), label) for m, label in lessons
         )
@@ -205,8 +222,7 @@ class SpamFilter:
 
         from spamfilter.learning.teaching import teach_many  # loads while the workers read
 
-        source = Source(teacher, self.user or "", inferred)
-        tally = teach_many(store, self._owner, read, source, workers, progress)
+        tally = teach_many(store, sources, read, workers, progress)
         return Tally(**tally, unreadable=unreadable)
 
     def forget(self, raw: bytes) -> bool:
@@ -215,27 +231,21 @@ class SpamFilter:
 
     def forget_many(self, raws: Iterable[bytes]) -> int:
         """Forget messages in one pass, and return how many had been learned."""
-        from spamfilter.learning.teaching import forget
+        from spamfilter.learning.forgetting import forget
         from spamfilter.mail.identity import identity
 
-        wanted = list({identity(raw) for raw in raws})
-        return sum(
-            len(forget(self._upgraded(), owner, lambda ledger: [*ledger.find(wanted).values()]))
-            for owner in {self._owner, self.user or SHARED}
-        )
+        return forget(self._upgraded(), self._role, [identity(raw) for raw in raws])
 
-    def undo(self, selection: Selection) -> list[tuple[int, bool]]:
-        """Forget some of the lessons in `history`. Return each id, and if it was a correction."""
-        from spamfilter.learning.teaching import forget
+    def undo(self, selection: Selection) -> list[Undone]:
+        """Take back some of the lessons in `history`, and bring back the labels they replaced."""
+        from spamfilter.learning.forgetting import undo
 
         self.require_store()
-        mine = self._own(selection)
-        undone = forget(self._upgraded(), self._owner, lambda ledger: ledger.entries(mine))
-        return [(entry.id, entry.correction) for entry in undone]
+        return undo(self._upgraded(), self._role.owner, self._own(selection))
 
     def forget_user(self) -> int:
-        """Remove this user's lessons, model and watched mailboxes. Return how many lessons went."""
-        from spamfilter.learning.teaching import forget_user
+        """Remove this user's lessons, senders and all the rest. Return how many lessons went."""
+        from spamfilter.learning.forgetting import forget_user
 
         if self.user is None:
             raise SettingsError("name the user whose data is to be removed")
@@ -252,12 +262,38 @@ class SpamFilter:
         # The folders are the shared model's, unless the same settings name the user.
         no_folders = RetrainSettings(keep=settings.keep)
         own = settings if self.user == self.settings.user else no_folders
-        outcome = retrain(store, self._owner, own, workers, progress)
+        outcome = retrain(store, self._role.owner, own, workers, progress)
         with store.glance() as reader:
             users = reader.versions().keys() - {SHARED} if self.user is None else ()
         for user in sorted(users):
             retrain(store, user, no_folders, workers)
         return outcome
+
+    # Known senders, for this user or else for everyone.
+
+    def allow(self, entries: Iterable[str]) -> int:
+        """Call mail ham that is from these addresses or @domains. Return how many are new."""
+        return self._list("allow", entries)
+
+    def block(self, entries: Iterable[str]) -> int:
+        """Call mail spam that is from these addresses or @domains. Return how many are new."""
+        return self._list("block", entries)
+
+    def remove_senders(self, entries: Iterable[str]) -> int:
+        """Neither allow nor block these any longer. Return how many were listed."""
+        return self._list(None, entries)
+
+    def senders(self) -> list[Listed]:
+        """Return who is allowed or blocked: for this user, or else for the site and each user."""
+        from spamfilter.learning.senders import listed
+
+        return listed(self._store, self.user)
+
+    def train_sent(self, raws: Iterable[bytes], recipients: Sequence[str] = ()) -> int:
+        """Learn whom the owner writes to. Return how many messages were not automatic replies."""
+        from spamfilter.learning.senders import learn_sent
+
+        return learn_sent(self._upgraded(), self._role.author, raws, recipients)
 
     # Looking after the store.
 
@@ -265,7 +301,15 @@ class SpamFilter:
         """Describe the store, and the model that this filter's lessons go to."""
         from spamfilter.health.status import read_status
 
-        return read_status(self._store, self._owner, self.missing)
+        return read_status(self._store, self._role.owner, self.user, self.missing)
+
+    def note_judged(self, by: str, counts: Mapping[tuple[str, str, str], int]) -> None:
+        """Record how many messages "serve" or "watch" judged, by (user or "", day, outcome)."""
+        from spamfilter.store.judged import add_judged
+
+        if counts and self._store.format():
+            with self._store.writing() as transaction:
+                add_judged(transaction, by, counts)
 
     def history(self, selection: Selection, limit: int = 0) -> Iterator[PastLesson]:
         """Yield the newest `limit` lessons that this user may see, or all for 0, newest last."""
@@ -273,9 +317,11 @@ class SpamFilter:
         from spamfilter.store.ledger import Ledger
 
         self.require_store()
-        snapshot = self._store.cache.totals((SHARED, self._owner))
+        snapshot = self._store.cache.totals((SHARED, self._role.owner))
         with self._store.reading() as moment:
-            yield from history(Ledger(moment, self._owner), snapshot, self._own(selection), limit)
+            yield from history(
+                Ledger(moment, self._role.owner), snapshot, self._own(selection), limit
+            )
 
     def overview(self) -> "Figures":
         """Return what the report shows."""
@@ -284,13 +330,13 @@ class SpamFilter:
         self.require_store()
         status, thresholds = self.status(), self.thresholds
         with self._store.reading() as transaction:
-            return gather(transaction, self._owner, self.user, status, thresholds)
+            return gather(transaction, self._role.owner, self.user, status, thresholds)
 
     def examine(self, workers: int = 1, progress: Progress = no_progress) -> Iterator["Finding"]:
         """Check the whole store, and change nothing."""
         from spamfilter.health.examination import examine
 
-        return examine(self._store, self._layers, workers, progress)
+        return examine(self._store, self._role.layers, workers, progress)
 
     def export(
         self,
@@ -318,31 +364,31 @@ class SpamFilter:
 
         return StoredMailbox(self._store, self.user or SHARED, mailbox)
 
-    @property
-    def _layers(self) -> Sequence[str]:
-        """The owners of the models that score: the shared one, with any user's on top."""
-        return (SHARED,) if self.user is None else (SHARED, self.user)
-
-    @property
-    def _owner(self) -> str:
-        """Whose model lessons go to: the user's own, unless that user teaches the shared one."""
-        return SHARED if self.user is None or self.user in self.settings.teachers else self.user
-
     def _own(self, selection: Selection) -> Selection:
         """In the shared model, a user may see only their own lessons."""
-        return selection._replace(author=self.user) if self.user and not self._owner else selection
+        if self.user and selection.author not in (None, self.user):
+            raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
+        return selection._replace(author=self.user) if self.user else selection
 
-    def _weigh(self, tokens: Tokens) -> tuple[Evidence, Snapshot]:
-        model, cache = self._model, self._store.cache
-        features = model.features(tokens)
-        snapshot = (cache.words if model.reads_words else cache.weights)(
-            self._layers, features.keys
-        )
-        return model.evidence(features, snapshot), snapshot
+    def _sources(
+        self, teacher: str, inferred: bool, correction: bool = False
+    ) -> dict[str, "Source"]:
+        """Return how a lesson comes to each model that it goes to."""
+        from spamfilter.learning.lesson import Source
 
-    def _judge(self, raws: Sequence[bytes]) -> list[Result]:
-        tokens = tokenize([read_message(raw) for raw in raws])
-        return verdicts.judge(*self._weigh(tokens), self._least_loss)
+        role = self._role
+        return {
+            owner: Source(
+                teacher, role.author, inferred, correction, not (owner or role.is_trusted)
+            )
+            for owner in role.taught_models()
+        }
+
+    def _list(self, kind: str | None, entries: Iterable[str]) -> int:
+        from spamfilter.learning.senders import set_listed
+
+        typed = [entries] if isinstance(entries, str) else entries
+        return set_listed(self._upgraded(), self._role.author, kind, typed)
 
     def _judge_found(self, batch: list[Found]) -> list[tuple[str, Result] | Unreadable]:
         opened = [item for found in batch for item in open_mail(found)]
@@ -351,5 +397,5 @@ class SpamFilter:
 
     def _upgraded(self, workers: int = 1) -> Store:
         """Return the store once this tokenizer's counts can be added to it, or taken from it."""
-        upgrade(self._store, workers, self._layers)
+        upgrade(self._store, workers, self._role.layers)
         return self._store

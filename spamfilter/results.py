@@ -4,6 +4,18 @@ from typing import Literal, NamedTuple
 
 Verdict = Literal["spam", "ham", "unsure"]
 
+# What can overrule the evidence, in the order that docs/senders.md explains.
+RULES = (
+    "gtube",
+    "blocked-sender",
+    "allowed-sender",
+    "taught",
+    "correspondent",
+    "reply",
+    "rescued-sender",
+    "junked-sender",
+)
+
 
 class Result(NamedTuple):
     """The judgement of one message."""
@@ -27,6 +39,11 @@ class Explanation(NamedTuple):
     result: Result
     fields: tuple[FieldEvidence, ...]
 
+    @property
+    def rule(self) -> str | None:
+        """The rule that decided, if one did. It stands first among the fields."""
+        return next((field.name for field in self.fields if field.name in RULES), None)
+
 
 class Tally(NamedTuple):
     """What became of some messages in training. `spam` and `ham` divide the new and the moved."""
@@ -37,6 +54,24 @@ class Tally(NamedTuple):
     unreadable: int = 0
     spam: int = 0
     ham: int = 0
+
+
+class JudgedDay(NamedTuple):
+    """How much mail the daemon and the watcher judged on one day."""
+
+    day: str  # YYYY-MM-DD
+    spam: int
+    ham: int
+    unsure: int
+    errors: int
+
+
+class Listed(NamedTuple):
+    """A sender who is allowed or blocked."""
+
+    user: str  # or "" for everyone
+    action: str  # "allow" or "block"
+    entry: str
 
 
 class Status(NamedTuple):
@@ -51,6 +86,7 @@ class Status(NamedTuple):
     last_lesson: int | None
     last_retraining: int | None
     missing: str | None  # what the filter lacks before it will give verdicts
+    judged: tuple[JudgedDay, ...] = ()
 
 
 class Selection(NamedTuple):
@@ -62,7 +98,7 @@ class Selection(NamedTuple):
     label: str | None = None
     teacher: str | None = None
     correction: bool | None = None
-    pending: bool | None = None
+    search: str | None = None  # in the sender or the subject
 
 
 class PastLesson(NamedTuple):
@@ -79,3 +115,10 @@ class PastLesson(NamedTuple):
     log_odds: float | None  # before it was learned; None if the model was too young
     sender: str | None  # this and the subject are None if the lesson's text is damaged
     subject: str | None
+
+
+class Undone(NamedTuple):
+    """A lesson that was undone."""
+
+    id: int
+    has_label: bool  # whether the message has its earlier label again

@@ -20,6 +20,11 @@ class Record(NamedTuple):
     doubled_at: int | None = None  # when a copy was first seen on the other side
     read_at: int | None = None  # when its grace period began
     gone_at: int | None = None  # when its last copy went
+    alias: bytes | None = None
+    arrived_at: int | None = None
+    size: int | None = None
+    apart: int | None = None
+    sent: bool | None = None
 
 
 class Remembered(NamedTuple):

@@ -12,7 +12,7 @@ from spamfilter.backup.export_format import read_export, write_export
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
 from spamfilter.learning.lesson import intact, pack_reading
 from spamfilter.learning.replay import recount
-from spamfilter.learning.revising import apply
+from spamfilter.learning.revising import apply, start_afresh
 from spamfilter.learning.upgrade import upgrade
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store import transfer
@@ -111,7 +111,7 @@ def _stage(
     lessons = 0
     for kind, group in groupby(rows, itemgetter(0)):
         keys = [column.name for column in transfer.KINDS[kind].primary_key]
-        unique = [keys, ["owner", "identity"]] if kind == "lesson" else [keys]
+        unique = [keys, ["owner", "identity", "author"]] if kind == "lesson" else [keys]
         while batch := [row for _, row in islice(group, _ROWS_AT_ONCE)]:
             expected = len(seen) + len(batch) * len(unique)
             seen.update(hash((kind, *map(row.get, key))) for row in batch for key in unique)
@@ -136,7 +136,7 @@ def _stage(
 def _recount(revision: Revision, model: Row, workers: int, progress: Progress) -> None:
     """Count an owner's lessons with the weights that they came with, so that no score changes."""
     ledger = revision.ledger
-    revision.clear()
+    start_afresh(revision)
     apply(revision, recount(ledger.entries(), ledger.readings, workers, progress))
     revision.set(**model)
     if model.get("tokenizer") != TOKENIZER_VERSION:

@@ -16,13 +16,18 @@ from spamfilter.learning.lesson import checked
 from spamfilter.mail.reading import Reading
 from spamfilter.store.transfer import COLUMNS, Row
 
-FORMAT, VERSION = "spamfilter-export", 1
+FORMAT, VERSION = "spamfilter-export", 2
 MAX_LINE_CHARS = 4 << 20  # several times the largest reading
 
 _to_line = partial(orjson.dumps, default=bytes.hex, option=orjson.OPT_APPEND_NEWLINE)
 # JSON allows these raw, but terminals act on them, and some readers end a line at them.
 _UNRULY = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
-_RANGES = {"taught_at": range(1 << 35), "retrained_at": range(1 << 35), "weight": range(1 << 20)}
+_RANGES = {
+    "taught_at": range(1 << 35),
+    "retrained_at": range(1 << 35),
+    "weight": range(1 << 20),
+    "digest": range(1 << 48),
+}
 
 
 def write_export(rows: Iterable[tuple[str, Row]], file: IO[bytes]) -> None:
@@ -46,7 +51,7 @@ def read_export(file: IO[bytes], name: str) -> Iterator[tuple[str, Row]]:
     """Yield the rows of `write_export`. Trust none of them until the last has been taken."""
     lines = _lines(file, name)
     _, first = next(lines, (0, ""))
-    _check_header(first, name)
+    version = _version(first, name)
     digest, records = sha256(f"{first}\n".encode()), 1
     for number, line in lines:
         try:
@@ -54,7 +59,7 @@ def read_export(file: IO[bytes], name: str) -> Iterator[tuple[str, Row]]:
             kind = record.pop("type", None)
             if kind == "end":
                 break
-            row = _row(kind, record)
+            row = _row(kind, _from_version_1(kind, record) if version == 1 else record)
         except ValueError as error:
             raise InputError(f"{name} is damaged or cut short at line {number}: {error}") from None
         yield str(kind), row
@@ -95,19 +100,24 @@ def _parse(line: str) -> dict[str, Any]:
     return record
 
 
-def _check_header(line: str, name: str) -> None:
+def _version(line: str, name: str) -> int:
     try:
         header = _parse(line)
     except ValueError:
         header = {}
     if header.get("format") != FORMAT:
         raise InputError(f"{name} is not a spamfilter export: it does not begin with a header")
-    if header.get("version") != VERSION:
+    if header.get("version") not in range(1, VERSION + 1):
         raise InputError(
             f"{name} is in version {header.get('version')!r:.20} of the format, and this release"
-            f" reads version {VERSION}",
+            f" reads up to version {VERSION}",
             "upgrade spamfilter",
         )
+    return int(header["version"])
+
+
+def _from_version_1(kind: object, record: dict[str, Any]) -> dict[str, Any]:
+    return {"bounded": False} | record if kind == "lesson" else record
 
 
 def _row(kind: object, record: dict[str, Any]) -> Row:

@@ -20,6 +20,7 @@ COMMANDS = (
     "explain",
     "tokens",
     "forget",
+    "senders",
     "status",
     "demo",
     "filter",

@@ -37,7 +37,16 @@ def command(options: Options, path: str, top: int, as_json: bool) -> None:
         explanation = spam_filter.explain(one_message(path))
         if as_json:
             fields = [f._asdict() | {"tokens": dict(f.tokens)} for f in explanation.fields]
-            print(json.dumps({"source": path, **explanation.result._asdict(), "fields": fields}))
+            print(
+                json.dumps(
+                    {
+                        "source": path,
+                        **explanation.result._asdict(),
+                        "rule": explanation.rule,
+                        "fields": fields,
+                    }
+                )
+            )
         else:
             print_explanation(path, explanation, spam_filter.thresholds, top)
         note_if_untrained(spam_filter)
@@ -49,7 +58,10 @@ def print_explanation(
     """Print each field's sum, with its strongest tokens and the sum of the rest beneath it."""
     print(plain_line(source, explanation.result))
     for field in explanation.fields:
-        print(f"{field.log_odds:+9.3f}  {field.name}")
+        is_rule = field.name == explanation.rule
+        print(
+            f"{field.log_odds:+9.3f}  {field.name}{' (the rule that decided)' if is_rule else ''}"
+        )
         for token, value in field.tokens[:top]:
             print(f"{value:+18.3f}  {printable(token)}")
         if rest := field.tokens[top:]:

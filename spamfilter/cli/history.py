@@ -11,12 +11,13 @@ import click
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain, when
 from spamfilter.errors import InputError, SettingsError
-from spamfilter.results import PastLesson, Selection
+from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.settings.durations import parse_duration
 from spamfilter.terminal import printable
 
 Range = tuple[int, int]
 
+_EVERY_ID = 0, 10**18 - 1
 _ROW = "{:>7}  {:<16}  {:<5} {:>7}  {:<20}  {}"
 
 
@@ -49,11 +50,20 @@ def _moment(text: str) -> int:
 @click.option("--since", type=_moment, metavar="WHEN", help="An age such as 7d, or 2026-01-31.")
 @click.option("--label", type=click.Choice(["spam", "ham"], False), help="Only this class.")
 @click.option("--teacher", metavar="NAME", help="Only what this command or action taught.")
+@click.option("--author", metavar="NAME", help="Only what this user taught the shared model.")
+@click.option("--search", metavar="TEXT", help="Only mail with this in its sender or subject.")
 @click.option(
     "--corrections", "correction", flag_value=True, default=None, help="Only corrections."
 )
 @click.option("--ids", type=_range, metavar="FROM-TO", help="Only this range, or this one id.")
-@click.option("--undo", type=_range, metavar="FROM-TO", help="Forget what --ids would select.")
+@click.option(
+    "--undo",
+    type=_range,
+    is_flag=False,
+    flag_value="{}-{}".format(*_EVERY_ID),
+    metavar="[FROM-TO]",
+    help="Take back this range, or all that the other options select.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.pass_obj
 def command(
@@ -70,16 +80,18 @@ def command(
     The score is the log-odds that the message had before it was learned. A correction is
     marked with *, and an inferred label with ?. With --user, only that user's lessons show.
 
-    Undoing a lesson forgets its message. If the lesson moved the message from the other class,
-    the earlier label does not come back.
+    Undoing a lesson forgets its message, or brings back the label that the lesson replaced.
 
     \b
     Example:
       spamfilter history --since 7d --label ham
       spamfilter history --undo 120-135
+      spamfilter history --author mallory --since 1d --undo
     """
     if ids and undo:
         raise click.UsageError("give --ids to look, or --undo to forget, but not both")
+    if undo == _EVERY_ID and not any(value is not None for value in filters.values()):
+        raise click.UsageError("--undo needs a range, or an option such as --author")
     selection = Selection(ids=undo or ids, **filters)
     with options.open() as spam_filter:
         if undo:
@@ -105,15 +117,12 @@ def _line(lesson: PastLesson) -> str:
     return printable(_ROW.format(lesson.id, when(lesson.taught_at), label, score, teacher, text))
 
 
-def _print_undone(location: str, undone: list[tuple[int, bool]], as_json: bool) -> None:
+def _print_undone(location: str, undone: list[Undone], as_json: bool) -> None:
     if not undone:
         raise InputError("no such lessons, so nothing was forgotten; `history` lists the ids")
     if as_json:
-        print(json.dumps({"forgotten": [number for number, _ in undone]}))
+        print(json.dumps({"forgotten": [each.id for each in undone]}))
         return
     print(f"{printable(location)}: {len(undone)} forgotten")
-    if corrections := sum(is_correction for _, is_correction in undone):
-        print(
-            f"Corrections among them: {corrections}. Such a message is now neither spam nor ham:"
-            " its earlier label does not come back unless you train it again."
-        )
+    if restored := sum(each.has_label for each in undone):
+        print(f"Messages that have their earlier label again: {restored}.")

@@ -10,7 +10,8 @@ from spamfilter.health import findings
 from spamfilter.health.findings import Finding
 from spamfilter.learning.lesson import intact
 from spamfilter.learning.replay import Counted, recount
-from spamfilter.models.counts import Counts
+from spamfilter.learning.revising import standing_marks
+from spamfilter.models.counts import Counts, total
 from spamfilter.models.snapshot import Vocabulary
 from spamfilter.progress import Progress
 from spamfilter.store import audit
@@ -166,15 +167,16 @@ def _differences(transaction: Transaction, state: State, counted: Counted) -> li
         # A cold start asks for pages by number, so each key must also be on its own page.
         is_paged = _same(pages, reader.pages(state, pages.keys))
         del pages  # a large model is not held three times over
-        return is_paged and _same(reader.weights(state), counted.change)
+        due = total([counted.change, standing_marks(transaction, state.owner)])
+        return is_paged and _same(reader.weights(state), due)
 
     def words() -> bool:
-        total = 0
+        distinct = 0
         for due, _ in counted.words:
             if not _same(reader.words(state.owner, due.keys), due):
                 return False
-            total += len(due)
-        return total == distinct_words(transaction, state.owner)
+            distinct += len(due)
+        return distinct == distinct_words(transaction, state.owner)
 
     def vocabulary() -> bool:
         stored, due = reader.vocabulary(state), Vocabulary()

@@ -16,7 +16,7 @@ from spamfilter.models.adaptive import scale_of
 from spamfilter.models.model import Floats
 from spamfilter.models.snapshot import MESSAGES
 from spamfilter.models.textbook import add_words, count_words
-from spamfilter.results import PastLesson, Selection, Status
+from spamfilter.results import JudgedDay, PastLesson, Selection, Status
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import LABELS, Ledger
 from spamfilter.store.reader import SHARED, State
@@ -57,6 +57,11 @@ class Figures(NamedTuple):
     words: dict[str, list[Word]]
     corrections: list[PastLesson]  # newest first
     health: list[Finding]
+
+    @property
+    def judged(self) -> tuple[JudgedDay, ...]:
+        """What the daemon and the watcher judged each day."""
+        return self.status.judged
 
 
 def gather(

@@ -1,11 +1,12 @@
 """A store's vital figures."""
 
 from spamfilter.results import Status
+from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.store import Store
 
 
-def read_status(store: Store, owner: str, missing: str | None) -> Status:
+def read_status(store: Store, owner: str, user: str | None, missing: str | None) -> Status:
     """Return the figures of one owner's model."""
     location = str(store.database)
     if not store.format():
@@ -15,4 +16,5 @@ def read_status(store: Store, owner: str, missing: str | None) -> Status:
         pending = len(ledger) - state.spam - state.ham
         size = store.database.size(transaction.reader.driver)
         times = *ledger.first_and_last(), state.retrained_at
-    return Status(location, state.spam, state.ham, pending, size, *times, missing)
+        days = judged_days(transaction, user)
+    return Status(location, state.spam, state.ham, pending, size, *times, missing, days)

@@ -1,21 +1,20 @@
 """The lessons as people look through them."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from spamfilter.learning.lesson import intact
 from spamfilter.models.adaptive import UNIT, scale_of
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.results import PastLesson, Selection
-from spamfilter.store.ledger import Ledger
+from spamfilter.store.ledger import Entry, Ledger
 
 
 def history(
     ledger: Ledger, snapshot: Snapshot, selection: Selection, limit: int = 0
 ) -> Iterator[PastLesson]:
     """Yield the newest `limit` lessons, or all for 0, with the newest last."""
-    for entry, data in ledger.with_readings(ledger.entries(selection, limit)):
-        reading = intact(data)
-        headers = dict(reversed(reading.headers)) if reading else {}
+    for entry, data in ledger.with_readings(selected(ledger, selection, limit)):
         yield PastLesson(
             entry.id,
             entry.taught_at,
@@ -26,6 +25,25 @@ def history(
             entry.correction,
             None if entry.weight is None else entry.weight / UNIT,
             None if entry.score is None else entry.score * scale_of(snapshot),
-            headers.get("from", "") if reading else None,
-            headers.get("subject", "") if reading else None,
+            *_sender_and_subject(data),
         )
+
+
+def selected(ledger: Ledger, selection: Selection, limit: int = 0) -> list[Entry]:
+    """Return the newest `limit` lessons that match, or all for 0, oldest first."""
+    if selection.search is None:
+        return ledger.entries(selection, limit)
+    wanted = " ".join(selection.search.casefold().split())
+    found = (
+        entry
+        for entry, data in ledger.with_readings(ledger.entries(selection)[::-1])
+        if any(wanted in (text or "").casefold() for text in _sender_and_subject(data))
+    )
+    return list(islice(found, limit or None))[::-1]
+
+
+def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
+    if not (reading := intact(data)):
+        return None, None
+    headers = dict(reversed(reading.headers))
+    return headers.get("from", ""), headers.get("subject", "")

@@ -37,6 +37,7 @@ class Source(NamedTuple):
     author: str = ""
     inferred: bool = False
     correction: bool = False
+    bounded: bool = False  # one user's word in the shared model, which may sway it only so far
 
 
 def prepare(raw: bytes, label: str) -> Lesson:

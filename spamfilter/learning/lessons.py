@@ -5,36 +5,43 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from spamfilter.learning.lesson import Lesson, Source
+import orjson
+
+from spamfilter.learning.lesson import Lesson, Source, unpack_reading
+from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.replay import recount, replay
 from spamfilter.learning.revising import apply, record_now, weights_now
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 
+MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
+_REMEMBERED = ("id", "label", "author", "teacher", "taught_at", "inferred", "correction", "bounded")
+
 
 def admit(
-    store: Store, revision: Revision, lessons: Sequence[Lesson], source: Source, again: bool = False
+    store: Store, revision: Revision, lessons: Sequence[Lesson], source: Source
 ) -> Counter[str]:
     """Put lessons in the ledger, and return how many were "new", "moved" and "known".
 
     New lessons are left pending, for `count` or a rebuild. A move is counted at once, so that
     the lesson it replaces never goes missing. The labels of both kinds are tallied too.
-    With `again`, a known lesson is learned afresh, as if it had moved.
     """
-    ledger = revision.ledger
-    stored = ledger.find([lesson.identity for lesson in lessons])
+    stored = revision.ledger.find([lesson.identity for lesson in lessons])
+    rivals = {identity: _rival(entries, source) for identity, entries in stored.items()}
     tally: Counter[str] = Counter()
     arrivals: dict[bytes, Lesson] = {}
-    confirmed = []
+    confirmed: dict[int, Entry] = {}
     for lesson in lessons:
-        old = stored.get(lesson.identity)
+        old = rivals.get(lesson.identity)
         earlier: Lesson | Entry | None = arrivals.get(lesson.identity, old)
         is_outranked = old and source.inferred and not old.inferred
-        if earlier and ((earlier.label == lesson.label and not again) or is_outranked):
+        # Mail that many users merely keep counts once, as it is no sign that they agree.
+        is_repeat = source.inferred and not earlier and lesson.label in _labels(stored, lesson)
+        if (earlier and earlier.label == lesson.label) or is_outranked or is_repeat:
             tally["known"] += 1
             if old and earlier is old and old.inferred and not source.inferred:
-                confirmed.append(old._replace(inferred=False, teacher=source.teacher))
+                confirmed[old.id] = old
             continue
         tally["moved" if earlier else "new"] += 1
         tally[lesson.label] += 1
@@ -42,18 +49,32 @@ def admit(
 
     def entry_of(number: int, lesson: Lesson) -> Entry:
         # A message that one run lists under both labels is a muddle, not a correction.
-        old = stored.get(lesson.identity)
+        old = rivals.get(lesson.identity)
         corrects = bool(old and old.weight is not None and old.label != lesson.label)
-        how = source.author, source.teacher, int(time.time()), source.inferred
         what = revision.owner, number, lesson.identity, lesson.label
-        return Entry(*what, *how, source.correction or corrects)
+        how = source.author, source.teacher, int(time.time()), source.inferred
+        return Entry(*what, *how, source.correction or corrects, source.bounded, _record(old))
 
-    ledger.rewrite({entry.id: entry for entry in confirmed}.values())
-    remove(revision, [stored[identity] for identity in arrivals if identity in stored])
+    _confirm(revision, [old for old in confirmed.values() if old.identity not in arrivals], source)
+    remove(revision, [old for identity in arrivals if (old := rivals.get(identity))])
     entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
-    ledger.add(entries, (lesson.reading for lesson in arrivals.values()))
-    count(store, revision, [entry for entry in entries if entry.identity in stored])
+    revision.ledger.add(entries, (lesson.reading for lesson in arrivals.values()))
+    count(store, revision, [entry for entry in entries if entry.replaced])
     return tally
+
+
+def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
+    """Remove lessons, and bring back those that they replaced."""
+    ledger, moves = revision.ledger, [entry for entry in entries if entry.replaced]
+    packed, restored = ledger.readings(moves), []
+    remove(revision, entries)
+    for move, data in zip(moves, packed, strict=True):
+        earlier = _earlier(move)
+        others = ledger.find([move.identity]).get(move.identity, [])
+        if earlier and all(other.author != earlier.author for other in others):
+            ledger.add([earlier], [data])
+            restored.append(earlier)
+    count(store, revision, restored)
 
 
 def count(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
@@ -79,3 +100,63 @@ def remove(revision: Revision, entries: Sequence[Entry]) -> None:
 
 def _excess(entries: Sequence[Entry]) -> int:
     return sum(1 if entry.label == "spam" else -1 for entry in entries)
+
+
+def _rival(entries: Sequence[Entry], source: Source) -> Entry | None:
+    """Return the lesson that a new one of the same message would replace.
+
+    That is the author's own. The site and its listed teachers also replace each other's.
+    """
+    own = (entry for entry in entries if entry.author == source.author)
+    trusted = (
+        e for e in entries if not (e.bounded or source.bounded or (e.author and source.author))
+    )
+    return next(own, None) or next(trusted, None)
+
+
+def _labels(stored: dict[bytes, list[Entry]], lesson: Lesson) -> set[str]:
+    return {entry.label for entry in stored.get(lesson.identity, ())}
+
+
+def _confirm(revision: Revision, inferred: Sequence[Entry], source: Source) -> None:
+    """Make inferred lessons outright ones."""
+    outright = [
+        e._replace(
+            inferred=False, teacher=source.teacher, correction=e.correction or source.correction
+        )
+        for e in inferred
+    ]
+    revision.ledger.rewrite(outright)
+    if counted := [
+        pair for pair in zip(inferred, outright, strict=True) if pair[0].weight is not None
+    ]:
+        old, new = zip(*counted, strict=True)
+        readings = list(map(unpack_reading, revision.ledger.readings(old)))
+        revision.add(lesson_marks(old, readings), sign=-1)
+        revision.add(lesson_marks(new, readings))
+
+
+def _record(old: Entry | None) -> str | None:
+    """Return what a lesson keeps of the one that it replaces, and of those before that."""
+    if old is None:
+        return None
+    facts = {name: getattr(old, name) for name in _REMEMBERED}
+    return orjson.dumps([facts, *_records(old)][:MAX_REPLACED]).decode()
+
+
+def _records(entry: Entry) -> list[dict[str, object]]:
+    try:
+        return [
+            {name: each[name] for name in _REMEMBERED}
+            for each in orjson.loads(entry.replaced or "[]")
+        ]
+    except (ValueError, TypeError, KeyError):
+        return []
+
+
+def _earlier(move: Entry) -> Entry | None:
+    if not (records := _records(move)):
+        return None
+    rest = orjson.dumps(records[1:]).decode() if records[1:] else None
+    earlier = move._replace(**records[0], replaced=rest, weight=None, score=None)  # type: ignore[arg-type]
+    return earlier if earlier.is_sound else None

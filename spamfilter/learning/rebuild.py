@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamfilter.learning.lessons import count
 from spamfilter.learning.replay import Counted, recount, replay
-from spamfilter.learning.revising import apply, beneath, revise
+from spamfilter.learning.revising import apply, beneath, revise, start_afresh
 from spamfilter.models.adaptive import TrackRecord
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
@@ -75,7 +75,7 @@ def undo_rebuild(revision: Revision, entry: Entry) -> bool:
     earlier = {number: (weight, score) for number, weight, score in undo["lessons"]}
     entries = [other.counted(*earlier[other.id]) for other in ledger.entries()]
     ledger.rewrite(entries)
-    revision.clear()
+    start_afresh(revision)
     apply(revision, recount(entries, ledger.readings))
     revision.set(run=undo["run"] - (1 if entry.label == "spam" else -1))
     return True
@@ -131,7 +131,8 @@ def _install(
 ) -> None:
     ledger, model = revision.ledger, revision.model
     current = {entry.id: entry for entry in ledger.entries()}
-    if any(entry.id not in current for entry in rebuilt.after):
+    # A lesson's marks depend on whether it was inferred.
+    if any(e.id not in current or current[e.id].inferred != e.inferred for e in rebuilt.after):
         raise MissingReadingError(f"the ledger in {store.database} keeps changing")
     if set_off_by == model.last_id and set_off_by in current:
         earlier = [(entry.id, entry.weight, entry.score) for entry in current.values()]
@@ -147,6 +148,6 @@ def _install(
         if old.weight != new.weight or old.score != new.score
     )
     ledger.remove([current.pop(entry.id) for entry in rebuilt.dropped if entry.id in current])
-    revision.clear()
+    start_afresh(revision)
     apply(revision, counted)
     count(store, revision, [entry for entry in current.values() if entry.weight is not None])

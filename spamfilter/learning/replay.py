@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from spamfilter.learning.lesson import unpack_reading
+from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.word_sums import WordSums
 from spamfilter.mixing import mixed
 from spamfilter.models import adaptive
@@ -49,16 +50,17 @@ def replay(
         change = change.plus(learned.change)
         return learned
 
-    for chunk, numbered, words in _tokenized(_mixed(entries), fetch, workers):
+    for chunk, numbered, words, marks in _tokenized(_mixed(entries), fetch, workers):
         scores, weights, _, record = learn(chunk, numbered, adaptive.MIN_WEIGHT)
         sums.add(words)
+        change = change.plus(marks)
         for entry, score, weight in zip(chunk, scores, weights, strict=True):
             done[entry.id] = entry.counted(weight, score)
         progress("learning", len(chunk), len(entries))
 
     # Later lessons may have undone a correction, so those that now score wrong are taught again.
     corrections = [entry for entry in entries if entry.correction] if len(entries) > 1 else []
-    for chunk, numbered, _ in _tokenized(_mixed(corrections), fetch, workers):
+    for chunk, numbered, *_ in _tokenized(_mixed(corrections), fetch, workers):
         for entry, more in zip(
             chunk, learn(chunk, numbered, adaptive.UNIT // 2).weights, strict=True
         ):
@@ -73,27 +75,32 @@ def recount(
     """Return what lessons add with the weights that they have. Pending ones add nothing."""
     change, sums = RunningCounts(), WordSums()
     counted = [entry for entry in entries if entry.weight is not None]
-    for chunk, numbered, words in _tokenized(counted, fetch, workers):
+    for chunk, numbered, words, marks in _tokenized(counted, fetch, workers):
         weights = [entry.weight or 0 for entry in chunk]
         change = change.plus(adaptive.weigh(numbered, _is_spam(chunk), weights))
         sums.add(words)
+        change = change.plus(marks)
         progress("counting", len(chunk), len(counted))
     return Counted(counted, change.merged(), sums)
 
 
 def _tokenized(
     entries: Sequence[Entry], fetch: Fetch, workers: int
-) -> Iterator[tuple[Sequence[Entry], adaptive.Numbered, Words]]:
+) -> Iterator[tuple[Sequence[Entry], adaptive.Numbered, Words, Counts]]:
     chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
-    jobs = ((fetch(chunk), _is_spam(chunk)) for chunk in chunks)
+    jobs = ((fetch(chunk), chunk) for chunk in chunks)
     for tokens, chunk in zip(ordered_map(_tokenize_chunk, jobs, workers), chunks, strict=True):
         yield chunk, *tokens
 
 
-def _tokenize_chunk(job: tuple[list[bytes], list[bool]]) -> tuple[adaptive.Numbered, Words]:
-    packed, is_spam = job
-    tokens = tokenize([unpack_reading(data) for data in packed])
-    return adaptive.numbered(adaptive.Adaptive().features(tokens)), count_words(tokens, is_spam)
+def _tokenize_chunk(
+    job: tuple[list[bytes], Sequence[Entry]],
+) -> tuple[adaptive.Numbered, Words, Counts]:
+    packed, entries = job
+    readings = [unpack_reading(data) for data in packed]
+    tokens = tokenize(readings)
+    numbered = adaptive.numbered(adaptive.Adaptive().features(tokens))
+    return numbered, count_words(tokens, _is_spam(entries)), lesson_marks(entries, readings)
 
 
 def _mixed(entries: Sequence[Entry]) -> list[Entry]:

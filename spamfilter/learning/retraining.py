@@ -6,6 +6,7 @@ from typing import NamedTuple
 from spamfilter.learning.intake import read_lessons
 from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.learning.rebuild import Rebuilt, rebuild
+from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
 from spamfilter.mail.sources import Unreadable, find_mail
 from spamfilter.progress import Progress, no_progress
@@ -62,7 +63,9 @@ def retrain(
             if lesson.identity not in retired:
                 yield lesson
 
-    taken = enrol(store, owner, unretired(), _FOLDERS._replace(author=owner))
+    taken = enrol(store, {owner: _FOLDERS._replace(author=owner)}, unretired())
+    if not owner:
+        drop_old_replies(store)
     rebuilt = rebuild(store, owner, workers, progress, keep=settings.keep)
     # Dropped mail that still lies in a folder must not come back as the newest of all.
     still_there = seen & retired.union(entry.identity for entry in rebuilt.dropped)

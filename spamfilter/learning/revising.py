@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spamfilter.learning.marking import sender_marks
 from spamfilter.learning.replay import Counted
 from spamfilter.models import calibration
 from spamfilter.models.adaptive import TrackRecord, is_contradicted
-from spamfilter.models.counts import Rows
+from spamfilter.models.counts import Counts, Rows
 from spamfilter.store.ledger import LABELS
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
+from spamfilter.store.senders import known_senders
 from spamfilter.store.store import Store
+from spamfilter.store.transactions import Transaction
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import Integers
 
@@ -38,6 +41,17 @@ def apply(revision: Revision, counted: Counted, sign: int = 1) -> None:
     revision.set(spam=model.spam + sign * spam, ham=model.ham + sign * (len(entries) - spam))
     revision.set(upsets=model.upsets + sign * against)
     revision.add(counted.change, counted.words, sign)
+
+
+def start_afresh(revision: Revision) -> None:
+    """Drop all that lessons have added to a model."""
+    revision.clear()
+    revision.add(standing_marks(revision.transaction, revision.owner))
+
+
+def standing_marks(transaction: Transaction, owner: str) -> Counts:
+    """Return what a model holds besides its lessons."""
+    return sender_marks(() if owner else known_senders(transaction))
 
 
 def beneath(owner: str) -> list[str]:

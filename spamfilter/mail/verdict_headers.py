@@ -30,6 +30,7 @@ class Judgement(NamedTuple):
     points: float = 0.0
     fields: tuple[tuple[str, float], ...] = ()
     error: str | None = None
+    rule: str | None = None  # that decided; it is not among the `fields`
 
     @property
     def is_spam(self) -> bool:

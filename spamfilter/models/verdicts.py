@@ -13,6 +13,7 @@ from spamfilter.tokens.fields import FIELDS
 from spamfilter.tokens.tokenizer import FIELD_MASK
 
 MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
+RULE_MARGIN = 3.0  # in log-odds
 
 
 class Thresholds(NamedTuple):
@@ -39,6 +40,17 @@ def judge(evidence: Evidence, snapshot: Snapshot, least_loss: Thresholds) -> lis
             verdict = "spam" if log_odds >= spam_from else "ham"
         results.append(Result(verdict, logistic(log_odds), log_odds))
     return results
+
+
+def overruled(result: Result, verdict: str, thresholds: Thresholds) -> Result:
+    """Return a result moved well past a threshold, unless it has that verdict already."""
+    if verdict == result.verdict:
+        return result
+    if verdict == "spam":
+        log_odds = max(result.log_odds, thresholds.spam_from + RULE_MARGIN)
+        return Result("spam", logistic(log_odds), log_odds)
+    log_odds = min(result.log_odds, thresholds.ham_below - RULE_MARGIN)
+    return Result("ham", logistic(log_odds), log_odds)
 
 
 def field_totals(evidence: Evidence) -> dict[str, float]:

@@ -77,12 +77,13 @@ class Cache:
         """Return a snapshot with no counts."""
         return snapshot_of(self.states(owners))
 
-    def weights(self, owners: Sequence[str], keys: Integers) -> Snapshot:
+    def weights(self, owners: Sequence[str], *wanted: Integers) -> Snapshot:
         """Return a snapshot that has the weights of these keys, at least."""
         states, tables = [], []
         for owner in owners:
             held = self._fresh(owner)
             if not held or held.weights is None:
+                keys = np.concatenate(wanted)
                 with self._glance() as reader:
                     held = self._read(reader, owner, wanted=len(keys))
                     tables += [] if held.weights is not None else [reader.weights(held.state, keys)]

@@ -26,6 +26,8 @@ class Entry(NamedTuple):
     taught_at: int
     inferred: bool
     correction: bool
+    bounded: bool = False
+    replaced: str | None = None
     weight: int | None = None
     score: float | None = None
 
@@ -87,9 +89,17 @@ class Ledger:
         rows = self._run(query.limit(newest or None)).all()[::-1]
         return list(map(self._sound if checked else Entry._make, rows))
 
-    def find(self, identities: Sequence[bytes]) -> dict[bytes, Entry]:
-        """Return the lessons of these messages, by identity."""
-        return {row.identity: self._sound(row) for row in self._among(_BY_IDENTITY, identities)}
+    def pending(self) -> list[Entry]:
+        """Return the lessons that wait to be counted, oldest first."""
+        query = _ENTRIES.where(lessons.c.weight.is_(None)).order_by(lessons.c.id)
+        return list(map(self._sound, self._run(query)))
+
+    def find(self, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:
+        """Return the lessons of these messages, by identity. Each author may have given one."""
+        found: dict[bytes, list[Entry]] = {}
+        for entry in map(self._sound, self._among(_BY_IDENTITY, list(dict.fromkeys(identities)))):
+            found.setdefault(entry.identity, []).append(entry)
+        return found
 
     def totals(self) -> Totals:
         """Count the lessons."""
@@ -174,14 +184,12 @@ class Ledger:
 
 def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
     for name, value in selection._asdict().items() if selection else ():
-        if value is None:
+        if value is None or name == "search":  # that needs the text, so the caller does it
             continue
         if name == "ids":
             yield lessons.c.id.between(*value)
         elif name == "since":
             yield lessons.c.taught_at >= value
-        elif name == "pending":
-            yield lessons.c.weight.is_(None) == value
         elif name == "teacher":  # "watch" also stands for "watch: first run" and its like
             yield func.substr(lessons.c.teacher + ":", 1, len(value) + 1) == f"{value}:"
         else:

@@ -35,7 +35,14 @@ class StoredMailbox:
                 self._holder = token_hex(8)
                 with self._store.writing() as transaction:
                     junk = select(watched_mailboxes.c.junk).where(self._mine(watched_mailboxes))
-                    row = (*self._key, transaction.connection.scalar(junk), self._holder)
+                    row = (
+                        *self._key,
+                        transaction.connection.scalar(junk),
+                        self._holder,
+                        None,
+                        None,
+                        None,
+                    )
                     transaction.insert(watched_mailboxes, [row], replace=True)
             yield locked
 
@@ -93,8 +100,8 @@ class StoredMailbox:
             return False
         with self._store.reading() as transaction:
             for owner in dict.fromkeys((self._key[0], SHARED)):
-                if entry := Ledger(transaction, owner).find([identity]).get(identity):
-                    return entry.label == "ham"
+                if entries := Ledger(transaction, owner).find([identity]).get(identity):
+                    return any(entry.label == "ham" for entry in entries)
         return False
 
     def _mine(self, table: Table) -> ColumnElement[bool]:

@@ -50,11 +50,13 @@ class Revision:
             self.set(last_id=self.model.last_id + count)
         return range(self.model.last_id - count + 1, self.model.last_id + 1)
 
-    def add(self, change: Counts, words: Iterable[Words], sign: int = 1) -> None:
+    def add(self, change: Counts, words: Iterable[Words] | None = None, sign: int = 1) -> None:
         """Add to the weights and the word counts, or with a `sign` of -1 take away."""
         self._changes.append(change if sign > 0 else -change)
-        vocabulary = self.transaction.reader.vocabulary(self.model)
-        self._summarise(add_words(self.transaction, self.owner, vocabulary, words, sign))
+        self._is_changed = True
+        if words is not None:
+            vocabulary = self.transaction.reader.vocabulary(self.model)
+            self._summarise(add_words(self.transaction, self.owner, vocabulary, words, sign))
 
     def added(self, keys: Integers) -> Rows:
         """Return what this revision has added to the weights of these keys."""

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -25,14 +26,16 @@ lessons = Table(
     Column("id", BigInteger, primary_key=True),  # rises, and is never used twice
     Column("identity", LargeBinary, nullable=False),
     Column("label", Text, nullable=False),
-    Column("author", Text, nullable=False),  # the user whose mail it is, or ""
+    Column("author", Text, nullable=False),  # the user who gave it, or "" for the site
     Column("teacher", Text, nullable=False),  # the command or the action that taught it
     Column("taught_at", BigInteger, nullable=False),
     Column("inferred", Boolean, nullable=False),
     Column("correction", Boolean, nullable=False),
+    Column("bounded", Boolean, nullable=False, server_default=false()),  # one user's, when shared
+    Column("replaced", Text),  # the lessons of this message before this one, newest first, as JSON
     Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
     Column("score", Double),  # before it was learned, unscaled; null if the model was too young
-    Index("lessons_by_identity", "owner", "identity", unique=True),
+    Index("lessons_by_identity", "owner", "identity", "author", unique=True),
     sqlite_with_rowid=False,
 )
 
@@ -51,6 +54,29 @@ retired = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("identity", LargeBinary, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+# Known senders. Their marks lie among the shared model's weights, which is where scoring looks.
+senders = Table(
+    "senders",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),  # allow, block, correspondent, own or sent
+    Column("digest", BigInteger, primary_key=True),  # of an address, a domain or a Message-ID
+    Column("entry", Text),  # in the clear for allow and block alone
+    Column("added_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+judged = Table(
+    "judged",
+    metadata,
+    Column("day", Text, primary_key=True),  # YYYY-MM-DD
+    Column("owner", Text, primary_key=True),
+    Column("judge", Text, primary_key=True),  # serve or watch
+    Column("outcome", Text, primary_key=True),  # a verdict, or error
+    Column("messages", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 
@@ -119,6 +145,9 @@ watched_mailboxes = Table(
     Column("mailbox", Text, primary_key=True),
     Column("junk", Text),  # the Junk folder; null until the first run has finished
     Column("holder", Text, nullable=False),  # the one watcher whose writes are accepted
+    Column("unsure", Text),  # the folder for unsure mail
+    Column("since", BigInteger),  # mail that arrived before this is not new
+    Column("horizon", Text),  # nor is mail that the Inbox numbers up to this copy
 )
 
 # Which message each file or UID holds, so that none is read twice.
@@ -150,5 +179,10 @@ watched_messages = Table(
     Column("doubled_at", BigInteger),
     Column("read_at", BigInteger),
     Column("gone_at", BigInteger),
+    Column("alias", LargeBinary),
+    Column("arrived_at", BigInteger),
+    Column("size", BigInteger),
+    Column("apart", Integer),
+    Column("sent", Boolean),
     sqlite_with_rowid=False,
 )

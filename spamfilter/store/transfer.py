@@ -15,6 +15,8 @@ KINDS = {
     "model": schema.models,
     "lesson": schema.lessons,
     "retired": schema.retired,
+    "sender": schema.senders,
+    "judged": schema.judged,
     "mailbox": schema.watched_mailboxes,
     "copy": schema.watched_copies,
     "message": schema.watched_messages,
@@ -49,15 +51,12 @@ def is_empty(transaction: Transaction) -> bool:
     return not any(run(select(table.c.owner).limit(1)).first() for table in tables)
 
 
-def remove_rows(transaction: Transaction, owner: str | None = None) -> int:
-    """Delete one owner's rows from every table, or else all rows. Return how many lessons went."""
-    deleted = {}
+def remove_rows(transaction: Transaction, owner: str | None = None) -> None:
+    """Delete one owner's rows from every table, or else all rows."""
     for table in schema.metadata.sorted_tables:
         doomed = delete(table) if owner is None else delete(table).where(table.c.owner == owner)
-        deleted[table] = transaction.connection.execute(doomed).rowcount
-    if any(deleted.values()):
-        transaction.note_erasure()
-    return deleted[schema.lessons]
+        if transaction.connection.execute(doomed).rowcount:
+            transaction.note_erasure()
 
 
 def add_rows(transaction: Transaction, kind: str, rows: list[Row]) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from spamfilter.mail.reading import Reading
 
 # Raise this with any change to the tokens. Stores then rebuild their counts from their ledgers.
-TOKENIZER_VERSION = 1
+TOKENIZER_VERSION = 2
 
 GAP, LETTER, MARK, ALONE = range(4)
 

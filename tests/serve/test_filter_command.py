@@ -88,7 +88,7 @@ def test_mail_does_not_wait_for_a_database_that_never_answers(spam):
 
 
 def test_a_bug_in_scoring_passes_the_message(trained_db, spam, monkeypatch):
-    monkeypatch.setattr(SpamFilter, "field_totals", lambda *_: 1 / 0)
+    monkeypatch.setattr(SpamFilter, "judgement", lambda *_: 1 / 0)
     done = CliRunner().invoke(main, ["--db", trained_db, "filter"], input=FORGED + spam)
     assert (done.exit_code, done.stdout_bytes) == (0, b"X-Spam-Error: internal-error\n" + spam)
 

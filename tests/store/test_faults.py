@@ -19,7 +19,8 @@ DAMAGE = {
     f"{table.name}.{column.name}": column
     for table in TABLES
     for column in table.columns
-    if not table.name.startswith(("watched", "retired")) and column.name != "owner"
+    if not table.name.startswith(("watched", "retired", "judged", "senders"))
+    and column.name != "owner"
 }
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.store.reader import REVISIONS
 from tests.support import run
 
 RELEASED = Path(__file__).parent / "released"
+RELEASED_REVISIONS = sorted(path.name.partition(".")[0] for path in RELEASED.glob("*.db.gz"))
 
 
 def unpacked(name, folder):
@@ -41,12 +41,12 @@ def assert_whole(db, sample, unseen):
     assert json.loads(history)["label"] == "ham"
 
 
-@pytest.mark.parametrize("revision", REVISIONS)
+@pytest.mark.parametrize("revision", RELEASED_REVISIONS)
 def test_a_released_store_opens(revision, tmp_path, sample, unseen):
     assert_whole(unpacked(f"{revision}.db", tmp_path), sample, unseen)
 
 
-@pytest.mark.parametrize("revision", REVISIONS)
+@pytest.mark.parametrize("revision", RELEASED_REVISIONS)
 def test_a_released_export_imports(revision, db, tmp_path, sample, unseen):
     assert run("--db", db, "import", unpacked(f"{revision}.jsonl", tmp_path))[0] == 0
     assert_whole(db, sample, unseen)

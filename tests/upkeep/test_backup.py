@@ -53,7 +53,9 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
         spam_filter.train(sample[0][0], "ham")
         spam_filter.train(mail("a\0b \x9b \u2028 \U0001f600", "\0"), "spam", inferred=True)
         spam_filter.forget(sample[1][0])
-        enrol(store, "", [prepare(mail("pending"), "ham")], Source("train"))
+        enrol(store, {"": Source("train")}, [prepare(mail("pending"), "ham")])
+        spam_filter.allow(["@example.org"])
+        spam_filter.note_judged("serve", {("bob", "2099-01-01", "ham"): 3})
         with store.writing() as transaction:
             Ledger(transaction, "").set_retired({b"\0\xff" * 8})
         memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
@@ -156,7 +158,7 @@ BAD_FILES = {
     "empty": (lambda data: b"", "not a spamfilter export"),
     "mail": (lambda data: mail(), "not a spamfilter export"),
     "gzip": (gzip.compress, "compressed"),
-    "newer": (lambda data: data.replace(b'"version":1', b'"version":2'), "upgrade spamfilter"),
+    "newer": (lambda data: data.replace(b'"version":2', b'"version":3'), "upgrade spamfilter"),
     "cut in a line": (lambda data: data[: data.index(b'"id":9,')], "cut short at line 11"),
     "cut at a line": (lambda data: without_line(data, -1), "no closing record"),
     "cut in the end": (lambda data: data[:-3], "cut short"),

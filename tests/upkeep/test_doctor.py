@@ -205,7 +205,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
 def test_pending_lessons_and_imbalance_are_only_notes(trained_db):
     with SpamFilter(trained_db) as spam_filter:
         lessons = (prepare(mail(number), "ham") for number in range(700))
-        enrol(spam_filter._store, "", lessons, Source("train"))
+        enrol(spam_filter._store, {"": Source("train")}, lessons)
     faults, notes = examine(trained_db)
     assert (faults, set(notes)) == ({}, {"lessons", "daemon"})
     follow(trained_db, notes["lessons"]["fix"])

@@ -92,14 +92,6 @@ def test_filters_narrow_an_undo_and_the_limit_does_not(trained_db, sample):
     assert len(ids(trained_db, "-n", 0)) == len(sample) - len(spam)
 
 
-def test_undoing_a_move_forgets_the_message_and_says_so(trained_db, sample):
-    with SpamFilter(trained_db) as spam_filter:
-        spam_filter.train(sample[0][0], "ham")
-        _, output, _ = call(trained_db, "history", "--undo", len(sample) + 1)
-        assert "neither spam nor ham" in output
-        assert not spam_filter.forget(sample[0][0])
-
-
 def test_each_user_sees_and_undoes_only_their_own(shared_db, teachers):
     def subjects(*user):
         lessons = listed(shared_db, "-n", 0, options=(*teachers, *user))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from spamfilter import SpamFilter
+from spamfilter.health.overview import WORDS
 from spamfilter.rates import Rate
 from spamfilter.report import figures
 from tests.support import mail
@@ -70,7 +71,7 @@ def test_the_figures_are_those_of_the_lessons(db, sample):
         ]
     assert [lesson.id for lesson in gathered.corrections] == [len(sample) + 2, len(sample) + 1]
     for label, words in gathered.words.items():
-        assert len(words) == figures.WORDS
+        assert len(words) == WORDS
         for word in words:
             counts = {name: sum(word.text in each for each in held[name]) for name in held}
             assert counts == {"spam": word.spam, "ham": word.ham}

@@ -19,7 +19,7 @@ def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):
         memory = StoredMailbox(spam_filter._store, "ann", "box")
         memory.save("Junk", {("INBOX", "1"): b"a"}, records)
         assert memory.load() == Remembered(None, {}, {})
-        assert not spam_filter.exists
+        assert not spam_filter.status().size
         with memory.claim() as ours:
             assert ours
             memory.save(None, {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})

@@ -1,0 +1,93 @@
+"""Known senders: those who are allowed or blocked, and those to whom the owner has written."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from itertools import islice
+
+from spamfilter.errors import InputError
+from spamfilter.learning.marking import sender_marks
+from spamfilter.learning.revising import revise
+from spamfilter.mail.addresses import all_addresses, sole_address, usual_form
+from spamfilter.mail.origin import Origin
+from spamfilter.models.rules import MAX_DOMAIN_LABELS
+from spamfilter.results import Listed
+from spamfilter.store.reader import SHARED
+from spamfilter.store.revision import Revision
+from spamfilter.store.senders import LISTS, Known, known_senders, replace_senders
+from spamfilter.store.store import Store
+from spamfilter.tokens.marks import digest
+
+REPLY_DAYS = 730  # for which a sent message's ID is kept, if the store is retrained
+_SENT_PER_COMMIT = 2000
+_DOMAIN = re.compile(rf"@[a-z0-9_-]{{1,63}}(?:\.[a-z0-9_-]{{1,63}}){{0,{MAX_DOMAIN_LABELS - 1}}}")
+
+
+def set_listed(store: Store, user: str, kind: str | None, typed: Iterable[str]) -> int:
+    """Put entries on one of the LISTS, or with no `kind` on neither. Return how many changed."""
+    entries = {digest(entry): entry for entry in map(_entry, typed)}
+    if not (kind or store.format()):
+        return 0
+    with revise(store, SHARED) as revision:
+        old = list(known_senders(revision.transaction, user, LISTS, list(entries)))
+        fresh = entries.keys() - {each.digest for each in old if each.kind == kind}
+        new = [Known(user, kind, d, entries[d], int(time.time())) for d in fresh] if kind else []
+        gone = [each for each in old if each.kind != kind]
+        change(revision, gone, new)
+    return len(new or gone)
+
+
+def listed(store: Store, user: str | None) -> list[Listed]:
+    """Return one user's entries, or else the site's and every user's."""
+    if not store.format():
+        return []
+    with store.reading() as transaction:
+        found = known_senders(transaction, user, LISTS)
+        return sorted(Listed(each.owner, each.kind, each.entry or "") for each in found)
+
+
+def learn_sent(store: Store, user: str, raws: Iterable[bytes], also_to: Sequence[str]) -> int:
+    """Learn whom the owner writes to. Return how many messages were a person's own."""
+    written = (origin for origin in map(Origin, raws) if not origin.is_automatic)
+    used = 0
+    while True:
+        facts: set[tuple[str, int]] = set()
+        for origin in islice(written, _SENT_PER_COMMIT):
+            own = set(filter(None, origin.senders))
+            others = (origin.recipients | all_addresses(list(also_to))) - own
+            named = {"own": own, "correspondent": others, "sent": {origin.message_id} - {""}}
+            facts.update((kind, digest(text)) for kind, texts in named.items() for text in texts)
+            used += 1
+        if not facts:
+            return used
+        with revise(store, SHARED) as revision:
+            kinds, digests = ([*set(column)] for column in zip(*facts, strict=True))
+            stored = known_senders(revision.transaction, user, kinds, digests)
+            facts -= {(each.kind, each.digest) for each in stored}
+            change(revision, [], [Known(user, *fact, None, int(time.time())) for fact in facts])
+
+
+def drop_old_replies(store: Store) -> None:
+    """Forget the IDs of messages that were sent too long ago to be answered."""
+    with revise(store, SHARED) as revision:
+        before = int(time.time()) - REPLY_DAYS * 86400
+        change(revision, [*known_senders(revision.transaction, None, ["sent"], before=before)], [])
+
+
+def change(revision: Revision, old: Sequence[Known], new: Sequence[Known]) -> None:
+    """Replace some known senders, and their marks in the shared model."""
+    if old or new:
+        replace_senders(revision.transaction, old, new)
+        revision.add(sender_marks(old), sign=-1)
+        revision.add(sender_marks(new))
+
+
+def _entry(typed: str) -> str:
+    text = typed.strip().removeprefix("*") if "*@" in typed else typed.strip()
+    entry = usual_form(text) if text.startswith("@") else sole_address(text)
+    if not (_DOMAIN.fullmatch(entry, entry.find("@")) and entry.isprintable() and len(entry) < 255):
+        raise InputError(
+            f"{typed!r} is neither an address nor a domain",
+            "write name@example.com, or @example.com for a domain with its subdomains",
+        )
+    return entry
