@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
 from spamfilter.mail.batches import Found
 from spamfilter.mail.sources import Message, Unreadable, find_mail, open_mail, read_index
@@ -12,7 +13,7 @@ from spamfilter.mail.sources import Message, Unreadable, find_mail, open_mail, r
 # Paths are checked as they are read, so that one bad path does not stop the rest.
 PATH = click.Path(readable=False, allow_dash=True)
 
-_LISTS = ("--spam", "--ham")
+_SEVERAL = "PATH..."
 
 
 class LabelledCommand(click.Command):
@@ -23,21 +24,22 @@ class LabelledCommand(click.Command):
         self.params[:0] = [
             click.Option([name], type=PATH, multiple=True, metavar=metavar, help=text)
             for name, metavar, text in (
-                ("--spam", "PATH...", "Spam: messages, mboxes, Maildirs, folders or -."),
-                ("--ham", "PATH...", "Good mail, likewise."),
+                ("--spam", _SEVERAL, "Spam: messages, mboxes, Maildirs, folders, archives or -."),
+                ("--ham", _SEVERAL, "Good mail, likewise."),
                 ("--index", "FILE", "A file with lines of 'spam PATH' or 'ham PATH'."),
             )
         ]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Repeat the option before each path, as click's options take a fixed number."""
+        lists = [param.opts[0] for param in self.params if param.metavar == _SEVERAL]
         spelled: list[str] = []
         current = None
         for arg in args:
             if arg.startswith("-") and arg != "-":
                 name = arg.partition("=")[0]
-                current = name if name in _LISTS else None
-                if spelled[-1:] and spelled[-1] in _LISTS:
+                current = name if name in lists else None
+                if spelled[-1:] and spelled[-1] in lists:
                     raise click.UsageError(f"{spelled[-1]} needs at least one path", ctx)
             elif current and spelled[-1] != current:
                 spelled.append(current)
@@ -49,13 +51,36 @@ def labelled_mail(
     spam: Sequence[str], ham: Sequence[str], index: Sequence[str]
 ) -> Iterator[tuple[Found, str]]:
     """Return the mail of a LabelledCommand. A faulty index fails before any mail is read."""
-    paths = [("spam", path) for path in spam] + [("ham", path) for path in ham]
-    if [path for _, path in paths].count("-") > 1:
-        raise click.UsageError("standard input (-) can be read only once")
-    paths += [line for file in index for line in read_index(file)]
+    paths = labelled_paths(spam, ham, index)
     if not paths:
         raise click.UsageError("name some mail with --spam, --ham or --index")
-    return ((found, label) for label, path in paths for found in find_mail(path))
+    return lessons_at(paths)
+
+
+def labelled_paths(
+    spam: Sequence[str], ham: Sequence[str], index: Sequence[str]
+) -> list[tuple[str, str]]:
+    """Return each label and path that a LabelledCommand names."""
+    check_standard_input([*spam, *ham])
+    paths = [("spam", path) for path in spam] + [("ham", path) for path in ham]
+    return paths + [line for file in index for line in read_index(file)]
+
+
+def check_standard_input(paths: Sequence[str]) -> None:
+    """Refuse to read standard input twice."""
+    if paths.count("-") > 1:
+        raise click.UsageError("standard input (-) can be read only once")
+
+
+def lessons_at(
+    paths: Iterable[tuple[str, str]], attached: bool = False
+) -> Iterator[tuple[Found, str]]:
+    """Yield the mail that each label and path can teach, with that label."""
+    from spamfilter.mail.files.lessons import find_lessons  # `classify` has no use for it
+
+    for label, path in paths:
+        for found in find_lessons(path, label, attached, complain):
+            yield found, label
 
 
 def messages(paths: Iterable[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
@@ -74,7 +99,9 @@ def one_message(path: str) -> bytes:
         raise InputError(f"{unreadable.source}: {unreadable.reason}")
 
     found = messages([path], refuse)
-    first = next(found)
+    first = next(found, None)
+    if first is None:
+        raise InputError(f"{path}: holds only deleted mail")
     if next(found, None):
-        raise InputError(f"{path} holds several messages; name one")
+        raise InputError(f"{path} holds several messages; name one, such as {first.source}")
     return first.raw

@@ -1,28 +1,47 @@
 """Split an mbox into messages, a block at a time.
 
-Not every writer quotes body lines that start with "From ", so a separator must look the part:
-a sender and a date, with a header on the next line.
+Not every writer quotes body lines that start with "From ", and one file may have had several
+writers. So each such line is judged alone: the less it looks like a separator, the more the lines
+below it must look like a message. A Content-Length that ends where a message could end outranks
+them all.
 """
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from itertools import chain
 
 from spamfilter.mail.limits import MAX_BYTES
 
-# Some delivery agents keep an earlier envelope line, quoted, under their own.
-_THEN_A_HEADER = rb"(?:>From [^\n]{0,300}\n)?(?=[!-9;-~]{1,100}[ \t]{0,9}:)"
-# A quoted local part may hold spaces, and Mailman's archives spell "@" as " at ".
-_SENDER = rb'(?:"[^"\n]{0,99}")?\S{0,300}(?: at \S{1,99}| \[\S{1,99})?'
-_DATE = rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3}  ?\d\d?| ?\d\d? \w{3} \d{4})  ?\d\d?:\d\d"
-_SEPARATOR = re.compile(rb"\nFrom %b[ \t]{1,9}%b[^\n]{0,60}\n%b" % (_SENDER, _DATE, _THEN_A_HEADER))
-# No body can come before the first separator, so that one needs no date.
-_OPENING = re.compile(rb"From (?![ \t]*:)[^\n]{0,600}\n" + _THEN_A_HEADER)
-# A writer that leaves the date off the first separator leaves it off the others too.
-_UNDATED = re.compile(rb"\n(?:(?<=\n\n)|(?<=\n\r\n))" + _OPENING.pattern)
-_QUOTED_FROM = re.compile(rb"\n>(?=>*From )")
+MAIL_HEADER = re.compile(
+    rb"^(?:from|to|cc|subject|date|received|return-path|delivered-to|reply-to|sender|message-id"
+    rb"|mime-version|content-type|content-transfer-encoding|arc-seal|dkim-signature)[ \t]*:",
+    re.IGNORECASE | re.MULTILINE,
+)
 
-_LOOKAHEAD = 2048  # more bytes than any separator takes
+_NAME = rb"[!-9;-~]{1,100}+[ \t]{0,9}:"
+# Some delivery agents keep an earlier envelope line, quoted, under their own.
+_FROM_LINE = rb"(?![ \t]*+:)( [^\n]{0,600}+|\r?)\n(?:>From [^\n]{0,300}+\n)?(?=%b)" % _NAME
+_OPENING = re.compile(b"From" + _FROM_LINE)
+
+# The rest are compiled on first use, which one message in a file never comes to.
+# Files that were joined keep their byte order marks.
+_CANDIDATE = rb"From(?:(?<=\nFrom)|(?<=\n\xef\xbb\xbfFrom))" + _FROM_LINE
+# A quoted local part may hold spaces, and Mailman's archives spell "@" as " at ".
+_DATED = (
+    rb' (?:"[^"]{0,99}")?\S{0,300}+(?: at \S{1,99}| \[\S{1,99})?[ \t]{1,9}'
+    rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3}  ?\d\d?| ?\d\d? \w{3} \d{4})  ?\d\d?:\d\d"
+)
+# Nothing, a sender, or a sender and a date in some other form or language.
+_SENDER = rb"(?:[ \t]++(?:-|<>|MAILER-DAEMON|[^\s@]++@\S++(?<![:,.])))?"
+_TIME = rb"(?:\s++\S{1,12}+){0,4}\s++\S{0,12}\d:\d\d\S*+(?:\s++[A-Z\d+(-]\S*+){0,3}"
+_ENVELOPE = rb"%b(?:\s++\d[\d ./-]*+|(?=.*\d{4})%b)?\s*+$" % (_SENDER, _TIME)
+_GIT_PATCH = rb" [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001"
+_HEADERS = rb"(?:%b[^\n]*+\n(?:[ \t][^\n]*+\n)*+)*+(\r?\n|[^\n]*+\Z)?" % _NAME
+_DELIVERED = rb"(?im)^(?:received|return-path|delivered-to|message-id):"
+_LENGTH = rb"(?i)\ncontent-length:[ \t]*+(\d{1,9})[ \t\r]*+\n"
+
+_LOOKAHEAD = 1 << 15  # enough for a separator and the headers that vouch for it
+_RECOUNTED = 1 << 18  # the longest Content-Length that is tried with its line ends converted
 
 
 def opening_length(head: bytes) -> int:
@@ -32,40 +51,119 @@ def opening_length(head: bytes) -> int:
 
 
 def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Yield each message, and whether another follows, from an mbox's first block and the rest."""
-    separators = _SEPARATOR if _SEPARATOR.match(b"\n" + head[:_LOOKAHEAD]) else _UNDATED
-    message = bytearray()
-    pending = b""
-    for block in chain((head[opening_length(head) :],), blocks):
-        if len(pending) > 2 * _LOOKAHEAD:
-            # The tail may begin a separator. Cut at a line's start, so as not to halve a quote.
-            tail = len(pending) - _LOOKAHEAD
-            line = pending.rfind(b"\n", 0, tail)
-            cut = line if line > 0 else tail
-            _extend(message, pending[:cut])
-            pending = pending[cut:]
-        pending += block
-        start = 0
-        for separator in separators.finditer(pending):
-            _extend(message, pending[start : separator.start() + 1])
-            yield _take(message), True
-            start = separator.end()
-        pending = pending[start:]
-    _extend(message, pending)
-    yield _take(message), False
+    """Yield each message, and whether another follows, from an mbox's first block and the rest.
+
+    If `blocks` raises OSError, that comes after the messages that are whole.
+    """
+    opening = _OPENING.match(head)
+    assert opening
+    mbox = _Mbox(head[opening.end() :], blocks)
+    line: bytes | None = opening[1]
+    while line is not None:
+        raw, line = mbox.take(line)
+        yield _unquoted(raw), line is not None
 
 
-def _extend(message: bytearray, lines: bytes) -> None:
-    if room := MAX_BYTES - len(message):
-        message += _QUOTED_FROM.sub(b"\n", lines)[:room]
+class _Mbox:
+    """The unread part of an mbox. The buffer starts at the first header of a message."""
+
+    def __init__(self, head: bytes, blocks: Iterator[bytes]) -> None:
+        self._buffer = bytearray(head)
+        self._blocks = blocks
+        self._fault: OSError | None = None
+        self._candidate = re.compile(_CANDIDATE)
+        self._dated = re.compile(_DATED)
+        self._length = re.compile(_LENGTH)
+
+    def take(self, opening: bytes) -> tuple[bytes, bytes | None]:
+        """Remove the message below `opening`. Return it, and the next separator if there is one."""
+        buffer = self._buffer
+        end, after, line = self._next_separator(0, opening)
+        if line is not None and (declared := self._declared_end(end)):
+            end, after, line = self._next_separator(declared, None)
+        if line is None and self._fault:
+            raise self._fault
+        # An mbox adds a blank line to each message.
+        if buffer.endswith((b"\n\n", b"\n\r\n"), 0, end):
+            end -= 1 + buffer.endswith(b"\r\n", 0, end)
+        raw = bytes(memoryview(buffer)[: min(end, MAX_BYTES)])
+        del buffer[:after]
+        return raw, line
+
+    def _fill(self, size: int) -> bool:
+        """Read until the buffer holds `size` bytes, and say whether it does."""
+        try:
+            while len(self._buffer) < size and (block := next(self._blocks, b"")):
+                self._buffer += block
+        except OSError as error:
+            self._fault, self._blocks = error, iter(())
+        return len(self._buffer) >= size
+
+    def _next_separator(self, start: int, opening: bytes | None) -> tuple[int, int, bytes | None]:
+        """Return the next separator's span and text. With no `opening`, any candidate will do."""
+        buffer = self._buffer
+        while True:
+            if found := self._candidate.search(buffer, start):
+                line, end, start = bytes(found[1]), found.start(), found.end()
+                end = buffer.rfind(b"\n", 0, end) + 1
+                if opening is None or self._separates(line, end, start, opening):
+                    return end, start, line
+                continue
+            start = max(start, len(buffer) - _LOOKAHEAD)
+            if start > MAX_BYTES + _LOOKAHEAD:
+                del buffer[MAX_BYTES : start - _LOOKAHEAD]
+                start = MAX_BYTES + _LOOKAHEAD
+            if not self._fill(len(buffer) + 1):
+                return len(buffer), len(buffer), None
+
+    def _separates(self, line: bytes, start: int, end: int, opening: bytes) -> bool:
+        if self._dated.match(line):
+            # People paste git's patches into mail, first line and all.
+            pasted = b" 2001" in line and re.match(_GIT_PATCH, line)
+            return not pasted or bool(re.match(_GIT_PATCH, opening))
+        self._fill(end + _LOOKAHEAD)
+        headers = re.compile(_HEADERS).match(self._buffer, end, end + _LOOKAHEAD)
+        assert headers
+        ends_well = headers[1] is not None
+        if len(MAIL_HEADER.findall(headers[0])) < (1 if ends_well else 2):
+            return False
+        if re.match(_ENVELOPE, line):
+            return True
+        if not self._buffer.endswith((b"\n\n", b"\n\r\n"), 0, start):
+            return False
+        if re.fullmatch(rb" [\w.-]+\s*", line) and re.search(_DELIVERED, headers[0]):
+            return True
+        # A writer with a form of its own keeps to it.
+        return not (self._dated.match(opening) or re.match(_ENVELOPE, opening))
+
+    def _declared_end(self, separator: int) -> int | None:
+        """Return where Content-Length ends this message, if that is believable and further on."""
+        buffer = self._buffer
+        first_line = buffer.find(b"\n")
+        crlf = buffer.endswith(b"\r", 0, first_line)
+        blank = buffer.find(b"\n\r\n" if crlf else b"\n\n", 0, separator)
+        length = self._length.search(b"\n" + buffer[: blank + 1])
+        if not length:
+            return None
+        body, size = blank + 2 + crlf, int(length[1])
+        ends = [body + size]
+        if crlf and size <= _RECOUNTED:  # it may have been counted before the CRs were added
+            self._fill(body + 2 * size)
+            lines = buffer[body : body + 2 * size].replace(b"\r\n", b"\n").count(b"\n", 0, size)
+            ends.append(body + size + lines)
+        if ends[-1] <= separator or any(separator - 4 <= end <= separator for end in ends):
+            return None
+        return next((end for end in ends if separator < end <= MAX_BYTES and self._ends(end)), None)
+
+    def _ends(self, end: int) -> bool:
+        self._fill(end + _LOOKAHEAD)
+        if end > len(self._buffer):
+            return False
+        gap = self._buffer[end : end + 4]
+        after = end + len(gap) - len(gap.lstrip(b"\r\n"))
+        after += 3 * self._buffer.startswith(BOM_UTF8, after)
+        return after >= len(self._buffer) or bool(self._candidate.match(self._buffer, after))
 
 
-def _take(message: bytearray) -> bytes:
-    """Empty `message` and return it, less the blank line that an mbox adds to each."""
-    if message.endswith(b"\n\n"):
-        del message[-1:]
-    elif message.endswith(b"\n\r\n"):
-        del message[-2:]
-    raw = bytes(message)
-    message.clear()
-    return raw
+def _unquoted(raw: bytes) -> bytes:
+    return re.sub(rb"\n>(?=>*+From )", b"\n", raw) if b">From " in raw else raw

@@ -5,81 +5,75 @@ A file that cannot be read is reported in its place, and never stops the rest.
 """
 
 import os
-import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from functools import partial
-from typing import NamedTuple
+from io import BytesIO
+from typing import IO
 
 from spamfilter.errors import InputError
-from spamfilter.mail.formats import BLOCK_BYTES, is_bare_message, is_mail, unpack
+from spamfilter.mail.files.items import (
+    NO_RULES,
+    File,
+    Message,
+    Opened,
+    Rules,
+    Unreadable,
+    reason_for,
+)
+from spamfilter.mail.files.layout import is_maildir, mail_names, why_empty
+from spamfilter.mail.files.opener import Opener
+from spamfilter.mail.files.places import file_holding, open_place
+from spamfilter.mail.files.streams import BLOCK_BYTES
+from spamfilter.mail.formats import is_bare_message, is_mail
 
 __all__ = ["File", "Message", "Unreadable", "find_mail", "is_mail", "open_mail", "read_index"]
 
-# A Maildir name ends in ":2," and its flags; ";" or "!" stands in where a colon is not allowed.
-_FLAGGED_DELETED = re.compile(r"[:;!]2,[A-Za-z]*T[A-Za-z]*$")
+_PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
 
 
-class Message(NamedTuple):
-    """One message. `source` is its path, `path:N` for the Nth of several, or `-`."""
-
-    source: str
-    raw: bytes
-
-
-class Unreadable(NamedTuple):
-    """A place that gave no message, and why."""
-
-    source: str
-    reason: str
-
-
-class File(NamedTuple):
-    """A small file that has not been opened yet."""
-
-    path: str
-    size: int
-
-
-def find_mail(path: str) -> Iterator[File | Message | Unreadable]:
-    """Yield the mail in a file, folder, Maildir or `-`, lazily and in order of name."""
+def find_mail(path: str, rules: Rules = NO_RULES) -> Iterator[File | Opened]:
+    """Yield the mail in a file, folder, Maildir, `file:place` or `-`, lazily and in order."""
     if path == "-":
-        yield from _stream(path)
+        yield from _stream(path, rules)
         return
     try:
         status = os.stat(path)
     except OSError as error:
-        yield Unreadable(path, _reason(error))
+        if file := file_holding(path):
+            yield from _sifted(open_place(file, path, rules), rules)
+        else:
+            yield Unreadable(path, reason_for(error))
         return
-    if stat.S_ISREG(status.st_mode):
-        yield from _file(path, status.st_size)
+    if stat.S_ISREG(status.st_mode) and _is_small(path, status.st_size):
+        yield File(path, status.st_size, rules)
     elif stat.S_ISDIR(status.st_mode):
-        found = _walk(path)
-        yield next(found, None) or Unreadable(path, _why_empty(path))
+        found = _walk(path, rules)
+        yield next(found, None) or Unreadable(path, why_empty(_maildir_with_mail(path)))
         yield from found
     else:
-        yield from _stream(path)
+        yield from _stream(path, rules)
 
 
-def open_mail(item: File | Message | Unreadable) -> Iterator[Message | Unreadable]:
-    """Yield the messages in a File. Anything else passes through."""
+def open_mail(item: File | Opened) -> Iterator[Opened]:
+    """Return the messages in a File. Anything else passes through."""
     if not isinstance(item, File):
-        yield item
-        return
-    path, size = item
+        return iter((item,))
+    path, size, rules, named = item
     try:
-        with open(path, "rb", buffering=0) as file:
-            content = file.read(size + 1)
-        if len(content) != size:  # it has changed since it was found
-            yield from _stream(path)
-        elif is_bare_message(content):
-            yield Message(path, content)
-        else:
-            yield from _messages(path, iter((content,)))
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            content = os.read(descriptor, size + 1)
+        finally:
+            os.close(descriptor)
     except OSError as error:
-        yield Unreadable(path, _reason(error))
+        return iter((Unreadable(path, reason_for(error)),))
+    if len(content) != size:  # it has changed since it was found
+        return _stream(path, rules, named)
+    if is_bare_message(content) and b"\0" not in content[:100]:  # else a tar of "To: all.eml"
+        return _sifted((Message(path, content),), rules)
+    return _sifted(_opened(path, BytesIO(content), rules, named), rules)
 
 
 def read_index(path: str) -> Iterator[tuple[str, str]]:
@@ -92,8 +86,13 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
                 words = line.strip().split(maxsplit=1)
                 if not words or words[0].startswith("#"):
                     continue
+                if "\0" in line:
+                    raise InputError(
+                        f"{path}, line {number}: expected text, but found a NUL;"
+                        " save the index as UTF-8"
+                    )
                 label = words[0].lower()
-                if label not in ("spam", "ham") or len(words) < 2 or "\0" in line:
+                if label not in ("spam", "ham") or len(words) < 2:
                     raise InputError(
                         f"{path}, line {number}: expected 'spam PATH' or 'ham PATH',"
                         f" not {line.strip()[:60]!r}"
@@ -102,83 +101,83 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
                 listed = os.path.join(folder, words[1])
                 yield label, "./-" if listed == "-" else listed
     except OSError as error:
-        raise InputError(f"{path}: {_reason(error)}") from error
+        raise InputError(f"{path}: {reason_for(error)}") from error
     if empty:
         raise InputError(f"{path}: the index lists no mail")
 
 
-def _file(path: str, size: int) -> Iterator[File | Message | Unreadable]:
+def _is_small(path: str, size: int) -> bool:
     # The name only says who reads the file: a small archive may hold a large mailbox.
-    if size < BLOCK_BYTES and path[-3:].lower() != ".gz":
-        return iter((File(path, size),))
-    return _stream(path)
+    return size < BLOCK_BYTES and not path[-5:].lower().endswith(_PACKED)
 
 
-def _stream(path: str) -> Iterator[Message | Unreadable]:
+def _stream(path: str, rules: Rules, named: bool = True) -> Iterator[Opened]:
     if path == "-" and sys.stdin is None:
         yield Unreadable(path, "standard input is closed")
         return
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from _messages(path, iter(partial(file.read, BLOCK_BYTES), b""))
+            yield from _sifted(_opened(path, file, rules, named), rules)
     except OSError as error:
-        yield Unreadable(path, _reason(error))
+        yield Unreadable(path, reason_for(error))
 
 
-def _messages(path: str, blocks: Iterator[bytes]) -> Iterator[Message | Unreadable]:
-    for number, (raw, more) in enumerate(unpack(blocks), 1):
-        source = f"{path}:{number}" if more or number > 1 else path
-        yield Message(source, raw) if is_mail(raw) else Unreadable(source, "not mail")
+def _opened(path: str, file: IO[bytes], rules: Rules, named: bool) -> Iterator[Opened]:
+    found = Opener(rules).open(path, file)
+    if named:
+        yield next(found, None) or Unreadable(path, "holds only deleted mail")
+    yield from found
 
 
-def _walk(root: str) -> Iterator[File | Message | Unreadable]:
+def _sifted(opened: Iterable[Opened], rules: Rules) -> Iterator[Opened]:
+    return rules.sift(opened) if rules.sift else iter(opened)
+
+
+def _walk(root: str, rules: Rules) -> Iterator[File | Opened]:
     """Yield the mail under `root`, but none from another Maildir, which may hold another class."""
     maildir = _is_maildir(root)
+    objection = None if maildir else rules.objection
     seen = {os.path.realpath(root)}
     above = os.path.join(os.path.realpath(root), "")
     tops = [os.path.join(root, name) for name in ("new", "cur")] if maildir else [root]
-    stack = [(top, True) for top in tops if os.path.isdir(top)]
+    stack = [(top, "") for top in tops if os.path.isdir(top)]  # with no name, a folder to enter
     while stack:
-        path, enter = stack.pop()
+        path, name = stack.pop()
         try:
-            if enter:
+            if not name:
                 prefix = os.path.join(path, "")
-                names = sorted(filter(_may_be_mail, os.listdir(path)), reverse=True)
-                stack += [(prefix + name, False) for name in names]
+                stack += [(prefix + name, name) for name in reversed(mail_names(os.listdir(path)))]
                 continue
             status = os.stat(path)
         except OSError as error:
-            yield Unreadable(path, _reason(error))
+            yield Unreadable(path, reason_for(error))
             continue
         if stat.S_ISREG(status.st_mode):
-            yield from _file(path, status.st_size)
+            if not status.st_size and os.path.exists(f"{path}.msf"):
+                continue  # an empty folder of Thunderbird's
+            if objection and (reason := objection(name)):
+                yield Unreadable(path, reason)
+            elif _is_small(path, status.st_size):
+                yield File(path, status.st_size, rules, False)
+            else:
+                yield from _stream(path, rules, named=False)
         elif stat.S_ISDIR(status.st_mode) and not maildir and not _is_maildir(path):
             # A link may lead back to a folder already read, or up to the root's neighbours.
             real = os.path.realpath(path)
-            if real not in seen and not above.startswith(os.path.join(real, "")):
+            if objection and (reason := objection(name)):
+                yield Unreadable(path, reason)
+            elif real not in seen and not above.startswith(os.path.join(real, "")):
                 seen.add(real)
-                stack.append((path, True))
-
-
-def _may_be_mail(name: str) -> bool:
-    return not name.startswith(".") and not _FLAGGED_DELETED.search(name)
+                stack.append((path, ""))
 
 
 def _is_maildir(path: str) -> bool:
-    # Copies often lack the empty folders, but "new" alone is too common a name to tell by.
-    cur, new, tmp = (os.path.isdir(os.path.join(path, name)) for name in ("cur", "new", "tmp"))
-    return cur or (new and tmp)
+    return is_maildir(lambda name: os.path.isdir(os.path.join(path, name)))
 
 
-def _why_empty(root: str) -> str:
+def _maildir_with_mail(root: str) -> str | None:
     for folder, subfolders, _ in os.walk(root):
         subfolders.sort()
-        if folder != root and _is_maildir(folder) and next(_walk(folder), None):
-            return f"mail only in subfolders, which must be named one by one, such as {folder}"
-    return "no mail in this folder"
-
-
-def _reason(error: OSError) -> str:
-    if isinstance(error, FileNotFoundError):
-        return "no such file"
-    return (error.strerror or str(error)).lower()
+        if folder != root and _is_maildir(folder) and next(_walk(folder, NO_RULES), None):
+            return folder
+    return None

@@ -3,15 +3,15 @@ import io
 import os
 import random
 import sys
-import tarfile
 import threading
 import tracemalloc
 
 import pytest
 
 from spamfilter.errors import InputError
-from spamfilter.mail import formats, mbox
-from spamfilter.mail.formats import BLOCK_BYTES
+from spamfilter.mail import mbox
+from spamfilter.mail.files import opener
+from spamfilter.mail.files.streams import BLOCK_BYTES
 from spamfilter.mail.sources import (
     File,
     Message,
@@ -156,7 +156,7 @@ def test_a_large_mailbox_streams(name, pack):
 
 def test_a_message_is_cut_at_the_limit_and_the_next_is_whole(monkeypatch):
     limit = BLOCK_BYTES + 100
-    monkeypatch.setattr(formats, "MAX_BYTES", limit)
+    monkeypatch.setattr(opener, "MAX_BYTES", limit)
     monkeypatch.setattr(mbox, "MAX_BYTES", limit)
     huge = mail(body=b"x" * 3 * BLOCK_BYTES + b"\n")
     assert raws(write("./one", huge)) == [huge[:limit]]
@@ -271,15 +271,6 @@ def test_a_maildir_with_mail_only_in_subfolders_names_one(subfolder, tmp_path):
     assert reason.endswith(f"box/{subfolder}")
 
 
-def tar_of(raw):
-    archive = io.BytesIO()
-    with tarfile.open(fileobj=archive, mode="w") as tar:
-        entry = tarfile.TarInfo("a.eml")
-        entry.size = len(raw)
-        tar.addfile(entry, io.BytesIO(raw))
-    return archive.getvalue()
-
-
 @pytest.mark.parametrize(
     "content",
     [
@@ -291,7 +282,7 @@ def tar_of(raw):
         b"Minutes\nDate: Tuesday\n",
         b"name: build\non: push\n",
         b"12\n13\n",
-        pytest.param(tar_of(b"To: reader@example.org\n" + mail()), id="tar"),
+        b"index\0\0\nTo: reader@example.org\n" + mail(),
     ],
 )
 def test_not_mail(content):

@@ -1,0 +1,1 @@
+"""The files that hold mail. `mail.sources` finds them, and `opener` takes the mail out."""

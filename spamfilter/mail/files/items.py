@@ -1,0 +1,61 @@
+"""What a search for mail gives, and the rules that it goes by."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+NOT_MAIL = "not mail"
+
+
+class Message(NamedTuple):
+    """One message. `source` is its path, `path:N` for the Nth of several, `path:member` or `-`."""
+
+    source: str
+    raw: bytes
+
+
+class Unreadable(NamedTuple):
+    """A place that gave no message, and why."""
+
+    source: str
+    reason: str
+
+
+Opened = Message | Unreadable
+
+
+class Rules(NamedTuple):
+    """What a search leaves out or changes. Files take these to workers, so they must pickle."""
+
+    # Given the name of a file or folder below the path, why it must not be read.
+    objection: Callable[[str], str | None] | None = None
+    # Given all that one file holds, what to give instead.
+    sift: Callable[[Iterable[Opened]], Iterator[Opened]] | None = None
+
+
+NO_RULES = Rules()
+
+
+class File(NamedTuple):
+    """A small file that has not been opened yet."""
+
+    path: str
+    size: int
+    rules: Rules = NO_RULES
+    named: bool = True  # rather than found in a folder
+
+
+class FormatError(OSError):
+    """A file is damaged, or in a format that cannot be read."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.strerror = reason
+
+
+def reason_for(error: OSError) -> str:
+    """Return what went wrong, to follow a path and a colon."""
+    if isinstance(error, FormatError):
+        return str(error)
+    if isinstance(error, FileNotFoundError):
+        return "no such file"
+    return (error.strerror or str(error)).lower()
