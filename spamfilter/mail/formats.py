@@ -18,8 +18,7 @@ def is_bare_message(raw: bytes) -> bool:
 
 def is_mail(raw: bytes) -> bool:
     """Say whether `raw` opens with mail's headers, rather than being empty, binary or prose."""
-    raw = raw.lstrip(PADDING)
-    if is_bare_message(raw):
+    if MAIL_HEADER.match(raw) or MAIL_HEADER.match(raw := raw.lstrip(PADDING)):
         return True
     if b"\n" not in raw:
         raw = raw.replace(b"\r", b"\n")

@@ -8,7 +8,8 @@ them all.
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from spamfilter.mail.limits import MAX_BYTES
 
@@ -28,7 +29,7 @@ _OPENING = re.compile(b"From" + _FROM_LINE)
 _CANDIDATE = rb"From(?:(?<=\nFrom)|(?<=\n\xef\xbb\xbfFrom))" + _FROM_LINE
 # A quoted local part may hold spaces, and Mailman's archives spell "@" as " at ".
 _DATED = (
-    rb' (?:"[^"]{0,99}")?\S{0,300}+(?: at \S{1,99}| \[\S{1,99})?[ \t]{1,9}'
+    rb' (?:"[^"\n]{0,99}")?\S{0,300}+(?: at \S{1,99}| \[\S{1,99})?[ \t]{1,9}'
     rb"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? (?:\w{3}  ?\d\d?| ?\d\d? \w{3} \d{4})  ?\d\d?:\d\d"
 )
 # Nothing, a sender, or a sender and a date in some other form or language.
@@ -50,6 +51,13 @@ def opening_length(head: bytes) -> int:
     return opening.end() if opening else 0
 
 
+def header_finder(*names: bytes) -> Callable[[bytes | bytearray], object]:
+    """Return a quick test of whether a message has a header whose name begins as one of these."""
+    either = b"|".join(b"[%c%c](?i:%b)" % (name[0], name.upper()[0], name[1:]) for name in names)
+    # Passing over a whole line is much quicker than searching through it.
+    return re.compile(rb"(?:(?!%b)[^\r\n].*+\n)*+(?:%b)" % (either, either)).match
+
+
 def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
     """Yield each message, and whether another follows, from an mbox's first block and the rest.
 
@@ -57,23 +65,37 @@ def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bo
     """
     opening = _OPENING.match(head)
     assert opening
-    mbox = _Mbox(head[opening.end() :], blocks)
+    buffer = bytearray(head[opening.end() :])
+    mbox = _Mbox(buffer, blocks)
+    next_from, has_length = _shortcuts()
     line: bytes | None = opening[1]
     while line is not None:
-        raw, line = mbox.take(line)
-        yield _unquoted(raw), line is not None
+        # Most messages have no quoting, and end at a dated separator.
+        found = next_from(buffer)
+        if found and found.lastindex and not has_length(buffer):
+            raw, line = _cut(buffer, found.start()), found[1]
+            del buffer[: found.end()]
+        elif found or mbox.fill(len(buffer) + 1) or mbox.fault:
+            raw, line = mbox.take(line)
+        else:
+            raw, line = _cut(buffer, len(buffer)), None
+        yield raw, line is not None
+
+
+@cache
+def _shortcuts() -> tuple[Callable[[bytearray], re.Match[bytes] | None], Callable[..., object]]:
+    usual = rb"(?<=\nFrom)(?!%b)(?=%b)%b" % (_GIT_PATCH, _DATED, _FROM_LINE)
+    any_other = rb"(?<=[\n>\xbf]From)[ \r\n]"
+    return re.compile(rb"From(?:%b|%b)" % (usual, any_other)).search, header_finder(b"content-le")
 
 
 class _Mbox:
     """The unread part of an mbox. The buffer starts at the first header of a message."""
 
-    def __init__(self, head: bytes, blocks: Iterator[bytes]) -> None:
-        self._buffer = bytearray(head)
+    def __init__(self, buffer: bytearray, blocks: Iterator[bytes]) -> None:
+        self._buffer = buffer
         self._blocks = blocks
-        self._fault: OSError | None = None
-        self._candidate = re.compile(_CANDIDATE)
-        self._dated = re.compile(_DATED)
-        self._length = re.compile(_LENGTH)
+        self.fault: OSError | None = None
 
     def take(self, opening: bytes) -> tuple[bytes, bytes | None]:
         """Remove the message below `opening`. Return it, and the next separator if there is one."""
@@ -81,29 +103,26 @@ class _Mbox:
         end, after, line = self._next_separator(0, opening)
         if line is not None and (declared := self._declared_end(end)):
             end, after, line = self._next_separator(declared, None)
-        if line is None and self._fault:
-            raise self._fault
-        # An mbox adds a blank line to each message.
-        if buffer.endswith((b"\n\n", b"\n\r\n"), 0, end):
-            end -= 1 + buffer.endswith(b"\r\n", 0, end)
-        raw = bytes(memoryview(buffer)[: min(end, MAX_BYTES)])
+        if line is None and self.fault:
+            raise self.fault
+        raw = _cut(buffer, end)
         del buffer[:after]
-        return raw, line
+        return re.sub(rb"\n>(?=>*+From )", b"\n", raw), line
 
-    def _fill(self, size: int) -> bool:
+    def fill(self, size: int) -> bool:
         """Read until the buffer holds `size` bytes, and say whether it does."""
         try:
             while len(self._buffer) < size and (block := next(self._blocks, b"")):
                 self._buffer += block
         except OSError as error:
-            self._fault, self._blocks = error, iter(())
+            self.fault, self._blocks = error, iter(())
         return len(self._buffer) >= size
 
     def _next_separator(self, start: int, opening: bytes | None) -> tuple[int, int, bytes | None]:
         """Return the next separator's span and text. With no `opening`, any candidate will do."""
         buffer = self._buffer
         while True:
-            if found := self._candidate.search(buffer, start):
+            if found := re.compile(_CANDIDATE).search(buffer, start):
                 line, end, start = bytes(found[1]), found.start(), found.end()
                 end = buffer.rfind(b"\n", 0, end) + 1
                 if opening is None or self._separates(line, end, start, opening):
@@ -113,15 +132,15 @@ class _Mbox:
             if start > MAX_BYTES + _LOOKAHEAD:
                 del buffer[MAX_BYTES : start - _LOOKAHEAD]
                 start = MAX_BYTES + _LOOKAHEAD
-            if not self._fill(len(buffer) + 1):
+            if not self.fill(len(buffer) + 1):
                 return len(buffer), len(buffer), None
 
     def _separates(self, line: bytes, start: int, end: int, opening: bytes) -> bool:
-        if self._dated.match(line):
+        if re.match(_DATED, line):
             # People paste git's patches into mail, first line and all.
             pasted = b" 2001" in line and re.match(_GIT_PATCH, line)
             return not pasted or bool(re.match(_GIT_PATCH, opening))
-        self._fill(end + _LOOKAHEAD)
+        self.fill(end + _LOOKAHEAD)
         headers = re.compile(_HEADERS).match(self._buffer, end, end + _LOOKAHEAD)
         assert headers
         ends_well = headers[1] is not None
@@ -134,7 +153,7 @@ class _Mbox:
         if re.fullmatch(rb" [\w.-]+\s*", line) and re.search(_DELIVERED, headers[0]):
             return True
         # A writer with a form of its own keeps to it.
-        return not (self._dated.match(opening) or re.match(_ENVELOPE, opening))
+        return not (re.match(_DATED, opening) or re.match(_ENVELOPE, opening))
 
     def _declared_end(self, separator: int) -> int | None:
         """Return where Content-Length ends this message, if that is believable and further on."""
@@ -142,13 +161,13 @@ class _Mbox:
         first_line = buffer.find(b"\n")
         crlf = buffer.endswith(b"\r", 0, first_line)
         blank = buffer.find(b"\n\r\n" if crlf else b"\n\n", 0, separator)
-        length = self._length.search(b"\n" + buffer[: blank + 1])
+        length = re.search(_LENGTH, b"\n" + buffer[: blank + 1])
         if not length:
             return None
         body, size = blank + 2 + crlf, int(length[1])
         ends = [body + size]
         if crlf and size <= _RECOUNTED:  # it may have been counted before the CRs were added
-            self._fill(body + 2 * size)
+            self.fill(body + 2 * size)
             lines = buffer[body : body + 2 * size].replace(b"\r\n", b"\n").count(b"\n", 0, size)
             ends.append(body + size + lines)
         if ends[-1] <= separator or any(separator - 4 <= end <= separator for end in ends):
@@ -156,14 +175,19 @@ class _Mbox:
         return next((end for end in ends if separator < end <= MAX_BYTES and self._ends(end)), None)
 
     def _ends(self, end: int) -> bool:
-        self._fill(end + _LOOKAHEAD)
+        self.fill(end + _LOOKAHEAD)
         if end > len(self._buffer):
             return False
         gap = self._buffer[end : end + 4]
         after = end + len(gap) - len(gap.lstrip(b"\r\n"))
         after += 3 * self._buffer.startswith(BOM_UTF8, after)
-        return after >= len(self._buffer) or bool(self._candidate.match(self._buffer, after))
+        return after >= len(self._buffer) or bool(re.compile(_CANDIDATE).match(self._buffer, after))
 
 
-def _unquoted(raw: bytes) -> bytes:
-    return re.sub(rb"\n>(?=>*+From )", b"\n", raw) if b">From " in raw else raw
+def _cut(buffer: bytearray, end: int) -> bytes:
+    """Return the message that ends here, less the blank line that an mbox adds to each."""
+    if buffer[end - 2] == 0x0A == buffer[end - 1]:
+        end -= 1
+    elif buffer[end - 2] == 0x0D and buffer.endswith(b"\n\r\n", 0, end):
+        end -= 2
+    return bytes(memoryview(buffer)[: end if end < MAX_BYTES else MAX_BYTES])

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from io import BytesIO
-from typing import IO
 
 from spamfilter.errors import InputError
 from spamfilter.mail.files.items import (
@@ -71,9 +70,12 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
         return iter((Unreadable(path, reason_for(error)),))
     if len(content) != size:  # it has changed since it was found
         return _stream(path, rules, named)
-    if is_bare_message(content) and b"\0" not in content[:100]:  # else a tar of "To: all.eml"
+    is_text = content.find(0, 0, 157) < 0  # and not a tar that opens with "To: all.eml"
+    if is_text and is_bare_message(content):
         return _sifted((Message(path, content),), rules)
-    return _sifted(_opened(path, BytesIO(content), rules, named), rules)
+    if is_text and content.startswith(b"From "):
+        return _sifted(_or_why(Opener().text(path, content, iter(())), path, named), rules)
+    return _sifted(_or_why(Opener(rules).open(path, BytesIO(content)), path, named), rules)
 
 
 def read_index(path: str) -> Iterator[tuple[str, str]]:
@@ -117,13 +119,12 @@ def _stream(path: str, rules: Rules, named: bool = True) -> Iterator[Opened]:
         return
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from _sifted(_opened(path, file, rules, named), rules)
+            yield from _sifted(_or_why(Opener(rules).open(path, file), path, named), rules)
     except OSError as error:
         yield Unreadable(path, reason_for(error))
 
 
-def _opened(path: str, file: IO[bytes], rules: Rules, named: bool) -> Iterator[Opened]:
-    found = Opener(rules).open(path, file)
+def _or_why(found: Iterator[Opened], path: str, named: bool) -> Iterator[Opened]:
     if named:
         yield next(found, None) or Unreadable(path, "holds only deleted mail")
     yield from found

@@ -3,7 +3,9 @@
 import re
 
 from spamfilter.mail.formats import header_block
+from spamfilter.mail.mbox import header_finder
 
+_has_marks = header_finder(b"x-(?:mozilla-status|evolution:|status:|imap:)")
 _MARK = rb"\n(?:x-(mozilla-status2?|evolution|status|imap)|received):[ \t]*+([^\r\n]{0,80})"
 # Each header that holds flags in hexadecimal, and the bit that means deleted.
 _BITS = {b"mozilla-status": 0x8, b"mozilla-status2": 0x200000, b"evolution": 0x2}
@@ -15,9 +17,9 @@ def is_deleted(raw: bytes, in_delivery: bool = False) -> bool:
 
     A message that may be `in_delivery` has its sender's word for all below the first Received.
     """
-    head = header_block(raw).lower()
-    if b"-status" not in head and b"\nx-evolution:" not in head and b"\nx-imap:" not in head:
+    if not _has_marks(raw):
         return False
+    head = header_block(raw).lower()
     marks: dict[bytes, bytes] = {}
     for found in re.finditer(_MARK, head):
         if found[1]:

@@ -7,6 +7,7 @@ from functools import cache
 
 from spamfilter.mail.formats import header_block
 from spamfilter.mail.headers import decode_header
+from spamfilter.mail.mbox import header_finder
 
 # A line for each language. A slash parts the spellings of one label.
 _COLUMNS = ("kept", "spam", "trash", "drafts", "chat")
@@ -42,15 +43,14 @@ Hộp thư đến, Thư rác, Thùng rác, Thư nháp, Trò chuyện
 """
 _HEADER = rb"(?i)\nx-gmail-labels[ \t]*+:(.*+(?:\n[ \t].*+)*+)"
 _MAX_HEADER = 1 << 16
+_is_from_gmail = header_finder(b"x-gm(?:ail-labels|-thrid)")  # a message may have no labels
 
 
 def kinds_of(raw: bytes) -> set[str] | None:
     """Return the kinds of Gmail's own labels on a message, or None if it is from no Takeout."""
-    head = header_block(raw)
-    lowered = head.lower()
-    if b"\nx-gmail-labels" not in lowered:
-        return set() if b"\nx-gm-thrid:" in lowered else None  # it once left out an empty list
-    found = re.search(_HEADER, head)  # Gmail's comes before any that the sender wrote
+    if not _is_from_gmail(raw):
+        return None
+    found = re.search(_HEADER, header_block(raw))  # Gmail's comes before any of the sender's
     value = b" ".join(found[1][:_MAX_HEADER].split()) if found else b""
     return {kind for label in _split(value) if (kind := kind_of(label))}
 

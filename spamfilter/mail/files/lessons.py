@@ -30,7 +30,7 @@ def find_lessons(
         return find_mail(path, Rules(sift=attached_messages) if attached else NO_RULES)
     if attached:
         return find_mail(path, Rules(_not_good_mail, attached_messages))
-    if path != "-" and (not re.search(r":\d+$", path) or os.path.exists(path)):
+    if path != "-" and (not path.rpartition(":")[2].isdigit() or os.path.exists(path)):
         return find_mail(path, _HAM)
 
     def unless_singled_out(opened: Iterable[Opened]) -> Iterator[Opened]:

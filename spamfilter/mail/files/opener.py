@@ -88,7 +88,7 @@ class Opener:
         content = _expand(blocks, self._allowance, depth)
         depth += len(content.layers)
         if content.kind is None:
-            yield from self._text(source, content.head, content.rest, expanded=depth > 0)
+            yield from self.text(source, content.head, content.rest, expanded=depth > 0)
         elif content.kind == "msg":
             from spamfilter.mail.files.outlook import as_mail
 
@@ -100,8 +100,8 @@ class Opener:
             with ExitStack() as stack:
                 yield from self._members(source, self._archive(content, file, stack), depth + 1)
 
-    def _text(
-        self, source: str, head: bytes, rest: Iterator[bytes], expanded: bool
+    def text(
+        self, source: str, head: bytes, rest: Iterator[bytes], expanded: bool = False
     ) -> Iterator[Opened]:
         """Yield the messages of an mbox, or the one in an .eml or .emlx file."""
         wanted = None if self._wanted == source else self._wanted
@@ -119,7 +119,7 @@ class Opener:
                 self._allowance.spend(ITEM_BYTES)
             alone = number == 1 and not more
             place = f"{source}:{number}"
-            if wanted not in (None, place):
+            if wanted and wanted != place:
                 continue
             if keep_deleted or (alone and source == "-") or not is_deleted(raw, alone):
                 yield _checked(source if alone else place, raw)

@@ -6,8 +6,7 @@ from spamfilter.mail.files.items import FormatError
 
 DOVECOT_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 
-_EXPORT = "doveadm backup -u USER maildir:/PATH"
-DBOX = f"Dovecot's dbox format; export it with `{_EXPORT}`"
+DBOX = "Dovecot's dbox format; export it with `doveadm backup -u USER maildir:/PATH:LAYOUT=fs`"
 
 _READABLE = {
     b"\x1f\x8b": "gzip",
