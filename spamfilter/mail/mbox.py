@@ -42,7 +42,7 @@ _DELIVERED = rb"(?im)^(?:received|return-path|delivered-to|message-id):"
 _LENGTH = rb"(?i)\ncontent-length:[ \t]*+(\d{1,9})[ \t\r]*+\n"
 
 _LOOKAHEAD = 1 << 15  # enough for a separator and the headers that vouch for it
-_RECOUNTED = 1 << 18  # the longest Content-Length that is tried with its line ends converted
+_MAX_QUOTED = 100_000  # lines of one message; each costs memory to unquote
 
 
 def opening_length(head: bytes) -> int:
@@ -51,7 +51,7 @@ def opening_length(head: bytes) -> int:
     return opening.end() if opening else 0
 
 
-def header_finder(*names: bytes) -> Callable[[bytes | bytearray], object]:
+def header_finder(*names: bytes) -> Callable[..., object]:
     """Return a quick test of whether a message has a header whose name begins as one of these."""
     either = b"|".join(b"[%c%c](?i:%b)" % (name[0], name.upper()[0], name[1:]) for name in names)
     # Passing over a whole line is much quicker than searching through it.
@@ -72,7 +72,7 @@ def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bo
     while line is not None:
         # Most messages have no quoting, and end at a dated separator.
         found = next_from(buffer)
-        if found and found.lastindex and not has_length(buffer):
+        if found and found.lastindex and not has_length(buffer, 0, found.start()):
             raw, line = _cut(buffer, found.start()), found[1]
             del buffer[: found.end()]
         elif found or mbox.fill(len(buffer) + 1) or mbox.fault:
@@ -95,6 +95,7 @@ class _Mbox:
     def __init__(self, buffer: bytearray, blocks: Iterator[bytes]) -> None:
         self._buffer = buffer
         self._blocks = blocks
+        self._recounts = 8 * len(buffer)  # bytes; false lengths must not make the work quadratic
         self.fault: OSError | None = None
 
     def take(self, opening: bytes) -> tuple[bytes, bytes | None]:
@@ -107,13 +108,14 @@ class _Mbox:
             raise self.fault
         raw = _cut(buffer, end)
         del buffer[:after]
-        return re.sub(rb"\n>(?=>*+From )", b"\n", raw), line
+        return re.sub(rb"\n>(?=>*+From )", b"\n", raw, count=_MAX_QUOTED), line
 
     def fill(self, size: int) -> bool:
         """Read until the buffer holds `size` bytes, and say whether it does."""
         try:
             while len(self._buffer) < size and (block := next(self._blocks, b"")):
                 self._buffer += block
+                self._recounts += 8 * len(block)
         except OSError as error:
             self.fault, self._blocks = error, iter(())
         return len(self._buffer) >= size
@@ -166,7 +168,8 @@ class _Mbox:
             return None
         body, size = blank + 2 + crlf, int(length[1])
         ends = [body + size]
-        if crlf and size <= _RECOUNTED:  # it may have been counted before the CRs were added
+        if crlf and size <= min(self._recounts, MAX_BYTES // 8):  # counted before CRs were added?
+            self._recounts -= size
             self.fill(body + 2 * size)
             lines = buffer[body : body + 2 * size].replace(b"\r\n", b"\n").count(b"\n", 0, size)
             ends.append(body + size + lines)

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from spamfilter.mail.files.items import NOT_MAIL, FormatError
 from spamfilter.mail.files.streams import (
@@ -84,8 +84,7 @@ class Tar:
         self.listing: Listing = {}
         trial = copy(allowance)
         try:
-            for _, info in _entries(read(trial)):
-                trial.spend(ITEM_BYTES)
+            for _, info in _entries(read(trial), trial):
                 name = _name(info.name)
                 if info.isdir() or info.isreg():
                     self.listing[name] = info.size if info.isreg() else None
@@ -100,18 +99,25 @@ class Tar:
 
     def members(self, chosen: set[str]) -> Members:
         """Yield the chosen members, in the archive's order."""
-        for tar, info in _entries(self._read(self._allowance)):
-            self._allowance.spend(ITEM_BYTES)
+        for tar, info in _entries(self._read(self._allowance), self._allowance):
             names = [_name(info.name), *self._links.get(_name(info.name), ())]
             if info.isreg() and (name := next((n for n in names if n in chosen), None)):
                 self._allowance.spend(info.size if info.issparse() else 0)
                 yield name, _content(tar, info)
 
 
-def _entries(blocks: Iterator[bytes]) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+def _entries(
+    blocks: Iterator[bytes], allowance: Allowance
+) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    class Header(tarfile.TarInfo):
+        def _proc_member(self, tar: tarfile.TarFile) -> Any:
+            # Before Python 3.11.10, an extended header takes quadratic time to parse.
+            allowance.spend(ITEM_BYTES + (self.size**2 // 4 if self.type in b"xgX" else 0))
+            return super()._proc_member(tar)  # type: ignore[misc]
+
     reader = Reader(blocks)
     with _faults("tar"):
-        tar = tarfile.TarFile(fileobj=cast(IO[bytes], reader), encoding="utf-8")
+        tar = tarfile.TarFile(fileobj=cast(IO[bytes], reader), tarinfo=Header, encoding="utf-8")
         while info := tar.next():
             tar.members.clear()  # type: ignore[attr-defined]
             yield tar, info
