@@ -23,7 +23,6 @@ from spamfilter.mail.files.items import (
 )
 from spamfilter.mail.files.layout import is_maildir, mail_names, why_empty
 from spamfilter.mail.files.opener import Opener
-from spamfilter.mail.files.places import file_holding, open_place
 from spamfilter.mail.files.streams import BLOCK_BYTES
 from spamfilter.mail.formats import is_bare_message, is_mail
 
@@ -40,6 +39,8 @@ def find_mail(path: str, rules: Rules = NO_RULES) -> Iterator[File | Opened]:
     try:
         status = os.stat(path)
     except OSError as error:
+        from spamfilter.mail.files.places import file_holding, open_place
+
         if file := file_holding(path):
             yield from _sifted(open_place(file, path, rules), rules)
         else:

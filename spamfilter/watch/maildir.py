@@ -16,6 +16,8 @@ from threading import Event
 from typing import NamedTuple
 
 from spamfilter.errors import InputError
+from spamfilter.mail.files.opener import stored_message
+from spamfilter.mail.files.signatures import DBOX
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.terminal import printable
 from spamfilter.watch.file_events import FileEvents
@@ -64,6 +66,8 @@ class Maildir:
         inboxes = [name for name in inboxes if _is_folder(os.path.join(self._root, name))]
         # Some tools leave an empty cur/ beside a real INBOX.
         inbox = min(inboxes, default="." if _is_folder(self._root) else None)
+        if inbox is None and os.path.isdir(f"{self._root}/mailboxes/INBOX/dbox-Mails"):
+            raise InputError(f"not a Maildir, so watch it over IMAP: it is in {DBOX}")
         if inbox is None:
             raise InputError("not a Maildir: it has no cur/, and no INBOX/cur/")
         folders = []
@@ -88,7 +92,7 @@ class Maildir:
     def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         for name in sorted(names):  # names start with the time of delivery
             try:
-                raw = _read(self._file(folder, name))
+                raw = stored_message(_read(self._file(folder, name)))
             except FileNotFoundError:
                 continue
             except OSError as error:

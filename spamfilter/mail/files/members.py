@@ -28,7 +28,7 @@ class Folder:
                 if not isinstance(inner := tree.get(folder), dict):
                     inner = tree[folder] = {}
                 tree = inner
-            if size is not None:
+            if size is not None and last:
                 tree.setdefault(last, size)
         return cls("", root)
 
@@ -88,7 +88,7 @@ class Folder:
         return None
 
     def _folders(self) -> list["Folder"]:
-        return [folder for name in sorted(self._tree) if name and (folder := self.below(name))]
+        return [folder for name in sorted(self._tree) if (folder := self.below(name))]
 
     def _is_maildir(self) -> bool:
         return is_maildir(lambda name: isinstance(self._tree.get(name), dict))

@@ -8,6 +8,7 @@ from typing import IO
 
 from spamfilter.mail.files.items import Message, Opened, Rules, Unreadable, reason_for
 from spamfilter.mail.files.opener import Opener
+from spamfilter.system.scratch import Place, ScratchFile
 
 _SEARCHES = 4  # of one file, before it pays to note where everything is
 
@@ -43,30 +44,20 @@ class _Shelf:
 
     def __init__(self) -> None:
         self._searches = 0
-        self._spool: IO[bytes] | None = None
-        self._spans: dict[str, tuple[int, int]] = {}
-
-    def __del__(self) -> None:
-        if self._spool:
-            self._spool.close()
+        self._scratch: ScratchFile | None = None
+        self._places: dict[str, Place] = {}
 
     def get(self, path: str, file: IO[bytes], source: str) -> bytes | None:
         self._searches += 1
         if self._searches <= _SEARCHES:
             return None
-        if self._spool is None:
-            from tempfile import TemporaryFile
-
-            self._spool = spool = TemporaryFile()  # noqa: SIM115
+        if self._scratch is None:
+            self._scratch = ScratchFile()
             for item in Opener(everything=True).open(path, file):
                 if isinstance(item, Message):
-                    self._spans[item.source] = spool.tell(), spool.write(item.raw)
-            spool.flush()  # or each forked worker would write the rest again
+                    self._places[item.source] = self._scratch.append(item.raw)
             file.seek(0)
-        if source not in self._spans:
-            return None
-        start, size = self._spans[source]
-        return os.pread(self._spool.fileno(), size, start)
+        return self._scratch.read(self._places[source]) if source in self._places else None
 
 
 @lru_cache(maxsize=128)

@@ -159,6 +159,10 @@ def test_an_archive_with_mail_only_in_subfolders_names_one(pack):
     assert raws(write("empty", pack({"a/": b""}))) == ["no mail in this archive"]
 
 
+def test_a_member_with_no_name_is_passed_over():
+    assert raws(write("a.tar", tar_of({".": mail(1), "a": mail(2)}))) == [mail(2)]
+
+
 def test_a_message_that_tar_holds_as_a_link_is_read():
     write("backup", tar_of({".Archive/cur/1": mail(), "cur/2": ".Archive/cur/1"}))
     assert read("backup") == [Message("backup:cur/2", mail())]
