@@ -76,7 +76,7 @@ def lessons_at(
     paths: Iterable[tuple[str, str]], attached: bool = False
 ) -> Iterator[tuple[Found, str]]:
     """Yield the mail that each label and path can teach, with that label."""
-    from spamfilter.mail.files.lessons import find_lessons  # `classify` has no use for it
+    from spamfilter.mail.labelled import find_lessons  # `classify` has no use for it
 
     for label, path in paths:
         for found in find_lessons(path, label, attached, complain):

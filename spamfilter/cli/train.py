@@ -16,7 +16,7 @@ from spamfilter.cli.inputs import (
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.mail.batches import Found
-from spamfilter.mail.files.lessons import find_takeout
+from spamfilter.mail.labelled import find_takeout
 from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 

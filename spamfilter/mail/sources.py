@@ -22,7 +22,6 @@ from spamfilter.mail.files.items import (
     reason_for,
 )
 from spamfilter.mail.files.layout import is_maildir, mail_names, why_empty
-from spamfilter.mail.files.opener import Opener
 from spamfilter.mail.files.streams import BLOCK_BYTES
 from spamfilter.mail.formats import is_bare_message, is_mail
 
@@ -74,6 +73,9 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
     is_text = content.find(0, 0, 157) < 0  # and not a tar that opens with "To: all.eml"
     if is_text and is_bare_message(content):
         return _sifted((Message(path, content),), rules)
+
+    from spamfilter.mail.files.opener import Opener  # one plain message need not wait for it
+
     if is_text and content.startswith(b"From "):
         return _sifted(_or_why(Opener().text(path, content, iter(())), path, named), rules)
     return _sifted(_or_why(Opener(rules).open(path, BytesIO(content)), path, named), rules)
@@ -115,6 +117,8 @@ def _is_small(path: str, size: int) -> bool:
 
 
 def _stream(path: str, rules: Rules, named: bool = True) -> Iterator[Opened]:
+    from spamfilter.mail.files.opener import Opener
+
     if path == "-" and sys.stdin is None:
         yield Unreadable(path, "standard input is closed")
         return

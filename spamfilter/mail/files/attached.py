@@ -31,18 +31,27 @@ def _attached(wrapper: Message) -> Iterator[Opened]:
     if len(wrapper.raw) >= MAX_BYTES:
         yield Unreadable(wrapper.source, f"past the limit of {MAX_BYTES >> 20} MiB")
         return
-    taken = number = own_parts = 0
-    parts = [part for part, _ in walk(parse_part(raw, 0, len(raw)))]
-    # A part with another source was decoded from within an attached message.
-    for part in sorted((p for p in parts if p.source is raw), key=lambda p: (p.start, -p.end)):
-        if part.start < taken:
-            continue
-        own_parts += 1
-        if part.type in _TYPES or part.filename.lower().endswith(_ENDINGS):
-            taken, number = part.end + 1, number + 1
-            yield _original(f"{wrapper.source} (attachment {number})", part)
-    if own_parts > MAX_PARTS:
+    parts = list(_own_parts(parse_part(raw, 0, len(raw))))
+    for number, part in enumerate(filter(_is_message, parts), 1):
+        yield _original(f"{wrapper.source} (attachment {number})", part)
+    if len(parts) > MAX_PARTS:
         yield Unreadable(wrapper.source, f"only its first {MAX_PARTS} parts were read")
+
+
+def _own_parts(root: Part) -> Iterator[Part]:
+    """Yield the wrapper's parts, but none from within an attached message."""
+    last = root
+    sources = [root.source]  # signed or encoded content is decoded into a source of its own
+    for index, (part, _) in enumerate(walk(root)):
+        is_new = not any(part.source is source for source in sources)
+        within = is_new or (part.source is last.source and last.start <= part.start <= last.end)
+        if not (index and within and _is_message(last)):
+            sources += [part.source] * is_new
+            yield (last := part)
+
+
+def _is_message(part: Part) -> bool:
+    return part.type in _TYPES or part.filename.lower().endswith(_ENDINGS)
 
 
 def _original(source: str, part: Part) -> Opened:

@@ -5,8 +5,8 @@ import pytest
 from click.testing import CliRunner
 
 from spamfilter.cli import main
-from spamfilter.mail.files.lessons import find_lessons, find_takeout
 from spamfilter.mail.identity import identity
+from spamfilter.mail.labelled import find_lessons, find_takeout
 from spamfilter.mail.sources import Message
 from tests.mail.files.making import (
     crlf,
@@ -138,7 +138,13 @@ def test_a_folder_of_ham_does_not_include_its_junk(junk, pack):
 def test_attached_messages_are_the_originals(line_ends):
     msg = msg_of({0x37: "From Outlook", 0x1000: "text"})
     nested = multipart("mixed", part("message/rfc822", mail("deeper")), boundary="in")
-    originals = [mail(1), crlf(mail(2)), mail(3), *raws(write("a.msg", msg)), nested]
+    originals = [
+        mail(1),
+        crlf(mail(2)),
+        nested.replace(b"note", b"encoded"),
+        *raws(write("a.msg", msg)),
+        nested,
+    ]
     wrapper = multipart(
         "mixed",
         part("text/plain", b"Is this spam?"),
