@@ -19,6 +19,8 @@ MAIL_HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 
+FLAG_HEADERS = rb"x-(?:mozilla-status|evolution:|status:|imap:)"
+
 _NAME = rb"[!-9;-~]{1,100}+[ \t]{0,9}:"
 # Some delivery agents keep an earlier envelope line, quoted, under their own.
 _FROM_LINE = rb"(?![ \t]*+:)( [^\n]{0,600}+|\r?)\n(?:>From [^\n]{0,300}+\n)?(?=%b)" % _NAME
@@ -53,13 +55,15 @@ def opening_length(head: bytes) -> int:
 
 def header_finder(*names: bytes) -> Callable[..., object]:
     """Return a quick test of whether a message has a header whose name begins as one of these."""
-    either = b"|".join(b"[%c%c](?i:%b)" % (name[0], name.upper()[0], name[1:]) for name in names)
+    initials = b"".join(name[:1].lower() + name[:1].upper() for name in names)
+    wanted = rb"(?i:%b)" % b"|".join(names)
     # Passing over a whole line is much quicker than searching through it.
-    return re.compile(rb"(?:(?!%b)[^\r\n].*+\n)*+(?:%b)" % (either, either)).match
+    others = rb"(?:[^\r\n%b].*+\n)*+" % initials
+    return re.compile(rb"%b(?:(?!%b)[^\r\n].*+\n%b)*+%b" % (others, wanted, others, wanted)).match
 
 
-def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
-    """Yield each message, and whether another follows, from an mbox's first block and the rest.
+def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bool, bool]]:
+    """Yield each message, whether another follows, and whether it may have a client's flags.
 
     If `blocks` raises OSError, that comes after the messages that are whole.
     """
@@ -67,26 +71,28 @@ def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bo
     assert opening
     buffer = bytearray(head[opening.end() :])
     mbox = _Mbox(buffer, blocks)
-    next_from, has_length = _shortcuts()
+    next_from, has_notes = _shortcuts()
     line: bytes | None = opening[1]
     while line is not None:
-        # Most messages have no quoting, and end at a dated separator.
+        # Most messages have no quoting and no notes, and end at a dated separator.
         found = next_from(buffer)
-        if found and found.lastindex and not has_length(buffer, 0, found.start()):
+        noted = not found or bool(has_notes(buffer, 0, found.start())) or not found.lastindex
+        if found and not noted:
             raw, line = _cut(buffer, found.start()), found[1]
             del buffer[: found.end()]
         elif found or mbox.fill(len(buffer) + 1) or mbox.fault:
             raw, line = mbox.take(line)
         else:
             raw, line = _cut(buffer, len(buffer)), None
-        yield raw, line is not None
+        yield raw, line is not None, noted
 
 
 @cache
 def _shortcuts() -> tuple[Callable[[bytearray], re.Match[bytes] | None], Callable[..., object]]:
     usual = rb"(?<=\nFrom)(?!%b)(?=%b)%b" % (_GIT_PATCH, _DATED, _FROM_LINE)
     any_other = rb"(?<=[\n>\xbf]From)[ \r\n]"
-    return re.compile(rb"From(?:%b|%b)" % (usual, any_other)).search, header_finder(b"content-le")
+    next_from = re.compile(rb"From(?:%b|%b)" % (usual, any_other)).search
+    return next_from, header_finder(b"content-length", FLAG_HEADERS)
 
 
 class _Mbox:

@@ -139,7 +139,7 @@ def test_mbox_is_split_the_same_wherever_its_blocks_end(seed):
     first = len(SEPARATOR) + 20
     size = rng.choice([1, 7, 100, 2048, 5000])
     blocks = (content[start : start + size] for start in range(first, len(content), size))
-    assert [raw for raw, _ in mbox.split_mbox(content[:first], blocks)] == messages
+    assert [raw for raw, *_ in mbox.split_mbox(content[:first], blocks)] == messages
 
 
 @pytest.mark.parametrize(("name", "pack"), [("./box", bytes), ("./box.gz", gzip.compress)])

@@ -3,9 +3,9 @@
 import re
 
 from spamfilter.mail.formats import header_block
-from spamfilter.mail.mbox import header_finder
+from spamfilter.mail.mbox import FLAG_HEADERS, header_finder
 
-_has_marks = header_finder(b"x-(?:mozilla-status|evolution:|status:|imap:)")
+_has_marks = header_finder(FLAG_HEADERS)
 _MARK = rb"\n(?:x-(mozilla-status2?|evolution|status|imap)|received):[ \t]*+([^\r\n]{0,80})"
 # Each header that holds flags in hexadecimal, and the bit that means deleted.
 _BITS = {b"mozilla-status": 0x8, b"mozilla-status2": 0x200000, b"evolution": 0x2}

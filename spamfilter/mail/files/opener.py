@@ -114,14 +114,15 @@ class Opener:
             if wanted in (None, f"{source}:1") and (keep_deleted or not is_deleted_emlx(plist)):
                 yield _checked(source, raw)
             return
-        for number, (raw, more) in enumerate(split_mbox(head, rest), 1):
+        for number, (raw, more, flagged) in enumerate(split_mbox(head, rest), 1):
             if expanded:
                 self._allowance.spend(ITEM_BYTES)
             alone = number == 1 and not more
             place = f"{source}:{number}"
             if wanted and wanted != place:
                 continue
-            if keep_deleted or (alone and source == "-") or not is_deleted(raw, alone):
+            keep = keep_deleted or (alone and source == "-")
+            if keep or not flagged or not is_deleted(raw, alone):
                 yield _checked(source if alone else place, raw)
             if wanted:
                 return

@@ -6,7 +6,7 @@ from typing import IO
 from spamfilter.mail.files.items import FormatError
 
 BLOCK_BYTES = 1 << 20
-PIECE_BYTES = 1 << 17  # the least that a block holds, unless it is the last
+PIECE_BYTES = 1 << 17  # what is read at once; so much stays in the processor's cache
 
 MAX_NESTING = 5  # layers of compression and archive; a .tar.gz is two
 FREE_EXPANSION = 256 << 20
@@ -96,7 +96,7 @@ class Reader:
         return True
 
 
-def blocks_of(file: IO[bytes], size: int = BLOCK_BYTES) -> Iterator[bytes]:
+def blocks_of(file: IO[bytes], size: int = PIECE_BYTES) -> Iterator[bytes]:
     """Yield the rest of a file."""
     while block := file.read(size):
         yield block

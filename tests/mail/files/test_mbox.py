@@ -103,7 +103,7 @@ def test_where_blocks_end_makes_no_difference(seed):
     content += mail()
     size = rng.choice([13, 1000, 32768, 50000])
     blocks = (content[at : at + size] for at in range(100, len(content), size))
-    assert [raw for raw, _ in mbox.split_mbox(content[:100], blocks)] == [*messages, mail()]
+    assert [raw for raw, *_ in mbox.split_mbox(content[:100], blocks)] == [*messages, mail()]
 
 
 @pytest.mark.parametrize("line_ends", [bytes, crlf])
