@@ -19,11 +19,17 @@ MAIL_HEADER = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 
-FLAG_HEADERS = rb"x-(?:mozilla-status|evolution:|status:|imap:)"
+# The headers in which clients mark deleted mail, less the usual values that surely do not.
+FLAG_HEADERS = (
+    rb"x-(?:mozilla-status(?!: \w{3}[0-7]\s|2: \w\w0\w{5}\s)|status:(?![ aft]*+\r?\n)"
+    rb"|evolution:|imap:)"
+)
 
 _NAME = rb"[!-9;-~]{1,100}+[ \t]{0,9}:"
 # Some delivery agents keep an earlier envelope line, quoted, under their own.
-_FROM_LINE = rb"(?![ \t]*+:)( [^\n]{0,600}+|\r?)\n(?:>From [^\n]{0,300}+\n)?(?=%b)" % _NAME
+_FROM_LINE = (
+    rb"(?![ \t]*+:)((?: |\xc2\xa0)[^\n]{0,600}+|\r?)\n(?:>From [^\n]{0,300}+\n)?(?=%b)" % _NAME
+)
 _OPENING = re.compile(b"From" + _FROM_LINE)
 
 # The rest are compiled on first use, which one message in a file never comes to.
@@ -90,7 +96,7 @@ def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bo
 @cache
 def _shortcuts() -> tuple[Callable[[bytearray], re.Match[bytes] | None], Callable[..., object]]:
     usual = rb"(?<=\nFrom)(?!%b)(?=%b)%b" % (_GIT_PATCH, _DATED, _FROM_LINE)
-    any_other = rb"(?<=[\n>\xbf]From)[ \r\n]"
+    any_other = rb"(?<=[\n>\xbf]From)[ \r\n\xc2]"
     next_from = re.compile(rb"From(?:%b|%b)" % (usual, any_other)).search
     return next_from, header_finder(b"content-length", FLAG_HEADERS)
 
@@ -144,6 +150,8 @@ class _Mbox:
                 return len(buffer), len(buffer), None
 
     def _separates(self, line: bytes, start: int, end: int, opening: bytes) -> bool:
+        # A mailbox that was copied from a web page has no-break spaces.
+        line, opening = line.replace(b"\xc2\xa0", b" "), opening.replace(b"\xc2\xa0", b" ")
         if re.match(_DATED, line):
             # People paste git's patches into mail, first line and all.
             pasted = b" 2001" in line and re.match(_GIT_PATCH, line)

@@ -22,6 +22,7 @@ SEPARATORS = [
     b"From ???@??? Tue Mar 05 10:00:00 2024\n",
     "From - Di. 5 März 2024 10:00:00\n".encode(),
     b"\xef\xbb\xbf" + SEPARATOR,
+    SEPARATOR.replace(b" ", b"\xc2\xa0"),
 ]
 PASTED = b"See below.\n\n" + SEPARATOR + mail("Pasted")
 
