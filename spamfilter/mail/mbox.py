@@ -80,10 +80,11 @@ def split_mbox(head: bytes, blocks: Iterator[bytes]) -> Iterator[tuple[bytes, bo
     next_from, has_notes = _shortcuts()
     line: bytes | None = opening[1]
     while line is not None:
-        # Most messages have no quoting and no notes, and end at a dated separator.
+        # Most messages have no quoting, and end at the next dated separator.
         found = next_from(buffer)
-        noted = not found or bool(has_notes(buffer, 0, found.start())) or not found.lastindex
-        if found and not noted:
+        usual = found and found.lastindex
+        noted = not (found and usual) or bool(has_notes(buffer, 0, found.start()))
+        if found and usual and not (noted and mbox.declared_end(found.start())):
             raw, line = _cut(buffer, found.start()), found[1]
             del buffer[: found.end()]
         elif found or mbox.fill(len(buffer) + 1) or mbox.fault:
@@ -114,7 +115,7 @@ class _Mbox:
         """Remove the message below `opening`. Return it, and the next separator if there is one."""
         buffer = self._buffer
         end, after, line = self._next_separator(0, opening)
-        if line is not None and (declared := self._declared_end(end)):
+        if line is not None and (declared := self.declared_end(end)):
             end, after, line = self._next_separator(declared, None)
         if line is None and self.fault:
             raise self.fault
@@ -171,7 +172,7 @@ class _Mbox:
         # A writer with a form of its own keeps to it.
         return not (re.match(_DATED, opening) or re.match(_ENVELOPE, opening))
 
-    def _declared_end(self, separator: int) -> int | None:
+    def declared_end(self, separator: int) -> int | None:
         """Return where Content-Length ends this message, if that is believable and further on."""
         buffer = self._buffer
         first_line = buffer.find(b"\n")
@@ -181,14 +182,14 @@ class _Mbox:
         if not length:
             return None
         body, size = blank + 2 + crlf, int(length[1])
+        if separator - 4 <= body + size <= separator:
+            return None
         ends = [body + size]
         if crlf and size <= min(self._recounts, MAX_BYTES // 8):  # counted before CRs were added?
             self._recounts -= size
             self.fill(body + 2 * size)
             lines = buffer[body : body + 2 * size].replace(b"\r\n", b"\n").count(b"\n", 0, size)
             ends.append(body + size + lines)
-        if ends[-1] <= separator or any(separator - 4 <= end <= separator for end in ends):
-            return None
         return next((end for end in ends if separator < end <= MAX_BYTES and self._ends(end)), None)
 
     def _ends(self, end: int) -> bool:
