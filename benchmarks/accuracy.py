@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.rivals import SERVERS
 from benchmarks.tables import table
-from benchmarks.trials import Trial, error_text, load, parser, percent, require, run_all
+from benchmarks.trials import Trial, error_text, load, parser, percent, require, runner
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import Feedback
@@ -79,7 +79,8 @@ def main() -> None:
 
     sets = load(args.indexes)
     trials = [Trial(mail, feedback=Feedback()) for mail in sets.values()]
-    outcomes = run_all(trials, [*models, *peers], args.jobs, args.cache)
+    with runner(sets, [*models, *peers], args) as run:
+        outcomes = run(trials)
     traces = {name: [outcome[name] for outcome in outcomes] for name in outcomes[0]}
     print_ranking(list(sets), traces)
     print_verdicts(list(sets), traces)

@@ -34,7 +34,7 @@ class Bogofilter:
             return self._result(0.52)  # robx, its score for what it has never seen
         return self._result(float(self._call(["-TT"], raw)))
 
-    def train(self, raw: bytes, label: str) -> None:
+    def train(self, raw: bytes, label: str, **how: bool) -> None:
         self._call(["-s" if label == "spam" else "-n"], raw)
 
     def classify_many(self, raws: Iterable[bytes]) -> list[Result]:

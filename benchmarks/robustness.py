@@ -180,10 +180,9 @@ def main() -> None:
     args = options.parse_args()
     trials.require(args.peers)
     sets = trials.load(args.indexes)
-    filters = ["adaptive", *args.peers]
-    run = partial(trials.run_all, filters=filters, jobs=args.jobs, cache=args.cache)
-    for scenario in args.only or SCENARIOS:
-        SCENARIOS[scenario](sets, run)
+    with trials.runner(sets, ["adaptive", *args.peers], args) as run:
+        for scenario in args.only or SCENARIOS:
+            SCENARIOS[scenario](sets, run)
 
 
 if __name__ == "__main__":

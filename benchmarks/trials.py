@@ -6,15 +6,17 @@ import math
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks import starters
 from benchmarks.rivals import RIVALS, started
-from spamfilter import SpamFilter
+from spamfilter import Settings, SpamFilter
 from spamfilter.cli.inputs import labelled_mail
 from spamfilter.errors import SpamFilterError
 from spamfilter.evaluation.corpus import Corpus
@@ -36,6 +38,7 @@ class Trial:
     feedback: Feedback | None = None
     mislabelled: frozenset[bytes] = frozenset()  # mail whose feedback is the wrong label
     user: str | None = None  # who judges and gives feedback, on top of the lessons
+    starter: str | bool = False  # never one that has seen this mail
 
     def digest(self) -> str:
         """Name everything that decides the outcome."""
@@ -54,7 +57,8 @@ def parser(description: str | None, peers: Sequence[str] = ()) -> argparse.Argum
     made.add_argument("indexes", nargs="+", metavar="INDEX", help="lines of 'spam|ham PATH'")
     made.add_argument("--jobs", type=int, default=cores(), help="trials to run at once")
     if peers:
-        made.add_argument("--cache", type=Path, metavar="DIR", help="keep the peers' scores here")
+        starters.add_options(made)
+        made.add_argument("--cache", type=Path, metavar="DIR", help="keep scores and starters here")
         made.add_argument(
             "--no-peers",
             dest="peers",
@@ -71,16 +75,29 @@ def load(indexes: Iterable[str]) -> dict[str, Mail]:
     sets = {}
     for index in indexes:
         name = Path(index).resolve().parent.name
-        with TemporaryFile() as spool:
-            try:
-                corpus = Corpus(
-                    labelled_mail((), (), [index]), spool, lambda bad: sys.exit(": ".join(bad))
-                )
-                corpus.require_both_classes()
-            except SpamFilterError as error:
-                sys.exit(f"{name}: {error}")
-            sets[index if name in sets else name] = list(corpus)
+        try:
+            corpus = Corpus(labelled_mail((), (), [index]), lambda bad: sys.exit(": ".join(bad)))
+            corpus.require_both_classes()
+        except SpamFilterError as error:
+            sys.exit(f"{name}: {error}")
+        sets[index if name in sets else name] = list(corpus)
     return sets
+
+
+@contextmanager
+def runner(
+    sets: dict[str, Mail], filters: Sequence[str], args: argparse.Namespace
+) -> Iterator[Callable[[list[Trial]], list[dict[str, Trace]]]]:
+    """Give a `run_all` that puts under each trial a starter that has not seen the trial's set."""
+    with TemporaryDirectory() as folder:
+        made = {name: starters.starter_for(name, args, args.cache or Path(folder)) for name in sets}
+        by_message = {raw: made[name] for name, mail in sets.items() for raw, _ in mail}
+
+        def run(trials: list[Trial]) -> list[dict[str, Trace]]:
+            ready = [replace(t, starter=by_message[(t.lessons or t.mail)[0][0]]) for t in trials]
+            return run_all(ready, filters, args.jobs, args.cache)
+
+        yield run
 
 
 def run_all(
@@ -127,10 +144,10 @@ def error_text(error: float) -> str:
 
 def _run_models(trial: Trial, models: Sequence[str]) -> dict[str, Trace]:
     with TemporaryDirectory() as folder:
-        db = Path(folder, "store.db")
-        with SpamFilter(db) as shared:
+        db, settings = Path(folder, "store.db"), Settings(starter=trial.starter)
+        with SpamFilter(db, settings=settings) as shared:
             shared.train_many(trial.lessons)
-        filters = [SpamFilter(db, model, user=trial.user) for model in models]
+        filters = [SpamFilter(db, model, user=trial.user, settings=settings) for model in models]
         traces = _judge(trial, filters)
         for spam_filter in filters:
             spam_filter.close()

@@ -27,6 +27,10 @@ class InputError(SpamFilterError):
     code = "bad-input"
 
 
+class UnreadableError(InputError):
+    """Reading one message has failed, as for lack of memory. Other mail is not affected."""
+
+
 class NotAllowedError(SpamFilterError):
     """The settings do not let this user do this."""
 

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Self
 
-from spamfilter.errors import NotAllowedError, SettingsError
+from spamfilter.errors import NotAllowedError, SettingsError, UnreadableError
 from spamfilter.judging import Judge
 from spamfilter.learning.upgrade import in_background, upgrade
 from spamfilter.mail.batches import Found, batches, size_of
-from spamfilter.mail.reading import read_message
+from spamfilter.mail.given import Mail, as_bytes
+from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.sources import Message, Unreadable, open_mail
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import verdicts
+from spamfilter.models.starter import BUNDLED
 from spamfilter.progress import Progress, no_progress
 from spamfilter.results import (
     Explanation,
@@ -46,9 +48,10 @@ if TYPE_CHECKING:
 class SpamFilter:
     """Classifies mail and learns from it. Any number of threads may share one.
 
-    `db` is a path or a PostgreSQL URL; the first lesson creates the store. With a `user`, that
-    user's lessons sit on top of the shared model. Other processes' lessons show within `max_age`
-    seconds; the default is less time than a lesson takes.
+    `db` is a path, a PostgreSQL URL or ":memory:"; the first lesson creates the store. With a
+    `user`, that user's lessons sit on top of the shared model. Other processes' lessons show within
+    `max_age` seconds; the default is less time than a lesson takes. A message is its bytes, an
+    `email.message.Message`, or a `str` of plain text.
     """
 
     def __init__(
@@ -63,7 +66,9 @@ class SpamFilter:
         named = None if db is None else os.fspath(db)
         self.settings = settings = (settings or Settings()).overridden(named, model, user)
         database = database_at(settings.db or "")
-        self._store = Store(database, settings.lock_timeout, max_age, in_background(database))
+        starter = BUNDLED if settings.starter is True else settings.starter or None
+        upgrader = in_background(database, starter)
+        self._store = Store(database, settings.lock_timeout, starter, max_age, upgrader)
         self._judge = Judge(self._store.cache, settings)
         self._role = Role(settings.user, settings.teachers)
 
@@ -74,6 +79,8 @@ class SpamFilter:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if not self._store.database.is_shared:
+            raise TypeError("a filter in memory cannot be sent to another process")
         return partial(type(self), settings=self.settings), (), {"_role": self._role}
 
     def close(self) -> None:
@@ -107,13 +114,13 @@ class SpamFilter:
 
     # Scoring.
 
-    def classify(self, raw: bytes) -> Result:
+    def classify(self, raw: Mail) -> Result:
         """Judge a message. Any bytes get a result."""
-        return self._judge.judge([raw], self._role).results[0]
+        return self._judge.judge([as_bytes(raw)], self._role).results[0]
 
-    def classify_many(self, raws: Iterable[bytes]) -> Iterator[Result]:
+    def classify_many(self, raws: Iterable[Mail]) -> Iterator[Result]:
         """Judge a stream of messages, in order. The results are those of `classify`, sooner."""
-        for batch in batches(raws, len):
+        for batch in batches(map(as_bytes, raws), len):
             yield from self._judge.judge(batch, self._role).results
 
     def classify_mail(
@@ -125,32 +132,35 @@ class SpamFilter:
             self.preload()
             self.close()
 
+        workers = workers if self._store.database.is_shared else 1
         for judged in ordered_map(self._judge_found, batches(mail, size_of), workers, before_fork):
             yield from judged
 
-    def explain(self, raw: bytes) -> Explanation:
+    def explain(self, raw: Mail) -> Explanation:
         """Judge a message, and give the evidence by field and token."""
-        judged = self._judge.judge([raw], self._role)
+        judged = self._judge.judge([as_bytes(raw)], self._role)
         fields = verdicts.itemise(judged.evidence, dict(self._judge.model.spell(judged.tokens)))
         rules = (FieldEvidence(name, added, ()) for name, added in judged.rules.values())
         return Explanation(judged.results[0], (*rules, *fields))
 
-    def judgement(self, raw: bytes) -> Judgement:
+    def judgement(self, raw: Mail) -> Judgement:
         """Judge a message for a mail server, which is told none of the learned words."""
-        judged = self._judge.judge([raw], self._role)
+        judged = self._judge.judge([as_bytes(raw)], self._role)
         [(verdict, probability, log_odds)] = judged.results
-        score = points(verdict, log_odds, self._judge.thresholds.given(judged.snapshot).spam_from)
+        score = points(verdict, log_odds, self._judge.thresholds.spam_from)
         fields = tuple(verdicts.field_totals(judged.evidence).items())
         return Judgement(verdict, probability, score, fields, rule=judged.rules.get(0, [None])[0])
 
-    def tokens(self, raw: bytes) -> list[str]:
+    def tokens(self, raw: Mail) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""
-        return [text for _, text in self._judge.model.spell(tokenize([read_message(raw)]))]
+        return [
+            text for _, text in self._judge.model.spell(tokenize([read_guarded(as_bytes(raw))]))
+        ]
 
     @property
     def thresholds(self) -> tuple[float, float]:
         """The log-odds below which mail is ham, and from which it is spam."""
-        return self._judge.thresholds.given(self._store.cache.totals(self._role.layers))
+        return self._judge.thresholds
 
     @property
     def missing(self) -> str | None:
@@ -176,7 +186,7 @@ class SpamFilter:
 
     def train(
         self,
-        raw: bytes,
+        raw: Mail,
         label: str,
         *,
         teacher: str = "api",
@@ -191,12 +201,15 @@ class SpamFilter:
         from spamfilter.learning.lesson import prepare
         from spamfilter.learning.teaching import teach_many
 
-        lesson, sources = prepare(raw, label), self._sources(teacher, inferred, correction)
+        lesson, sources = (
+            prepare(as_bytes(raw), label),
+            self._sources(teacher, inferred, correction),
+        )
         return not teach_many(self._upgraded(), sources, [lesson])["known"]
 
     def train_many(
         self,
-        lessons: Iterable[tuple[bytes | Found, str]],
+        lessons: Iterable[tuple["Mail | Found", str]],
         *,
         teacher: str = "api",
         inferred: bool = False,
@@ -216,7 +229,7 @@ class SpamFilter:
 
         sources, store = self._sources(teacher, inferred), self._upgraded(workers)
         mail = (
-            (m if isinstance(m, tuple) else Message("", bytes(m)), label) for m, label in lessons
+            (m if isinstance(m, Found) else Message("", as_bytes(m)), label) for m, label in lessons
         )
         read = read_lessons(mail, note, workers, progress)
 
@@ -225,16 +238,16 @@ class SpamFilter:
         tally = teach_many(store, sources, read, workers, progress)
         return Tally(**tally, unreadable=unreadable)
 
-    def forget(self, raw: bytes) -> bool:
+    def forget(self, raw: Mail) -> bool:
         """Take a message's counts away and erase its text. Return whether it had been learned."""
         return self.forget_many([raw]) > 0
 
-    def forget_many(self, raws: Iterable[bytes]) -> int:
+    def forget_many(self, raws: Iterable[Mail]) -> int:
         """Forget messages in one pass, and return how many had been learned."""
         from spamfilter.learning.forgetting import forget
         from spamfilter.mail.identity import identity
 
-        return forget(self._upgraded(), self._role, [identity(raw) for raw in raws])
+        return forget(self._upgraded(), self._role, [identity(as_bytes(raw)) for raw in raws])
 
     def undo(self, selection: Selection) -> list[Undone]:
         """Take back some of the lessons in `history`, and bring back the labels they replaced."""
@@ -289,11 +302,11 @@ class SpamFilter:
 
         return listed(self._store, self.user)
 
-    def train_sent(self, raws: Iterable[bytes], recipients: Sequence[str] = ()) -> int:
+    def train_sent(self, raws: Iterable[Mail], recipients: Sequence[str] = ()) -> int:
         """Learn whom the owner writes to. Return how many messages were not automatic replies."""
         from spamfilter.learning.senders import learn_sent
 
-        return learn_sent(self._upgraded(), self._role.author, raws, recipients)
+        return learn_sent(self._upgraded(), self._role.author, map(as_bytes, raws), recipients)
 
     # Looking after the store.
 
@@ -317,11 +330,9 @@ class SpamFilter:
         from spamfilter.store.ledger import Ledger
 
         self.require_store()
-        snapshot = self._store.cache.totals((SHARED, self._role.owner))
+        scale = self._store.cache.totals((SHARED, self._role.owner)).scale
         with self._store.reading() as moment:
-            yield from history(
-                Ledger(moment, self._role.owner), snapshot, self._own(selection), limit
-            )
+            yield from history(Ledger(moment, self._role.owner), scale, self._own(selection), limit)
 
     def overview(self) -> "Figures":
         """Return what the report shows."""
@@ -392,8 +403,13 @@ class SpamFilter:
 
     def _judge_found(self, batch: list[Found]) -> list[tuple[str, Result] | Unreadable]:
         opened = [item for found in batch for item in open_mail(found)]
-        results = self.classify_many(item.raw for item in opened if isinstance(item, Message))
-        return [(m.source, next(results)) if isinstance(m, Message) else m for m in opened]
+        try:
+            results = self.classify_many(item.raw for item in opened if isinstance(item, Message))
+            return [(m.source, next(results)) if isinstance(m, Message) else m for m in opened]
+        except UnreadableError as error:
+            if len(opened) == 1:
+                return [Unreadable(opened[0].source, error.cause)]
+            return [judged for item in opened for judged in self._judge_found([item])]
 
     def _upgraded(self, workers: int = 1) -> Store:
         """Return the store once this tokenizer's counts can be added to it, or taken from it."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamfilter.mail.reading import read_message
+from spamfilter.mail.guarded import read_guarded
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.model import Evidence
 from spamfilter.models.rules import Case
@@ -40,7 +40,7 @@ class Judge:
 
     def judge(self, raws: Sequence[bytes], role: Role) -> Judged:
         """Judge a batch of messages for their reader."""
-        readings = [read_message(raw) for raw in raws]
+        readings = [read_guarded(raw) for raw in raws]
         tokens = tokenize(readings)
         features = self.model.features(tokens)
         cases = [Case(*message, role.scopes) for message in zip(raws, readings, strict=True)]
@@ -51,7 +51,7 @@ class Judge:
         else:
             snapshot = self._cache.weights(role.layers, features.keys, marks)
             marked = snapshot.rows(marks)
-        evidence = self.model.evidence(features, snapshot)
+        evidence = self.model.evidence(tokens, features, snapshot)
         results = verdicts.judge(evidence, snapshot, self.thresholds)
         judged = Judged(results, {}, tokens, evidence, snapshot)
         self._apply_rules(judged, cases, marked.tolist(), role)
@@ -76,6 +76,5 @@ class Judge:
                 own, look_up, role.user, result.verdict if remembers else None
             ):
                 name, verdict = ruling
-                limits = self.thresholds.given(judged.snapshot)
-                ruled = judged.results[place] = verdicts.overruled(result, verdict, limits)
+                ruled = judged.results[place] = verdicts.overruled(result, verdict, self.thresholds)
                 judged.rules[place] = name, ruled.log_odds - result.log_odds

@@ -99,6 +99,7 @@ class Selection(NamedTuple):
     teacher: str | None = None
     correction: bool | None = None
     search: str | None = None  # in the sender or the subject
+    doubtful: bool | None = None  # all the other lessons are sure of the opposite label
 
 
 class PastLesson(NamedTuple):
@@ -112,7 +113,7 @@ class PastLesson(NamedTuple):
     inferred: bool
     correction: bool
     weight: float | None  # in messages; None while the lesson waits to be counted
-    log_odds: float | None  # before it was learned; None if the model was too young
+    log_odds: float | None  # by all the other lessons; None while it waits
     sender: str | None  # this and the subject are None if the lesson's text is damaged
     subject: str | None
 

@@ -6,6 +6,7 @@ import pytest
 
 from spamfilter import Settings
 from spamfilter.cli import COMMANDS, main
+from spamfilter.results import RULES
 from spamfilter.settings.watch import MailboxSettings
 from spamfilter.tokens.fields import FIELDS
 
@@ -62,11 +63,17 @@ def test_the_readme_lists_every_page_and_no_link_is_broken():
                 assert anchor in slugs, f"{path.name}: {target}#{anchor}"
 
 
-def test_the_python_example_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("number", range(4))
+def test_a_python_example_runs(tmp_path, monkeypatch, number):
     monkeypatch.chdir(tmp_path)
-    [example] = re.findall(r"```python\n(.*?)```", PAGES[ROOT / "docs" / "python.md"], re.S)
-    exec(example, {})
-    assert (tmp_path / "mail.db").exists()
+    examples = re.findall(r"```python\n(.*?)```", PAGES[ROOT / "docs" / "python.md"], re.S)
+    assert len(examples) == 4
+    exec(examples[number], {})
+    assert (tmp_path / "mail.db").exists() == ('"mail.db"' in examples[number])
+
+
+def test_every_rule_is_documented():
+    assert [rule for rule in RULES if f"`{rule}`" not in PAGES[ROOT / "docs" / "senders.md"]] == []
 
 
 def test_nothing_above_the_filter_reaches_into_its_store():

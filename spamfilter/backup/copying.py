@@ -10,8 +10,8 @@ from typing import IO
 
 from spamfilter.backup.export_format import read_export, write_export
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
+from spamfilter.learning.counting import recount
 from spamfilter.learning.lesson import intact, pack_reading
-from spamfilter.learning.replay import recount
 from spamfilter.learning.revising import apply, start_afresh
 from spamfilter.learning.upgrade import upgrade
 from spamfilter.progress import Progress, no_progress

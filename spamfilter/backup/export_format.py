@@ -117,6 +117,10 @@ def _version(line: str, name: str) -> int:
 
 
 def _from_version_1(kind: object, record: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what version 2 added. Its lessons are then learned afresh, for the new tokens."""
+    if kind == "model":
+        record.pop("run", None)
+        return {"middle": 0.0} | record
     return {"bounded": False} | record if kind == "lesson" else record
 
 

@@ -13,13 +13,20 @@ from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import HAM_LOST, Trace
-from spamfilter.evaluation.replay import Feedback, evaluate
-from spamfilter.models.verdicts import MIN_LESSONS
+from spamfilter.evaluation.replay import Feedback, evaluate, live_through
+from spamfilter.evaluation.scenarios import SCENARIOS
+from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.rates import Rate
 from spamfilter.settings import MODELS
 
 
 @click.command("evaluate", cls=LabelledCommand)
+@click.option(
+    "--as",
+    "scenario",
+    type=click.Choice(list(SCENARIOS), case_sensitive=False),
+    help="Teach as the owner of a mailbox does, or as the users of a server do.",
+)
 @click.option(
     "--delay",
     type=click.IntRange(min=0),
@@ -39,6 +46,7 @@ from spamfilter.settings import MODELS
 def command(
     options: Options,
     /,
+    scenario: str | None,
     delay: int,
     corrections_only: bool,
     as_json: bool,
@@ -53,9 +61,14 @@ def command(
     \b
     Example:
       spamfilter evaluate --spam Junk.mbox --ham Inbox.mbox --plot curves.png
+      spamfilter evaluate --as inbox --spam Junk.mbox --ham Inbox.mbox
     """
     if mail["index"] and (mail["spam"] or mail["ham"]):
         raise click.UsageError("an index sets the order, so it cannot go with --spam or --ham")
+    if scenario and (delay or corrections_only):
+        raise click.UsageError(
+            "--as sets the feedback, so leave out --delay and --corrections-only"
+        )
     settings = options.settings()
     models = [settings.model] if options.model else MODELS
     feedback = Feedback(delay, corrections_only)
@@ -70,15 +83,23 @@ def command(
         corpus.require_both_classes()
         if not mail["index"]:
             corpus.interleave()
-        traces = evaluate(corpus, settings, models, feedback, progress)
+        if scenario:
+            traces = live_through(scenario, corpus, settings, progress)
+        else:
+            traces = evaluate(corpus, settings, models, feedback, progress)
 
     if as_json:
         counts = {label: corpus.sizes[label] for label in ("spam", "ham")}
         counts |= {"duplicates": corpus.duplicates, "unreadable": skipped.count}
         figures = {model: _figures(trace) for model, trace in traces.items()}
-        print(json.dumps(counts | feedback._asdict() | {"models": figures}))
+        how = (
+            {"as": scenario, "stages": figures}
+            if scenario
+            else feedback._asdict() | {"models": figures}
+        )
+        print(json.dumps(counts | how))
     else:
-        _print_report(corpus, feedback, traces)
+        _print_report(corpus, scenario, feedback, traces)
     if plot:
         curves.draw(traces).savefig(plot)
     skipped.fail_if_any()
@@ -103,8 +124,12 @@ def _rate_json(rate: Rate) -> dict[str, Any]:
     return rate._asdict() | {"share": share, "interval": rate.interval()}
 
 
-def _print_report(corpus: Corpus, feedback: Feedback, traces: Mapping[str, Trace]) -> None:
+def _print_report(
+    corpus: Corpus, scenario: str | None, feedback: Feedback, traces: Mapping[str, Trace]
+) -> None:
     summary = f"Replayed {corpus.sizes['spam']:,} spam and {corpus.sizes['ham']:,} ham"
+    if scenario:
+        summary += f", as one {scenario} would get them"
     if feedback.corrections_only:
         summary += ", learning only from corrections"
     if feedback.delay:
@@ -112,7 +137,10 @@ def _print_report(corpus: Corpus, feedback: Feedback, traces: Mapping[str, Trace
     if corpus.duplicates:
         summary += f"; duplicates left out: {corpus.duplicates:,}"
     print(f"{summary}.")
-    print(f"Verdicts count from when {MIN_LESSONS} of each class had been learned.")
+    if scenario:
+        print("The earlier half of each class is the past, and the later half is judged.")
+    else:
+        print(f"Verdicts count from when {MIN_LESSONS} of each class had been learned.")
     for model, trace in traces.items():
         print()
         _print_model(model, trace)

@@ -55,6 +55,9 @@ def _moment(text: str) -> int:
 @click.option(
     "--corrections", "correction", flag_value=True, default=None, help="Only corrections."
 )
+@click.option(
+    "--doubtful", flag_value=True, default=None, help="Only lessons that the others contradict."
+)
 @click.option("--ids", type=_range, metavar="FROM-TO", help="Only this range, or this one id.")
 @click.option(
     "--undo",
@@ -77,7 +80,7 @@ def command(
 ) -> None:
     """List lessons, newest last, or undo some.
 
-    The score is the log-odds that the message had before it was learned. A correction is
+    The score is the log-odds that all the other lessons give the message. A correction is
     marked with *, and an inferred label with ?. With --user, only that user's lessons show.
 
     Undoing a lesson forgets its message, or brings back the label that the lesson replaced.

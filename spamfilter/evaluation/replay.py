@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
+from spamfilter.evaluation.scenarios import SCENARIOS
 from spamfilter.filter import SpamFilter
-from spamfilter.models.verdicts import MIN_LESSONS
+from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.progress import Progress, no_progress
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
@@ -44,13 +45,21 @@ def evaluate(
 
     traces: dict[str, Trace] = {}
     for group in groups:
-        with ExitStack() as stack:
-            folder = stack.enter_context(TemporaryDirectory(prefix="spamfilter-"))
+        with TemporaryDirectory(prefix="spamfilter-") as folder, ExitStack() as stack:
             scratch = settings._replace(db=os.path.join(folder, "scratch.db"), user=None)
             filters = [stack.enter_context(SpamFilter(model=m, settings=scratch)) for m in group]
             judged = play(counted(), [f.classify for f in filters], filters[0].train, feedback)
             traces.update(zip(group, judged, strict=True))
     return traces
+
+
+def live_through(
+    scenario: str, mail: Corpus, settings: Settings, progress: Progress = no_progress
+) -> dict[str, Trace]:
+    """Play one of the SCENARIOS in a scratch store, and return the judgements of each stage."""
+    spam, ham = ([raw for raw, label in mail if label == each] for each in ("spam", "ham"))
+    with SpamFilter(settings=settings._replace(db=":memory:", user=None)) as pupil:
+        return SCENARIOS[scenario](pupil, spam, ham, progress)
 
 
 def play(

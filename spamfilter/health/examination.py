@@ -8,13 +8,14 @@ import numpy as np
 from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
 from spamfilter.health import findings
 from spamfilter.health.findings import Finding
+from spamfilter.learning.counting import Counted, recount
 from spamfilter.learning.lesson import intact
-from spamfilter.learning.replay import Counted, recount
 from spamfilter.learning.revising import standing_marks
 from spamfilter.models.counts import Counts, total
 from spamfilter.models.snapshot import Vocabulary
 from spamfilter.progress import Progress
 from spamfilter.store import audit
+from spamfilter.store.cache import snapshot_of
 from spamfilter.store.database import Database
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import REVISIONS, SHARED, State
@@ -111,7 +112,7 @@ def _structure(transaction: Transaction) -> Stage:
 def _models(transaction: Transaction, workers: int, progress: Progress) -> Iterator[Finding]:
     """Count every owner's lessons again, and compare."""
     owners = sorted({SHARED, *transaction.reader.versions()})
-    waiting = lessons = 0
+    waiting = lessons = doubtful = 0
     older: list[str] = []
     newer: list[str] = []
     wrong, damaged = [], []
@@ -134,6 +135,9 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
                 raise
         else:
             ids = _unreadable(ledger, [entry for entry in entries if entry.weight is None])
+            scale = snapshot_of([state]).scale
+            if state.scale and not owner:
+                doubtful = sum(scale.contradicts(entry.label, entry.score) for entry in entries)
             parts = _differences(transaction, state, counted)
             parts += [] if findings.totals_agree(state, totals) else ["message totals"]
             wrong += [f"{name} ({', '.join(parts)})"] if parts else []
@@ -152,6 +156,9 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
         personal = f", in the shared model and {len(owners) - 1:,} personal" if owners[1:] else ""
         yield Finding("counts", "ok", f"match all {lessons:,} lessons{personal}")
     yield from findings.pending(waiting)
+    if doubtful:
+        text = f"{doubtful:,} contradicted by the other lessons, and so given little weight"
+        yield Finding("labels", "note", text, "spamfilter history --doubtful")
 
 
 def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[int]:

@@ -12,7 +12,6 @@ from spamfilter.health import findings
 from spamfilter.health.findings import Finding
 from spamfilter.learning.history import history
 from spamfilter.learning.lesson import intact
-from spamfilter.models.adaptive import scale_of
 from spamfilter.models.model import Floats
 from spamfilter.models.snapshot import MESSAGES
 from spamfilter.models.textbook import add_words, count_words
@@ -34,7 +33,7 @@ class Lessons(NamedTuple):
     """One class's lessons, oldest first."""
 
     times: Integers
-    log_odds: Floats  # before learning; NaN where the model was too young to score
+    log_odds: Floats  # by all the other lessons; NaN for one that waits to be counted
 
 
 class Word(NamedTuple):
@@ -74,17 +73,17 @@ def gather(
     """Read what a user, or else everyone, has taught this owner's model."""
     ledger, mine = Ledger(transaction, owner), Selection(author=None if owner else user)
     states = [transaction.reader.state(each) for each in dict.fromkeys((SHARED, owner))]
-    snapshot, lessons = snapshot_of(states), {}
+    scale, lessons = snapshot_of(states).scale, {}
     for label in LABELS:
         rows = ledger.times_and_scores(mine._replace(label=label))
         times, scores = np.array(rows, np.float64).reshape(-1, 2).T
-        lessons[label] = Lessons(times.astype(np.int64), scores * scale_of(snapshot))
+        lessons[label] = Lessons(times.astype(np.int64), scale.slope * (scores - scale.middle))
     if mine.author is None:
         counts = one_sided_words(transaction, owner, MIN_MESSAGES, WORDS)
         words = _strongest(states[-1].spam, states[-1].ham, counts)
     else:  # the shared model's own counts hold words from other people's mail
         words = _strongest(*_count_afresh(ledger, mine))
-    corrections = list(history(ledger, snapshot, mine._replace(correction=True), CORRECTIONS))
+    corrections = list(history(ledger, scale, mine._replace(correction=True), CORRECTIONS))
     health = _health(ledger, states, transaction.reader.database.path)
     now = int(time.time())
     return Figures(user, now, status, thresholds, lessons, words, corrections[::-1], health)

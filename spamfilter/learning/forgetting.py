@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from spamfilter.learning import senders
 from spamfilter.learning.history import selected
 from spamfilter.learning.lessons import remove, take_back
-from spamfilter.learning.rebuild import undo_rebuild
 from spamfilter.learning.revising import revise
 from spamfilter.results import Selection, Undone
 from spamfilter.roles import Role
@@ -27,8 +26,7 @@ def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:
         with revise(store, owner) as revision:
             found = (entry for each in revision.ledger.find(identities).values() for entry in each)
             if entries := [e for e in found if role.user is None or e.author in authors]:
-                if not (len(entries) == 1 and undo_rebuild(revision, entries[0])):
-                    remove(revision, entries)
+                remove(revision, entries)
                 revision.erase()
         gone.update(entry.identity for entry in entries)
     store.erase()
@@ -39,10 +37,15 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
     """Remove lessons, and bring back those that they replaced unless these are selected too."""
     undone: list[Entry] = []
     with revise(store, owner) as revision:
-        while entries := selected(revision.ledger, selection):
+        scale = store.cache.totals((SHARED, owner)).scale
+        entries = selected(revision.ledger, scale, selection)
+        while entries:
             take_back(store, revision, entries)
             revision.erase()
             undone += entries
+            moved = {entry.identity for entry in entries if entry.replaced}
+            again = selected(revision.ledger, scale, selection) if moved else ()
+            entries = [entry for entry in again if entry.identity in moved]
         left = revision.ledger.find([entry.identity for entry in undone if entry.replaced])
     # A user who shares has given each lesson twice: to their own model, and to the shared one.
     for author in {entry.author for entry in undone if owner or entry.bounded}:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
+from spamfilter.errors import UnreadableError
 from spamfilter.learning.lesson import Lesson, prepare
 from spamfilter.mail.batches import Found, batches, size_of
 from spamfilter.mail.sources import Message, Unreadable, open_mail
@@ -34,7 +35,14 @@ def read_lessons(
 
 def _read_batch(batch: list[tuple[Found, str]]) -> list[Lesson | Unreadable]:
     return [
-        prepare(opened.raw, label) if isinstance(opened, Message) else opened
+        _read(opened, label) if isinstance(opened, Message) else opened
         for found, label in batch
         for opened in open_mail(found)
     ]
+
+
+def _read(message: Message, label: str) -> Lesson | Unreadable:
+    try:
+        return prepare(message.raw, label)
+    except UnreadableError as error:
+        return Unreadable(message.source, error.cause)

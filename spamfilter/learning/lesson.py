@@ -7,8 +7,9 @@ import orjson
 import zstandard
 
 from spamfilter.errors import StoreCorruptError
+from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.identity import identity
-from spamfilter.mail.reading import Reading, read_message
+from spamfilter.mail.reading import Reading
 
 
 class _Codecs(threading.local):
@@ -44,7 +45,7 @@ def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
     if label not in ("spam", "ham"):
         raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    return Lesson(identity(raw), label, pack_reading(read_message(raw)))
+    return Lesson(identity(raw), label, pack_reading(read_guarded(raw)))
 
 
 def pack_reading(reading: Reading) -> bytes:

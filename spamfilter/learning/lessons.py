@@ -3,14 +3,15 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 
 import orjson
 
+from spamfilter.learning.counting import recount
 from spamfilter.learning.lesson import Lesson, Source, unpack_reading
 from spamfilter.learning.marking import lesson_marks
-from spamfilter.learning.replay import recount, replay
-from spamfilter.learning.revising import apply, record_now, weights_now
+from spamfilter.learning.revising import apply, recalibrate
+from spamfilter.learning.weighing import count
+from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
@@ -77,29 +78,13 @@ def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> Non
     count(store, revision, restored)
 
 
-def count(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
-    """Learn lessons that are in the ledger, on top of the model as it stands."""
-    if entries:
-        known = partial(weights_now, store, revision)
-        counted = replay(entries, revision.ledger.readings, known, record_now(store, revision))
-        revision.ledger.rewrite(counted.entries)
-        apply(revision, counted)
-        run, excess = revision.model.run, _excess(entries)
-        revision.set(run=run + excess if run * excess > 0 else excess)
-
-
 def remove(revision: Revision, entries: Sequence[Entry]) -> None:
     """Take lessons out of the ledger, and exactly what they added out of the counts."""
     if entries:
         apply(revision, recount(entries, revision.ledger.readings), sign=-1)
         revision.ledger.remove(entries)
-        run, excess = revision.model.run, _excess(entries)
-        if abs(excess) <= abs(run) and run * excess > 0:
-            revision.set(run=run - excess)
-
-
-def _excess(entries: Sequence[Entry]) -> int:
-    return sum(1 if entry.label == "spam" else -1 for entry in entries)
+        if len(entries) > 1 or min(revision.model.spam, revision.model.ham) < MIN_LESSONS:
+            recalibrate(revision)
 
 
 def _rival(entries: Sequence[Entry], source: Source) -> Entry | None:

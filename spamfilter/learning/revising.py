@@ -1,21 +1,19 @@
-"""Changing a model: what a lesson is learned on top of, and what follows from it."""
+"""Changing a model: its transaction, its totals, and the scale of its scores."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from spamfilter.learning.counting import Counted
 from spamfilter.learning.marking import sender_marks
-from spamfilter.learning.replay import Counted
 from spamfilter.models import calibration
-from spamfilter.models.adaptive import TrackRecord, is_contradicted
-from spamfilter.models.counts import Counts, Rows
+from spamfilter.models.counts import Counts
 from spamfilter.store.ledger import LABELS
-from spamfilter.store.reader import SHARED
+from spamfilter.store.reader import SHARED, State
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.tokens.fields import TOKENIZER_VERSION
-from spamfilter.tokens.tokenizer import Integers
 
 
 @contextmanager
@@ -27,20 +25,28 @@ def revise(store: Store, owner: str) -> Iterator[Revision]:
         if revision.model.tokenizer > TOKENIZER_VERSION:
             raise store.database.too_new(f"tokenizer {revision.model.tokenizer}")
         yield revision
-        if revision.is_reweighed:
-            samples = (revision.ledger.scores(label, calibration.SAMPLE) for label in LABELS)
-            revision.set(scale=calibration.fit_scale(*samples))
         revision.save()
 
 
 def apply(revision: Revision, counted: Counted, sign: int = 1) -> None:
     """Add what some lessons contribute, or with a `sign` of -1 take it away."""
-    entries, model = counted.entries, revision.model
-    spam = sum(entry.label == "spam" for entry in entries)
-    against = sum(is_contradicted(e.score, e.label == "spam", e.correction) for e in entries)
-    revision.set(spam=model.spam + sign * spam, ham=model.ham + sign * (len(entries) - spam))
-    revision.set(upsets=model.upsets + sign * against)
+    model, spam = revision.model, sum(entry.label == "spam" for entry in counted.entries)
+    revision.set(
+        spam=model.spam + sign * spam, ham=model.ham + sign * (len(counted.entries) - spam)
+    )
     revision.add(counted.change, counted.words, sign)
+
+
+def recalibrate(revision: Revision) -> None:
+    """Fit the scale to the newest lessons' held-out scores."""
+    shared = revision.transaction.reader.state(SHARED) if revision.owner else State(SHARED)
+    # A user who only corrects a shared model leaves scores that look like no skill at all.
+    with_corrections = shared.scale is None
+    spam, ham = (
+        revision.ledger.scores(each, calibration.SAMPLE, with_corrections) for each in LABELS
+    )
+    scale = calibration.fit_scale(spam, ham, shared.ham + revision.model.ham)
+    revision.set(scale=scale and scale.slope, middle=scale.middle if scale else 0.0)
 
 
 def start_afresh(revision: Revision) -> None:
@@ -57,15 +63,3 @@ def standing_marks(transaction: Transaction, owner: str) -> Counts:
 def beneath(owner: str) -> list[str]:
     """Return the models that an owner's first lesson is learned on top of."""
     return [SHARED] if owner else []
-
-
-def weights_now(store: Store, revision: Revision, keys: Integers) -> Rows:
-    """Return the weights that the next lesson starts from."""
-    owners = beneath(revision.owner) + ([] if revision.is_cleared else [revision.owner])
-    return store.cache.weights(owners, keys).rows(keys) + revision.added(keys)
-
-
-def record_now(store: Store, revision: Revision) -> TrackRecord:
-    """Return the lessons that made `weights_now`."""
-    shared, model = store.cache.totals(beneath(revision.owner)), revision.model
-    return TrackRecord(shared.spam + model.spam, shared.ham + model.ham, model.upsets)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Mapping
 from itertools import chain, islice
 
 from spamfilter.learning.lesson import Lesson, Source
-from spamfilter.learning.lessons import admit, count
-from spamfilter.learning.rebuild import is_lopsided, rebuild
+from spamfilter.learning.lessons import admit
+from spamfilter.learning.rebuild import rebuild
 from spamfilter.learning.revising import revise
+from spamfilter.learning.weighing import count
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.store import Store
 
@@ -24,9 +25,6 @@ def teach(store: Store, owner: str, lesson: Lesson, source: Source) -> Counter[s
         if pending := [entry for entry in entries if entry.weight is None]:
             tally = tally if tally["new"] else Counter(("new", pending[-1].label))
             count(store, revision, pending)
-        is_due = not tally["known"] and is_lopsided(revision)
-    if is_due:
-        rebuild(store, owner, set_off_by=revision.model.last_id)
     return tally
 
 
@@ -70,6 +68,5 @@ def _count_pending(store: Store, owner: str, workers: int, progress: Progress) -
         room = TOP_UP_SHARE * (revision.model.spam + revision.model.ham)
         if len(pending) <= room:
             count(store, revision, pending)
-        is_due = len(pending) > room or is_lopsided(revision)
-    if is_due:
+    if len(pending) > room:
         rebuild(store, owner, workers, progress)

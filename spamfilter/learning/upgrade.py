@@ -17,10 +17,10 @@ from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 CHECK_SECONDS = 5  # between a process's looks at whether the upgrade is still under way
 REST_SECONDS = 300  # after a failure, so that each message does not start the work again
-_ADDRESS = "SPAMFILTER_UPGRADE"
+_ADDRESS, _STARTER = "SPAMFILTER_UPGRADE", "SPAMFILTER_UPGRADE_STARTER"
 
 
-def in_background(database: Database) -> Callable[[], None]:
+def in_background(database: Database, starter: str | None) -> Callable[[], None]:
     """Return a function that sees to it that an upgrade is under way, and never waits for it."""
     due = 0.0
 
@@ -35,7 +35,7 @@ def in_background(database: Database) -> Callable[[], None]:
             with database.lock("background") as is_free:
                 pass
             if is_free:
-                start_detached(__name__, **{_ADDRESS: database.target})
+                start_detached(__name__, **{_ADDRESS: database.target, _STARTER: starter or ""})
 
     return start
 
@@ -59,7 +59,7 @@ def _outdated(store: Store, among: str | None = None) -> list[str]:
 
 
 if __name__ == "__main__":
-    _store = Store(database_at(os.environ[_ADDRESS]), lock_timeout=REST_SECONDS)
+    _store = Store(database_at(os.environ[_ADDRESS]), REST_SECONDS, os.environ[_STARTER] or None)
     with _store.database.lock("background") as _is_ours:
         try:
             if _is_ours:

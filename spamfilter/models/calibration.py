@@ -1,52 +1,43 @@
-"""From the adaptive model's scores to log-odds that hold true, for this mail."""
+"""From the adaptive model's scores to log-odds, by the scores that its lessons get when held out.
+
+Only quantiles of each class are used, so neither a few slips nor the ratio of the classes moves
+the fit. The constants were fitted on replays of real mail: see docs/how-it-works.md.
+"""
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from spamfilter.stats import logistic
-
-Chance = TypeVar("Chance", float, NDArray[np.float64])
-
-CAUTIOUS_SCALE = 1.5
-MAX_SCALE = 4.0
+MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
 SAMPLE = 1000  # the newest scores of each class
-MIN_SAMPLE = 20
-HALF_SAMPLE = 100  # with this many of the rarer class, the scale goes half way to its fit
-WRONG_LABELS = 0.02  # allowed for, so that a few slips do not flatten the scale
+SURE = math.log(0.97 / 0.03)  # the log-odds from which mail is spam, at the default costs
 
 
-def fit_scale(spam: Sequence[float], ham: Sequence[float]) -> float | None:
-    """Return the scale for scores that were taken before learning, or None from too few.
+class Scale(NamedTuple):
+    """log-odds = slope * (score - middle). The default serves until there is a fit."""
 
-    It is never below the cautious scale, since someone who trains only mistakes leaves scores
-    that look like no skill at all. It leaves that scale slowly, since the first few lessons are
-    more like each other than like the mail to come.
-    """
-    rarer = min(len(spam), len(ham))
-    if rarer < MIN_SAMPLE:
+    slope: float = 1.5
+    middle: float = 0.0
+
+    def log_odds(self, score: float) -> float:
+        """Return the log-odds of spam."""
+        return self.slope * (score - self.middle)
+
+    def contradicts(self, label: str, held_out: float | None) -> bool:
+        """Whether all the other lessons are sure that a lesson has the wrong label."""
+        sign = -1 if label == "spam" else 1
+        return held_out is not None and sign * self.log_odds(held_out) >= SURE
+
+
+def fit_scale(spam: Sequence[float], ham: Sequence[float], ham_lessons: int) -> Scale | None:
+    """Return the scale for each class's held-out scores, or None from too few."""
+    if min(len(spam), len(ham)) < MIN_LESSONS:
         return None
-    margins = np.concatenate((spam, np.negative(ham)))
-    scale = CAUTIOUS_SCALE
-    for _ in range(8):  # Newton's method, with a unit normal prior around the cautious scale
-        expected = logistic(scale * margins)
-        slope = margins @ (trust(expected, WRONG_LABELS) - expected) - (scale - CAUTIOUS_SCALE)
-        curvature = margins**2 @ (expected * (1 - expected)) + 1
-        scale = min(max(scale + float(slope / curvature), CAUTIOUS_SCALE), MAX_SCALE)
-    return CAUTIOUS_SCALE + (scale - CAUTIOUS_SCALE) * rarer / (rarer + HALF_SAMPLE)
-
-
-def caution(spam: int, ham: int) -> float:
-    """Return how far to raise the spam threshold, after so many lessons of each class.
-
-    A model that has seen far more spam than ham takes anything unfamiliar for spam.
-    """
-    return max(0.0, 1.5 * math.log((min(spam, SAMPLE) + 1) / (ham + 1)))
-
-
-def trust(expected: Chance, doubt: float) -> Chance:
-    """Return the chance that a label is right, if so `expected` and `doubt` of all are wrong."""
-    return (1 - doubt) * expected / ((1 - doubt) * expected + doubt * (1 - expected))
+    ham_edge = sorted(ham)[int(0.9 * len(ham))]
+    clear = sorted(score for score in spam if score > ham_edge)  # the rest may well be slips
+    spam_edge = min(max(clear[int(0.16 * len(clear))], -1), 5) if clear else 5
+    # Held-out scores flatter, as threads repeat. This allows for good mail of kinds not yet met.
+    unmet = 22 / math.sqrt(min(ham_lessons, 2000) + 100)
+    sure_from = max(0.2 + 0.27 * spam_edge + unmet, ham_edge + 2.4)
+    middle = min(0.2 * (ham_edge + spam_edge) - 0.1, sure_from - 1)
+    return Scale(SURE / (sure_from - middle), middle)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.models.snapshot import Snapshot
-from spamfilter.tokens.tokenizer import FIELD_MASK, Integers, Tokens
+from spamfilter.tokens.tokenizer import Integers, Tokens
 
 Floats = NDArray[np.float64]
 
@@ -18,6 +18,7 @@ class Features(NamedTuple):
     cells: Integers  # each token's place in a grid of messages by fields
     shares: Floats  # how much each token counts
     bounds: Integers  # message i has the tokens from bounds[i] up to bounds[i + 1]
+    sizes: Integers  # the grid: how many tokens each cell has
 
 
 class Evidence(NamedTuple):
@@ -29,9 +30,9 @@ class Evidence(NamedTuple):
 
     def by_field(self) -> Floats:
         """Return the sums, with a row for each message and a column for each field."""
-        messages = len(self.features.bounds) - 1
-        sums = np.bincount(self.features.cells, self.values, messages * (FIELD_MASK + 1))
-        return sums.astype(np.float64, copy=False).reshape(messages, -1)
+        sizes = self.features.sizes
+        sums = np.bincount(self.features.cells, self.values, sizes.size)
+        return sums.astype(np.float64, copy=False).reshape(sizes.shape)
 
 
 class Model(Protocol):
@@ -42,7 +43,7 @@ class Model(Protocol):
     def features(self, tokens: Tokens) -> Features:
         """Pick out what this model counts."""
 
-    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+    def evidence(self, tokens: Tokens, features: Features, snapshot: Snapshot) -> Evidence:
         """Weigh each feature."""
 
     def spell(self, tokens: Tokens) -> list[tuple[int, str]]:

@@ -1,10 +1,11 @@
 """All that a model may know of a store: one moment of it, which never changes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import SPAM, Counts, Rows, total
 from spamfilter.tokens.tokenizer import Integers
 
@@ -30,13 +31,20 @@ class Vocabulary(NamedTuple):
         return Vocabulary(self.occurrences + change, histogram)
 
 
+class Table(Protocol):
+    """Rows of counts, by key."""
+
+    def get(self, keys: Integers) -> Rows:
+        """Return the row for each key, in a new array."""
+
+
 class Snapshot(NamedTuple):
     """The shared model, with any user's added to it. It has counts for the keys asked for."""
 
     spam: int  # lessons
     ham: int
-    scale: float | None  # of the adaptive model's scores, once it has been fitted
-    tables: Sequence[Counts]
+    scale: Scale  # of the adaptive model's scores
+    tables: Sequence[Table]  # to be added up
     vocabulary: Vocabulary = Vocabulary()
 
     def rows(self, keys: Integers) -> Rows:

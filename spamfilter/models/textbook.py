@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamfilter.models.adaptive import features_of
 from spamfilter.models.counts import HAM, SPAM, Counts, run_starts, sum_by_key
 from spamfilter.models.model import Evidence, Features
 from spamfilter.models.snapshot import MESSAGES, OCCURRENCES, Snapshot
@@ -17,7 +18,6 @@ from spamfilter.tokens.tokenizer import (
     KEY_MASK,
     Integers,
     Tokens,
-    cells_of,
     spell_words,
 )
 
@@ -32,8 +32,7 @@ class _Textbook:
 
     def features(self, tokens: Tokens) -> Features:
         tags, repeats = np.unique(tokens.words.take(_counted(tokens)), return_counts=True)
-        bounds = tags.searchsorted(np.arange(tokens.messages + 1) << KEY_BITS)
-        return Features(tags & KEY_MASK, cells_of(tags), repeats.astype(np.float64), bounds)
+        return features_of(tags, tokens.messages)._replace(shares=repeats.astype(np.float64))
 
     def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
         places = _counted(tokens)
@@ -45,7 +44,7 @@ class _Textbook:
 class Multinomial(_Textbook):
     """Each occurrence of a word is evidence."""
 
-    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+    def evidence(self, tokens: Tokens, features: Features, snapshot: Snapshot) -> Evidence:
         rows, vocabulary = snapshot.rows(features.keys), snapshot.vocabulary
         size = max(vocabulary.size, 1)
         log_prob = smoothed_log_prob(rows[:, OCCURRENCES], vocabulary.occurrences, size, self.alpha)
@@ -56,7 +55,7 @@ class Multinomial(_Textbook):
 class Bernoulli(_Textbook):
     """Each known word is evidence, by being present or absent."""
 
-    def evidence(self, features: Features, snapshot: Snapshot) -> Evidence:
+    def evidence(self, tokens: Tokens, features: Features, snapshot: Snapshot) -> Evidence:
         rows, messages = snapshot.rows(features.keys), np.array([snapshot.spam, snapshot.ham])
         # A message starts as if it lacked every word, and each word that it has then mends that.
         histogram = snapshot.vocabulary.histogram

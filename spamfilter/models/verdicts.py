@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamfilter.models.calibration import caution
+from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.models.model import Evidence
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.results import FieldEvidence, Result, Verdict
@@ -12,7 +12,6 @@ from spamfilter.stats import logistic
 from spamfilter.tokens.fields import FIELDS
 from spamfilter.tokens.tokenizer import FIELD_MASK
 
-MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
 RULE_MARGIN = 3.0  # in log-odds
 
 
@@ -22,14 +21,10 @@ class Thresholds(NamedTuple):
     ham_below: float
     spam_from: float
 
-    def given(self, snapshot: Snapshot) -> "Thresholds":
-        """Return the thresholds that are in force after a snapshot's lessons."""
-        return Thresholds(self.ham_below, self.spam_from + caution(snapshot.spam, snapshot.ham))
 
-
-def judge(evidence: Evidence, snapshot: Snapshot, least_loss: Thresholds) -> list[Result]:
+def judge(evidence: Evidence, snapshot: Snapshot, thresholds: Thresholds) -> list[Result]:
     """Return each message's result."""
-    ham_below, spam_from = least_loss.given(snapshot)
+    ham_below, spam_from = thresholds
     is_ready = min(snapshot.spam, snapshot.ham) >= MIN_LESSONS
     baseline = sum(evidence.baseline.values())
     results = []
@@ -56,7 +51,8 @@ def overruled(result: Result, verdict: str, thresholds: Thresholds) -> Result:
 def field_totals(evidence: Evidence) -> dict[str, float]:
     """Return one message's evidence by field alone, which reveals no learned word."""
     sums = zip(FIELDS, evidence.by_field()[0].tolist(), strict=False)
-    return evidence.baseline | {field.name: value for field, value in sums if value}
+    named = (*evidence.baseline.items(), *((field.name, value) for field, value in sums))
+    return {name: value for name, value in named if value}
 
 
 def itemise(evidence: Evidence, texts: dict[int, str]) -> tuple[FieldEvidence, ...]:

@@ -32,6 +32,7 @@ class Settings(NamedTuple):
     db: str | None = None
     model: str = "adaptive"
     user: str | None = None
+    starter: bool | str = True  # from Python, also the path of another starter model
     alpha: float = 1.0
     # What each wrong outcome costs, where letting a spam pass as ham costs 1.
     junk_cost: float = 10.0

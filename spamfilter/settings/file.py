@@ -68,7 +68,11 @@ def _anchored(settings: Settings, folder: str) -> Settings:
     """Start relative paths at the file's folder, so that cron and a shell find the same store."""
 
     def anchor(path: str) -> str:
-        return path if "://" in path else os.path.join(folder, os.path.expanduser(path))
+        return (
+            path
+            if "://" in path or path == ":memory:"
+            else os.path.join(folder, os.path.expanduser(path))
+        )
 
     retrain = settings.retrain
     return settings._replace(

@@ -14,10 +14,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spamfilter.models.counts import Counts, RunningCounts, total
-from spamfilter.models.snapshot import Snapshot, Vocabulary
+from spamfilter.models.calibration import Scale
+from spamfilter.models.counts import RunningCounts, total
+from spamfilter.models.snapshot import Snapshot, Table, Vocabulary
+from spamfilter.models.starter import Starter
 from spamfilter.store.pages import JOURNAL_STEPS
-from spamfilter.store.reader import Reader, State, Version
+from spamfilter.store.reader import SHARED, Reader, State, Version
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import Integers
 
@@ -33,7 +35,7 @@ class _Held:
     """One version of one owner's model."""
 
     state: State
-    weights: RunningCounts | None
+    weights: RunningCounts | None  # the shared model's include the starter's, to save a search
     checked: float = math.inf  # when this was last known to be the newest
     fetched: int = 0  # keys that were asked of the store, while `weights` was None
     vocabulary: tuple[Version, Vocabulary] | None = None  # on top of that shared model
@@ -49,10 +51,13 @@ class Cache:
     def __init__(
         self,
         glance: Callable[[], AbstractContextManager[Reader]],
+        starter: str | None,
         max_age: float,
         on_outdated: Callable[[], None],
     ) -> None:
         self._glance = glance
+        self._starter_path = starter
+        self._starter: Starter | None = None
         self._max_age = max_age
         self._on_outdated = on_outdated
         self._held: OrderedDict[str, _Held] = OrderedDict()  # the least recently used first
@@ -79,14 +84,16 @@ class Cache:
 
     def weights(self, owners: Sequence[str], *wanted: Integers) -> Snapshot:
         """Return a snapshot that has the weights of these keys, at least."""
-        states, tables = [], []
+        states: list[State] = []
+        tables: list[Table] = [] if owners else [*self._under(State(SHARED))]
         for owner in owners:
             held = self._fresh(owner)
             if not held or held.weights is None:
                 keys = np.concatenate(wanted)
                 with self._glance() as reader:
                     held = self._read(reader, owner, wanted=len(keys))
-                    tables += [] if held.weights is not None else [reader.weights(held.state, keys)]
+                    if held.weights is None:
+                        tables += [reader.weights(held.state, keys), *self._under(held.state)]
             states.append(held.state)
             tables += held.weights.tables if held.weights else ()
         return snapshot_of(states, tables)
@@ -125,6 +132,13 @@ class Cache:
                     self._read(reader, state.owner, wanted=math.inf)
         self._census = began, versions
 
+    def _under(self, state: State) -> list[Starter]:
+        """Return the starter, if it lies under this model. Older counts were made without it."""
+        if state.owner or state.tokenizer != TOKENIZER_VERSION or not self._starter_path:
+            return []
+        self._starter = self._starter or Starter(self._starter_path)
+        return [self._starter]
+
     def _is_recent(self, moment: float) -> bool:
         return moment > self._expired and time.monotonic() - moment < self._max_age
 
@@ -134,7 +148,7 @@ class Cache:
                 self._held.move_to_end(owner)
                 return held if self._is_recent(held.checked) else None
         taken, versions = self._census
-        is_newcomer = self._is_recent(taken) and owner not in versions
+        is_newcomer = owner and self._is_recent(taken) and owner not in versions
         return _Held(State(owner), RunningCounts()) if is_newcomer else None
 
     def _current(self, owner: str) -> _Held:
@@ -155,7 +169,8 @@ class Cache:
             self._on_outdated()
         if held.weights is None and wanted:
             if held.fetched + wanted > max(state.keys // KEYS_PER_FETCH, 5000):
-                held = _Held(state, RunningCounts(reader.weights(state)))
+                tables = [reader.weights(state), *(each.counts() for each in self._under(state))]
+                held = _Held(state, RunningCounts(total(tables) if tables[1:] else tables[0]))
             else:
                 held.fetched += int(wanted)
         if held.weights and wanted == math.inf and not owner:
@@ -190,10 +205,11 @@ def _caught_up(reader: Reader, old: _Held | None, state: State) -> _Held:
     return _Held(state, weights, fetched=old.fetched)
 
 
-def snapshot_of(states: Sequence[State], tables: Sequence[Counts] = ()) -> Snapshot:
+def snapshot_of(states: Sequence[State], tables: Sequence[Table] = ()) -> Snapshot:
     """Return the shared model with any user's on top."""
     spam = ham = 0
-    scale = None
+    scale = Scale()
     for state in states:
-        spam, ham, scale = spam + state.spam, ham + state.ham, state.scale or scale
+        spam, ham = spam + state.spam, ham + state.ham
+        scale = Scale(state.scale, state.middle) if state.scale else scale
     return Snapshot(spam, ham, scale, tables)

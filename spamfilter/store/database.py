@@ -18,6 +18,7 @@ class Database(ABC):
 
     target: str  # a file's absolute path, or a URL
     path: str | None = None  # the file, if there is one
+    is_shared = True  # whether other processes can open it
     dialect: str  # SQLAlchemy's
     placeholder: str
     version_table: str  # of a new store

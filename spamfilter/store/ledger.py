@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select
+from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select, true
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.results import Selection
@@ -62,13 +62,6 @@ _BY_IDENTITY = _ENTRIES.where(lessons.c.identity.in_(bindparam("among")))
 _READINGS = select(readings.c.id, readings.c.data).where(
     readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
 )
-_SCORES = (
-    select(lessons.c.score)
-    .where(_MINE, lessons.c.label == bindparam("label"), lessons.c.score.between(-1e6, 1e6))
-    .where(~lessons.c.correction)
-    .order_by(lessons.c.id.desc())
-    .limit(bindparam("limit"))
-)
 
 
 class Ledger:
@@ -88,6 +81,14 @@ class Ledger:
         query = _ENTRIES.where(*_tests(selection)).order_by(lessons.c.id.desc())
         rows = self._run(query.limit(newest or None)).all()[::-1]
         return list(map(self._sound if checked else Entry._make, rows))
+
+    def counted(
+        self, most: int, label: str | None = None, weighted: bool = False, before: int | None = None
+    ) -> list[Entry]:
+        """Return the newest lessons that have been counted, among those that match."""
+        query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(Selection(label=label)))
+        query = query if before is None else query.where(lessons.c.id < before)
+        return list(map(self._sound, self._run(query.order_by(lessons.c.id.desc()).limit(most))))
 
     def pending(self) -> list[Entry]:
         """Return the lessons that wait to be counted, oldest first."""
@@ -121,9 +122,12 @@ class Ledger:
         query = select(lessons.c.taught_at, lessons.c.score).where(_MINE, *_tests(selection))
         return list(map(tuple, self._run(query.order_by(lessons.c.id))))
 
-    def scores(self, label: str, limit: int) -> list[float]:
-        """Return the newest before-learning scores of a class, leaving out corrections."""
-        return list(self._run(_SCORES, label=label, limit=limit).scalars())
+    def scores(self, label: str, most: int, with_corrections: bool) -> list[float]:
+        """Return the newest held-out scores of a class. One user's corrections are left out."""
+        left_out = lessons.c.correction & (lessons.c.bounded if with_corrections else true())
+        tests = _MINE, lessons.c.label == label, lessons.c.score.between(-1e6, 1e6), ~left_out
+        query = select(lessons.c.score).where(*tests).order_by(lessons.c.id.desc()).limit(most)
+        return list(self._run(query).scalars())
 
     def readings(self, entries: Sequence[Entry]) -> list[bytes]:
         """Return each lesson's packed reading."""
@@ -184,7 +188,7 @@ class Ledger:
 
 def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
     for name, value in selection._asdict().items() if selection else ():
-        if value is None or name == "search":  # that needs the text, so the caller does it
+        if value is None or name in ("search", "doubtful"):  # the caller tests these
             continue
         if name == "ids":
             yield lessons.c.id.between(*value)

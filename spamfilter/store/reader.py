@@ -44,16 +44,14 @@ class State(NamedTuple):
     keys: int = 0
     spam: int = 0
     ham: int = 0
-    upsets: int = 0
     scale: float | None = None
     tokenizer: int = TOKENIZER_VERSION
-    run: int = 0
     last_id: int = 0
     retrained_at: int | None = None
     spam_words: int = 0
     ham_words: int = 0
     histogram: bytes = b""
-    undo: bytes | None = None
+    middle: float = 0.0
 
     @property
     def version(self) -> Version:

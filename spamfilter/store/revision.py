@@ -20,7 +20,7 @@ from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
 KEYS_PER_PAGE = 32  # at most, on average, when they are laid out
 MAX_KEYS_PER_PAGE = 128
-MAX_JOURNAL_KEYS = 30_000  # in one change; after a larger one, followers load all the weights
+MAX_JOURNAL_KEYS = 150_000  # in one change; after a larger one, followers load all the weights
 
 
 class Revision:
@@ -30,15 +30,9 @@ class Revision:
         self.transaction = transaction
         self.owner = owner
         self.ledger = Ledger(transaction, owner)
-        self.stored = transaction.reader.state(owner)
-        self.model = self.stored._replace(undo=None)  # only the very next change can undo a rebuild
+        self._stored = self.model = transaction.reader.state(owner)
         self.is_cleared = self._is_changed = self._restarts_journal = False
         self._changes: list[Counts] = []
-
-    @property
-    def is_reweighed(self) -> bool:
-        """Whether any lesson has been counted or taken away."""
-        return bool(self._changes) or self.is_cleared
 
     def set(self, **columns: Any) -> None:
         """Change the owner's row."""
@@ -66,7 +60,7 @@ class Revision:
         """Drop all the counts, so that a rebuild can add them again."""
         self._delete(schema.words)
         self._summarise(Vocabulary())
-        self.set(spam=0, ham=0, upsets=0, run=0, tokenizer=TOKENIZER_VERSION)
+        self.set(spam=0, ham=0, tokenizer=TOKENIZER_VERSION)
         self._changes, self.is_cleared = [], True
 
     def erase(self) -> None:
@@ -79,13 +73,13 @@ class Revision:
         if not self._is_changed:
             return
         self.set(revision=self.model.revision + 1, epoch=self.model.epoch or secrets.randbits(62))
-        if self.is_reweighed:
+        if self._changes or self.is_cleared:
             changes = self._changes or [Counts.empty()]
             self._write_weights(changes[0] if len(changes) == 1 else total(changes))
         self.transaction.insert(schema.models, [self.model], replace=True)
 
     def _write_weights(self, change: Counts) -> None:
-        stored = State(self.owner) if self.is_cleared else self.stored
+        stored = State(self.owner) if self.is_cleared else self._stored
         unpaged = self.transaction.reader.unpaged(stored)
         if self._restarts_journal or self.is_cleared or len(change) > MAX_JOURNAL_KEYS:
             self._write_pages(stored, total([change, *unpaged]) if unpaged else change)

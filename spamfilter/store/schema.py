@@ -34,7 +34,7 @@ lessons = Table(
     Column("bounded", Boolean, nullable=False, server_default=false()),  # one user's, when shared
     Column("replaced", Text),  # the lessons of this message before this one, newest first, as JSON
     Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
-    Column("score", Double),  # before it was learned, unscaled; null if the model was too young
+    Column("score", Double),  # unscaled, by all the other lessons, when it was last settled
     Index("lessons_by_identity", "owner", "identity", "author", unique=True),
     sqlite_with_rowid=False,
 )
@@ -91,16 +91,14 @@ models = Table(
     Column("keys", BigInteger, nullable=False),  # in `weights`
     Column("spam", BigInteger, nullable=False),
     Column("ham", BigInteger, nullable=False),
-    Column("upsets", BigInteger, nullable=False),  # labels that went against a confident score
-    Column("scale", Double),
+    Column("scale", Double),  # log-odds = scale * (score - middle); null until it is fitted
     Column("tokenizer", Integer, nullable=False),
-    Column("run", BigInteger, nullable=False),  # lessons in a row: spam above zero, ham below
     Column("last_id", BigInteger, nullable=False),
     Column("retrained_at", BigInteger),
     Column("spam_words", BigInteger, nullable=False),
     Column("ham_words", BigInteger, nullable=False),
     Column("histogram", LargeBinary, nullable=False),
-    Column("undo", LargeBinary),  # the weights from before a rebuild that one lesson set off
+    Column("middle", Double, nullable=False, server_default="0"),
 )
 
 # The textbook models' counts, which people can read.

@@ -1,7 +1,8 @@
 """One store, as a process holds it. Any number of threads may use it at once."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from threading import get_ident
 from typing import TYPE_CHECKING
 
 from spamfilter.errors import SettingsError, StoreError, StoreMissingError
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 
 
 def database_at(address: str) -> Database:
-    """Read a path, a `sqlite:///` URL or a `postgresql://` URL."""
+    """Read a path, a `sqlite:///` URL, a `postgresql://` URL or `:memory:`."""
+    if address in (":memory:", "sqlite:///:memory:"):
+        from spamfilter.store.memory import Memory
+
+        return Memory()
     scheme, separator, rest = address.partition("://")
     if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
         from spamfilter.store.postgres import Postgres
@@ -29,21 +34,24 @@ def database_at(address: str) -> Database:
 class Store:
     """Hands out snapshots and transactions. A connection serves one of them at a time.
 
-    `on_outdated` is called whenever a model proves to be from an older tokenizer.
+    `starter` is a starter model's file. `on_outdated` is called whenever a model proves to be
+    from an older tokenizer.
     """
 
     def __init__(
         self,
         database: Database,
         lock_timeout: float,
+        starter: str | None,
         max_age: float = 0,
         on_outdated: Callable[[], None] = lambda: None,
     ) -> None:
         self.database = database
         self.lock_timeout = lock_timeout
-        self.cache = Cache(self.glance, max_age, on_outdated)
+        self.cache = Cache(self.glance, starter, max_age, on_outdated)
         self._idle: list[tuple[int, Reader]] = []
         self._engines: dict[int, Engine] = {}  # by the database's identity
+        self._writing: dict[int, Transaction] = {}  # by thread; a writer's reads join its own
 
     def format(self) -> str | None:
         """Return the store's revision, or None if it has not been created."""
@@ -58,6 +66,9 @@ class Store:
     @contextmanager
     def glance(self) -> Iterator[Reader]:
         """Read one moment of the counts, without SQLAlchemy and without changing anything."""
+        if own := self._writing.get(get_ident()):
+            yield Reader(self.database, own.reader.driver, own.reader.format)
+            return
         reader = None
         try:
             identity, reader = self._begin()
@@ -76,13 +87,18 @@ class Store:
 
     def reading(self) -> AbstractContextManager["Transaction"]:
         """Read one moment of every table, without holding up any writer."""
-        return self._engine().transaction()
+        own = self._writing.get(get_ident())
+        return nullcontext(own) if own else self._engine().transaction()
 
     @contextmanager
     def writing(self) -> Iterator["Transaction"]:
         """Hold the write lock, and commit durably unless the block raises."""
         with self._engine().transaction(self.lock_timeout) as transaction:
-            yield transaction
+            self._writing[get_ident()] = transaction
+            try:
+                yield transaction
+            finally:
+                del self._writing[get_ident()]
         self.cache.expire()
 
     def erase(self) -> None:

@@ -21,7 +21,7 @@ KINDS = {
     "copy": schema.watched_copies,
     "message": schema.watched_messages,
 }
-_OF_A_MODEL = ("owner", "tokenizer", "scale", "run", "last_id", "retrained_at")
+_OF_A_MODEL = ("owner", "tokenizer", "scale", "middle", "last_id", "retrained_at")
 COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
     "model": [schema.models.c[name] for name in _OF_A_MODEL],
     # No watcher holds a mailbox in a copy, so one that is running cannot write stale facts to it.

@@ -33,6 +33,16 @@ def test_a_co_recipients_move_does_not_erase_a_rescue(site, unseen, personal):
     assert_counts_match_ledger(site)
 
 
+def test_one_users_dislike_of_a_sender_is_their_own(site, unseen):
+    mallory = site.for_user("mallory", personal=False)
+    first, second, third = (b"Date: %d\n" % n + unseen["ham-en"] for n in range(3))
+    for raw in (first, second):
+        mallory.train(raw, "spam", correction=True)
+    assert mallory.classify(third).verdict == "spam"
+    for reader in (site, site.for_user("bob")):
+        assert "spam" not in {reader.classify(raw).verdict for raw in (first, third)}
+
+
 def test_teachers_restricts_who_teaches_the_shared_model(db, site):
     with SpamFilter(db, settings=Settings(teachers=("tess",))) as strict:
         assert strict.for_user("alice", shares=True).train(mail(), "spam")

@@ -204,3 +204,30 @@ def test_the_commands(trained_db, spam):
     explained = call(trained_db, "explain", "--json", "-", input=spam("a@x.example"))[1]
     assert json.loads(explained)["rule"] == "allowed-sender"
     assert call(trained_db, "senders", "remove", "a@x.example")[1].endswith(": 1 removed\n")
+
+
+def test_a_rescue_protects_the_senders_next_message(site, spam, unseen):
+    site.train(spam("shop@x.example"), "ham", correction=True)
+    following = unseen["spam-ja"]
+    assert outcome(site, sent_as(following, "shop@x.example")) == ("ham", "rescued-sender")
+    assert outcome(site, sent_as(following, "other@x.example")) == ("spam", None)
+
+
+def test_junking_a_sender_twice_catches_the_third_until_a_rescue(site, ham):
+    nth = [ham("pest@x.example", f"Date: {number}\n") for number in range(4)]
+    site.train(nth[0], "spam", correction=True)
+    assert outcome(site, nth[0]) == ("spam", "taught")
+    assert site.classify(nth[1]).verdict != "spam"
+    site.train(nth[1], "spam", correction=True)
+    assert outcome(site, nth[2]) == ("spam", "junked-sender")
+    assert site.classify(ham("other@x.example", "Date: 9\n")).verdict != "spam"
+    site.train(nth[2], "ham", correction=True)
+    assert site.classify(nth[3]).verdict == "ham"
+
+
+def test_ten_slips_do_not_block_a_busy_list(site, ham):
+    posts = [ham("list@x.example", f"Date: {number}\n") for number in range(211)]
+    site.train_many((raw, "ham") for raw in posts[:200])
+    for raw in posts[200:210]:
+        site.train(raw, "spam", correction=True)
+    assert site.classify(posts[210]).verdict != "spam"

@@ -62,7 +62,8 @@ def test_explain_shows_nothing_of_another_users_mail(shared):
 def test_a_user_is_removed_whole(db, shared, unseen, name):
     before = scores(db, unseen.values())
     user = shared.for_user(name)
-    user.train_many([(unseen["spam-en"], "ham"), (mail("heliotrope"), "spam")])
+    user.train(unseen["spam-en"], "ham")
+    user.train(mail("heliotrope"), "spam")
     assert scores(db, unseen.values(), user=name) != before
     assert user.forget_user() == 2
     assert scores(db, unseen.values(), user=name) == before

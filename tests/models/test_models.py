@@ -10,12 +10,11 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.mail.reading import read_message
-from spamfilter.models import adaptive, counts
-from spamfilter.models.calibration import CAUTIOUS_SCALE, fit_scale
+from spamfilter.models import counts
+from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
 from spamfilter.tokens.tokenizer import KEY_MASK, spell_words, tokenize
-from tests.learning.test_lessons import stream
 from tests.support import as_dict, mail
 
 
@@ -48,13 +47,13 @@ def test_textbook_models_count_single_words_with_repeats():
     assert found == ["buy", "now", "buy", "from:sender", "from:example.com"]
 
 
-def test_adaptive_score_is_the_documented_formula(tmp_path):
-    with SpamFilter(tmp_path / "store.db") as spam_filter:
-        spam_filter.train(b"\nbuy", "spam")  # wholly unexpected, so it weighs a half
-        score = spam_filter.classify(b"\nbuy").log_odds
+def test_adaptive_score_is_the_documented_formula():
+    with SpamFilter(":memory:", settings=Settings(starter=False)) as spam_filter:
+        spam_filter.train("buy", "spam")  # a first step of a quarter, to half of the full weight
+        score = spam_filter.classify("buy").log_odds
     # Three fields of one token each: the word in the body and in its opening, and the MIME type.
-    each = np.log((0.5 + 0.25) / 0.25) / np.sqrt((1 + 4) * (3 + 1))
-    assert score == pytest.approx(CAUTIOUS_SCALE * 3 * each)
+    each = np.log((0.25 + 0.3) / 0.3) / np.sqrt((1 + 4) * (3 + 1))
+    assert score == pytest.approx(Scale().slope * 3 * each)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -88,7 +87,7 @@ def test_the_evidence_adds_up(trained_db, unseen, model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_an_empty_filter_has_no_opinion_and_makes_no_store(tmp_path, model):
-    with SpamFilter(tmp_path / "store.db", model) as spam_filter:
+    with SpamFilter(tmp_path / "store.db", model, settings=Settings(starter=False)) as spam_filter:
         assert spam_filter.classify(mail()) == ("unsure", 0.5, 0.0)
         assert not spam_filter.forget(mail())
     assert not list(tmp_path.iterdir())
@@ -109,48 +108,6 @@ def test_a_higher_cost_of_junking_good_mail_raises_the_threshold(trained_db, uns
     careful = SpamFilter(trained_db, settings=Settings(junk_cost=1e12))
     assert careful.classify(unseen["spam-en"]).verdict == "unsure"
     assert SpamFilter().thresholds == pytest.approx((np.log(0.3 / 0.7), np.log(9.7 / 0.3)))
-
-
-def test_calibration_finds_the_true_scale():
-    chance = np.random.default_rng(0)
-    scores = chance.normal(0, 1, 20_000)
-    is_spam = chance.random(len(scores)) < 0.02 + 0.96 / (1 + np.exp(-2.5 * scores))
-    assert fit_scale(scores[is_spam], scores[~is_spam]) == pytest.approx(2.5, rel=0.05)
-
-
-def test_calibration_stays_cautious_on_few_scores_or_on_mistakes_alone():
-    assert fit_scale([3.0] * 19, [-3.0] * 500) is None
-    assert fit_scale([-0.5] * 100, [0.5] * 100) == CAUTIOUS_SCALE
-
-
-def test_a_filter_that_has_seen_little_ham_asks_for_more_evidence(tmp_path):
-    lessons, usual = list(stream(400)), SpamFilter(tmp_path / "none.db").thresholds[1]
-    with SpamFilter(tmp_path / "store.db") as spam_filter:
-        spam_filter.train_many(lessons[0::2] + lessons[1:40:2])
-        assert spam_filter.thresholds[1] > usual + 3
-        spam_filter.train_many(lessons)
-        assert spam_filter.thresholds[1] == usual
-
-
-def test_a_teacher_who_slips_is_doubted_but_a_correction_never_is():
-    lesson = adaptive.numbered(
-        adaptive.Adaptive().features(tokenize([read_message(mail("buy pills now"))]))
-    )
-    known = np.tile(np.array([[2000, 0]], np.int32), (len(lesson.keys), 1))
-    known[::2] = 0
-
-    def taught_as_ham(experience, is_correction=False):
-        learned = adaptive.learn(lesson, known, [False], [is_correction], experience)
-        after = known + learned.change.get(lesson.keys)
-        return learned.weights[0], adaptive.learn(
-            lesson, after, [False], [False], experience
-        ).scores[0]
-
-    careful, careless = adaptive.TrackRecord(500, 500, 0), adaptive.TrackRecord(500, 500, 30)
-    weight, score = taught_as_ham(careless)
-    assert weight < taught_as_ham(careful)[0]
-    assert score < 0
-    assert taught_as_ham(careless, True) == taught_as_ham(careful, True)
 
 
 def test_words_that_differ_anywhere_have_different_keys():

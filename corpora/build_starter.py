@@ -1,0 +1,92 @@
+"""Build the starter model from labelled mail: build_starter.py [--out FILE] INDEX...
+
+The one in the package is made from the sets that spamfilter/models/starter.txt names.
+"""
+
+import argparse
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from spamfilter.bundled import bundled
+from spamfilter.mail.batches import batches
+from spamfilter.mail.reading import read_message
+from spamfilter.mail.sources import find_mail, open_mail, read_index
+from spamfilter.models import adaptive, settling, starter
+from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, tokenize
+
+MAX_TOKENS = 350_000  # of 8 bytes each
+# What a message says. Headers would teach only where and when each set was collected.
+CONTENT = adaptive.field_numbers("body", "pairs", "opening", "subject", "link", "attachment")
+
+
+def content_of(raws: Iterable[bytes]) -> settling.Numbered:
+    """Return each message's distinct tokens in the CONTENT fields."""
+    parts = []
+    for batch in batches(raws, len):
+        found = adaptive.distinct_tokens(tokenize([read_message(raw) for raw in batch]))
+        tags = np.arange(len(batch)).repeat(np.diff(found.bounds)) << KEY_BITS | found.keys
+        content = adaptive.features_of(tags[np.isin(tags & FIELD_MASK, CONTENT)], len(batch))
+        parts.append(settling.Numbered.of(content))
+    return settling.Numbered.joined(parts)
+
+
+def fingerprint() -> int:
+    """Return a number that changes with the tokens of the bundled sample."""
+    paths = [bundled(f"corpora/sample/{label}.mbox") for label in ("spam", "ham")]
+    raws = [mail.raw for path in paths for found in find_mail(path) for mail in open_mail(found)]
+    return zlib.crc32(content_of(raws).keys.astype("<i8").tobytes())
+
+
+def build(lessons: list[tuple[bytes, str]]) -> bytes:
+    """Return a starter's file, from (message, label)."""
+    order = np.random.default_rng(0).permutation(len(lessons)).tolist()
+    is_spam = np.array([lessons[place][1] == "spam" for place in order])
+    mail = content_of(lessons[place][0] for place in order)
+    chosen = ~is_spam | _is_in_a_known_language(mail, is_spam)
+    spread = np.bincount(mail.numbers)
+    mail, keys, is_spam = mail.only(chosen), mail.keys, is_spam[chosen]
+
+    spam = int(is_spam.sum())
+    aims = [settling.aim(each, False, False, spam, len(is_spam) - spam) for each in is_spam]
+    rows, weights = np.zeros((len(mail.keys), 2), np.int32), [0] * len(aims)
+    for step in (settling.FIRST_STEP, *[settling.LATER_STEP] * settling.SWEEPS):
+        weights, _ = settling.settle(mail, rows, aims, weights, step)
+
+    # One number a token: the weight in one class that gives the same ratio.
+    ratios = adaptive.log_ratios(rows)
+    net = np.sign(ratios) * adaptive.SMOOTHING * np.expm1(np.abs(ratios))
+    use = np.abs(ratios) * spread.take(keys.searchsorted(mail.keys)) * (np.abs(net) > 10)
+    kept = np.sort(np.argsort(-use, kind="stable")[:MAX_TOKENS])
+    return starter.pack(mail.keys[kept], net[kept], fingerprint())
+
+
+def _is_in_a_known_language(mail: settling.Numbered, is_spam: np.ndarray) -> np.ndarray:
+    """Spam in a language that the good mail lacks would teach only that the language is spam."""
+    owners = np.arange(len(is_spam)).repeat(np.diff(mail.bounds))
+    is_word = np.isin(mail.keys & FIELD_MASK, adaptive.field_numbers("body"))
+    is_known = np.bincount(mail.numbers[~is_spam[owners]], minlength=len(mail.keys)) >= 3
+    known, words = (
+        np.bincount(owners, flags[mail.numbers], len(is_spam))
+        for flags in (is_word & is_known, is_word)
+    )
+    return 2 * known >= words
+
+
+def labelled(index: str) -> list[tuple[bytes, str]]:
+    """Return the (message, label) of each line in an index."""
+    return [(Path(path).read_bytes(), label) for label, path in read_index(index)]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("indexes", nargs="+", metavar="INDEX")
+    parser.add_argument("--out", type=Path, default=Path(starter.BUNDLED), metavar="FILE")
+    args = parser.parse_args()
+    data = build([lesson for index in args.indexes for lesson in labelled(index)])
+    # A running filter has the old file mapped, so that is replaced and never overwritten.
+    (draft := args.out.with_suffix(".partial")).write_bytes(data)
+    draft.replace(args.out)
+    print(f"{args.out}: {len(data) // 8 - 1:,} tokens, {len(data):,} bytes")

@@ -1,0 +1,168 @@
+"""Lessons become counts. Single lessons, bulk training and rebuilds all come through here."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spamfilter.learning.lesson import unpack_reading
+from spamfilter.learning.marking import lesson_marks
+from spamfilter.learning.word_sums import WordSums
+from spamfilter.mixing import mixed
+from spamfilter.models import settling
+from spamfilter.models.adaptive import distinct_tokens
+from spamfilter.models.counts import Counts, Rows, RunningCounts, total
+from spamfilter.models.settling import Aim, Numbered
+from spamfilter.models.textbook import Words, count_words
+from spamfilter.progress import Progress, no_progress
+from spamfilter.store.ledger import LABELS, Entry
+from spamfilter.system.parallel import ordered_map
+from spamfilter.system.scratch import Place, ScratchFile
+from spamfilter.tokens.tokenizer import Integers, tokenize
+
+Fetch = Callable[[Sequence[Entry]], list[bytes]]
+
+CHUNK = 128  # lessons that are tokenized together
+BLOCK_TOKENS = 1_500_000  # of the lessons that are swept together
+
+
+class Counted(NamedTuple):
+    """Some lessons, with their weights, and all that they add to a model."""
+
+    entries: list[Entry]
+    change: Counts
+    words: WordSums
+    revisited: Sequence[Entry] = ()  # older lessons; `change` has what their weights moved by
+
+
+class _Chunk(NamedTuple):
+    entries: Sequence[Entry]
+    numbered: Numbered
+    words: Words = Words(Counts.empty(4), np.empty(0, np.bytes_))
+    marks: Counts = Counts.empty()
+
+
+class Settler:
+    """Weighs lessons on top of the `known` weights."""
+
+    def __init__(
+        self, fetch: Fetch, known: Callable[[Integers], Rows], aim_of: Callable[[Entry], Aim]
+    ) -> None:
+        self._fetch, self._known, self._aim_of = fetch, known, aim_of
+        self._change = RunningCounts()
+        self._settled: dict[int, Entry] = {}
+
+    def learn(
+        self,
+        new: Sequence[Entry],
+        older: Sequence[Entry] = (),
+        sweeps: int = settling.SWEEPS,
+        workers: int = 1,
+        progress: Progress = no_progress,
+    ) -> Counted:
+        """Weigh `new` lessons in one pass. Then sweep over the `older`, and the new with weight."""
+        words, marks, blocks = WordSums(), RunningCounts(), _Blocks()
+        for chunk in _tokenized(older, self._fetch, workers, is_new=False):
+            self._settled.update((entry.id, entry) for entry in chunk.entries)
+            blocks.add(chunk.entries, chunk.numbered)
+        # Surprise means little while only one class is being learned.
+        in_turn = mixed(*([entry for entry in new if entry.label == each] for each in LABELS))
+        for chunk in _tokenized(in_turn, self._fetch, workers):
+            fresh = [entry.counted(0, None) for entry in chunk.entries]
+            stepped = self._step(fresh, chunk.numbered, settling.FIRST_STEP, 1)
+            has_weight = np.array([bool(entry.weight) for entry in stepped])
+            if sweeps:
+                blocks.add([e for e in stepped if e.weight], chunk.numbered.only(has_weight))
+            words.add(chunk.words)
+            marks = marks.plus(chunk.marks)
+            progress("learning", len(fresh), len(new))
+        # Lessons that fit in one block are swept without being looked up each time.
+        rounds, times = (1, sweeps) if blocks.are_one else (sweeps, 1)
+        for entries, numbered in (block for _ in range(rounds) for block in blocks):
+            latest = [self._settled[entry.id] for entry in entries]
+            self._step(latest, numbered, settling.LATER_STEP, times)
+        counted, revisited = ([self._settled[e.id] for e in group] for group in (new, older))
+        change = total([Counts.empty(), *self._change.tables, *marks.tables])
+        return Counted(counted, change, words, revisited)
+
+    def _step(
+        self, entries: Sequence[Entry], numbered: Numbered, step: float, times: int
+    ) -> list[Entry]:
+        keys = numbered.keys
+        before = sum((table.get(keys) for table in self._change.tables), self._known(keys))
+        rows, aims = before.copy(), list(map(self._aim_of, entries))
+        weights = [entry.weight or 0 for entry in entries]
+        for _ in range(times):
+            weights, scores = settling.settle(numbered, rows, aims, weights, step)
+        self._change = self._change.plus(numbered.counts(rows - before))
+        stepped = list(map(Entry.counted, entries, weights, scores))
+        self._settled.update((entry.id, entry) for entry in stepped)
+        return stepped
+
+
+class _Blocks:
+    """The lessons that are to be swept. All but the last block wait on disk."""
+
+    def __init__(self) -> None:
+        self._shelved: list[tuple[list[Entry], Place]] = []
+        self._scratch: ScratchFile | None = None
+        self._entries: list[Entry] = []
+        self._parts: list[Numbered] = []
+
+    @property
+    def are_one(self) -> bool:
+        return not self._shelved
+
+    def add(self, entries: Sequence[Entry], numbered: Numbered) -> None:
+        self._entries += entries
+        self._parts += [numbered] if entries else []
+        if sum(len(part.numbers) for part in self._parts) > BLOCK_TOKENS:
+            self._scratch = self._scratch or ScratchFile()
+            place = self._scratch.append(pickle.dumps(Numbered.joined(self._parts)))
+            self._shelved.append((self._entries, place))
+            self._entries, self._parts = [], []
+
+    def __iter__(self) -> Iterator[tuple[list[Entry], Numbered]]:
+        if self._scratch:
+            yield from ((each, pickle.loads(self._scratch.read(at))) for each, at in self._shelved)
+        if self._entries:
+            yield self._entries, Numbered.joined(self._parts)
+
+
+def recount(
+    entries: Sequence[Entry], fetch: Fetch, workers: int = 1, progress: Progress = no_progress
+) -> Counted:
+    """Return what lessons add with the weights that they have. Pending ones add nothing."""
+    change, words = RunningCounts(), WordSums()
+    counted = [entry for entry in entries if entry.weight is not None]
+    for chunk in _tokenized(counted, fetch, workers):
+        weights = [entry.weight or 0 for entry in chunk.entries]
+        change = change.plus(
+            total([chunk.numbered.weighed(_is_spam(chunk.entries), weights), chunk.marks])
+        )
+        words.add(chunk.words)
+        progress("counting", len(weights), len(counted))
+    return Counted(counted, change.merged(), words)
+
+
+def _tokenized(
+    entries: Sequence[Entry], fetch: Fetch, workers: int, is_new: bool = True
+) -> Iterator[_Chunk]:
+    groups = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
+    return ordered_map(_tokenize, ((group, fetch(group), is_new) for group in groups), workers)
+
+
+def _tokenize(job: tuple[Sequence[Entry], list[bytes], bool]) -> _Chunk:
+    entries, packed, is_new = job
+    readings = [unpack_reading(data) for data in packed]
+    tokens = tokenize(readings)
+    numbered = Numbered.of(distinct_tokens(tokens))
+    if not is_new:
+        return _Chunk(entries, numbered)
+    words = count_words(tokens, _is_spam(entries))
+    return _Chunk(entries, numbered, words, lesson_marks(entries, readings))
+
+
+def _is_spam(entries: Sequence[Entry]) -> list[bool]:
+    return [entry.label == "spam" for entry in entries]
