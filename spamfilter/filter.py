@@ -213,6 +213,7 @@ class SpamFilter:
         *,
         teacher: str = "api",
         inferred: bool = False,
+        correction: bool = False,
         workers: int = 1,
         on_unreadable: Callable[[Unreadable], None] = lambda unreadable: None,
         progress: Progress = no_progress,
@@ -227,7 +228,7 @@ class SpamFilter:
             unreadable += 1
             on_unreadable(item)
 
-        sources, store = self._sources(teacher, inferred), self._upgraded(workers)
+        sources, store = self._sources(teacher, inferred, correction), self._upgraded(workers)
         mail = (
             (m if isinstance(m, Found) else Message("", as_bytes(m)), label) for m, label in lessons
         )
@@ -381,9 +382,7 @@ class SpamFilter:
             raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
         return selection._replace(author=self.user) if self.user else selection
 
-    def _sources(
-        self, teacher: str, inferred: bool, correction: bool = False
-    ) -> dict[str, "Source"]:
+    def _sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, "Source"]:
         """Return how a lesson comes to each model that it goes to."""
         from spamfilter.learning.lesson import Source
 

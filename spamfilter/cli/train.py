@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,13 +13,18 @@ from spamfilter.cli.inputs import (
     check_standard_input,
     labelled_paths,
     lessons_at,
+    messages,
 )
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.mail.batches import Found
 from spamfilter.mail.labelled import find_takeout
+from spamfilter.mail.sources import Unreadable, open_mail
 from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
+
+if TYPE_CHECKING:
+    from spamfilter.filter import SpamFilter
 
 
 @click.command("train", cls=LabelledCommand)
@@ -30,13 +36,25 @@ from spamfilter.terminal import printable
     help="A Google Takeout of Gmail, packed or not. Its labels say which mail is spam.",
 )
 @click.option(
+    "--sent",
+    type=PATH,
+    multiple=True,
+    metavar="PATH...",
+    help="Mail that you wrote. Its recipients, and replies to it, are never junked.",
+)
+@click.option(
     "--attached",
     is_flag=True,
     help="Learn the messages that are attached to these, as when spam is forwarded to you.",
 )
 @click.pass_obj
 def command(
-    options: Options, /, takeout: tuple[str, ...], attached: bool, **mail: tuple[str, ...]
+    options: Options,
+    /,
+    takeout: tuple[str, ...],
+    sent: tuple[str, ...],
+    attached: bool,
+    **mail: tuple[str, ...],
 ) -> None:
     """Learn from mail that you have sorted.
 
@@ -46,35 +64,58 @@ def command(
     \b
     Example:
       spamfilter train --spam ~/Maildir/.Junk --ham ~/Maildir archive.mbox.gz
+      spamfilter train --sent ~/Maildir/.Sent
       spamfilter train --takeout takeout.zip
       spamfilter train --attached --spam ~/Maildir/.Reported
     """
     if attached and takeout:
         raise click.UsageError("--attached cannot go with --takeout")
-    check_standard_input([*takeout, *mail["spam"], *mail["ham"]])
+    check_standard_input([*takeout, *sent, *mail["spam"], *mail["ham"]])
     paths = labelled_paths(**mail)
-    if not (paths or takeout):
-        raise click.UsageError("name some mail with --spam, --ham, --index or --takeout")
+    if not (paths or takeout or sent):
+        raise click.UsageError("name some mail with --spam, --ham, --index, --takeout or --sent")
     skipped = Skipped()
     with options.open() as spam_filter:
-        with progress_bars() as progress:
-            tally = spam_filter.train_many(
-                # The owner's own labels come last, and so overrule Gmail's.
-                chain(*map(_takeout, takeout), lessons_at(paths, attached)),
-                teacher="train",
-                workers=cores(),
-                on_unreadable=skipped,
-                progress=progress,
+        if sent:
+            used = spam_filter.train_sent(message.raw for message in messages(sent, skipped))
+            print(f"{printable(spam_filter.location)}: learned the recipients of {used} sent")
+        if paths or takeout:
+            # The owner's own labels come last, and so overrule Gmail's.
+            _teach(
+                spam_filter, chain(*map(_takeout, takeout), lessons_at(paths, attached)), skipped
             )
-        if (missing := spam_filter.missing) and tally.unreadable < sum(tally):
-            print(f'Verdicts stay "unsure" until it has learned {missing}.')
-        status = spam_filter.status()
-        print(
-            f"{printable(spam_filter.location)}: {tally.new} new, {tally.moved} moved,"
-            f" {tally.known} already known, {tally.unreadable} unreadable;"
-            f" {status.spam} spam and {status.ham} ham in all"
-        )
     skipped.fail_if_any()
+
+
+def _teach(
+    spam_filter: "SpamFilter", lessons: Iterator[tuple[Found, str]], skipped: Skipped
+) -> None:
+    first = [(m, label) for found, label in islice(lessons, 2) for m in open_mail(found)]
+    with progress_bars() as progress:
+        tally = spam_filter.train_many(
+            chain(first, lessons),
+            teacher="train",
+            correction=len(first) == 1 and _is_misjudged(spam_filter, *first[0]),
+            workers=cores(),
+            on_unreadable=skipped,
+            progress=progress,
+        )
+    if (missing := spam_filter.missing) and tally.unreadable < sum(tally):
+        print(f'Verdicts stay "unsure" until it has learned {missing}.')
+    status = spam_filter.status()
+    print(
+        f"{printable(spam_filter.location)}: {tally.new} new, {tally.moved} moved,"
+        f" {tally.known} already known, {tally.unreadable} unreadable;"
+        f" {status.spam} spam and {status.ham} ham in all"
+    )
+
+
+def _is_misjudged(spam_filter: "SpamFilter", found: Found, label: str) -> bool:
+    """Someone who teaches a single message that is filed wrongly is making a correction."""
+    [judged] = spam_filter.classify_mail([found])
+    if isinstance(judged, Unreadable) or spam_filter.missing:
+        return False
+    return (judged[1].verdict == "spam") != (label == "spam")
 
 
 def _takeout(path: str) -> Iterator[tuple[Found, str]]:

@@ -8,7 +8,8 @@ from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.learning.rebuild import Rebuilt, rebuild
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
-from spamfilter.mail.sources import Unreadable, find_mail
+from spamfilter.mail.labelled import find_lessons
+from spamfilter.mail.sources import Unreadable
 from spamfilter.progress import Progress, no_progress
 from spamfilter.rates import Rate
 from spamfilter.settings import RetrainSettings
@@ -57,7 +58,12 @@ def retrain(
 
     def unretired() -> Iterator[Lesson]:
         folders = (("spam", settings.spam), ("ham", settings.ham))
-        mail = ((f, label) for label, paths in folders for path in paths for f in find_mail(path))
+        mail = (
+            (f, label)
+            for label, paths in folders
+            for path in paths
+            for f in find_lessons(path, label)
+        )
         for lesson in read_lessons(mail, unreadable.append, workers, progress):
             seen.add(lesson.identity)
             if lesson.identity not in retired:

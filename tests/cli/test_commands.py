@@ -37,7 +37,7 @@ def test_train_then_classify(tmp_path):
     both = ["--spam", SAMPLE / "spam.mbox", SPAM, "--ham", SAMPLE / "ham.mbox"]
     assert run("--db", db, "train", *both) == (
         0,
-        f"{db}: 61 new, 0 moved, 0 already known, 0 unreadable\n",
+        f"{db}: 61 new, 0 moved, 0 already known, 0 unreadable; 31 spam and 30 ham in all\n",
         "",
     )
     again = run("--db", db, "train", "--ham", "-", SAMPLE / "ham.mbox", stdin=SPAM.read_bytes())

@@ -3,7 +3,6 @@ import math
 import subprocess
 import sys
 import tempfile
-from io import BytesIO
 
 import numpy as np
 import pytest
@@ -40,7 +39,7 @@ def report(*args, **kwargs):
 
 
 def corpus_of(mail):
-    return Corpus(((Message("", raw), label) for raw, label in mail), BytesIO(), pytest.fail)
+    return Corpus(((Message("", raw), label) for raw, label in mail), pytest.fail)
 
 
 def write_index(folder, mail):

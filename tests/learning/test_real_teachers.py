@@ -85,7 +85,7 @@ def test_a_new_kind_of_spam_is_learned_from_a_few_reports():
 def test_good_text_after_the_pitch_does_not_hide_it():
     spam_filter = taught(300, 600)
     padding = b" ".join(raw.partition(b"\n\n")[2] for raw in HAM[:12])
-    padding += b' '.join(b'ham%d' % number for number in range(150))
+    padding += b" ".join(b"ham%d" % number for number in range(150))
     padded = [raw + padding for raw in SPAM]
     assert junked(spam_filter, padded) > 0.8
     assert junked(spam_filter, [raw + padding for raw in HAM]) == 0

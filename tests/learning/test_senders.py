@@ -206,6 +206,18 @@ def test_the_commands(trained_db, spam):
     assert call(trained_db, "senders", "remove", "a@x.example")[1].endswith(": 1 removed\n")
 
 
+def test_train_learns_sent_mail_and_takes_one_misjudged_message_as_a_correction(
+    site, trained_db, spam, ham
+):
+    code, output, _ = call(trained_db, "train", "--sent", "-", input=letter("bob@b.example"))
+    assert (code, output.endswith("recipients of 1 sent\n")) == (0, True)
+    assert outcome(site, spam("bob@b.example")) == ("ham", "correspondent")
+    for label, raw in (("ham", ham("a@x.example")), ("spam", ham("b@x.example"))):
+        call(trained_db, "train", f"--{label}", "-", input=raw)
+    lessons = records(call(trained_db, "history", "-n", 2, "--json")[1])
+    assert [lesson["correction"] for lesson in lessons] == [False, True]
+
+
 def test_a_rescue_protects_the_senders_next_message(site, spam, unseen):
     site.train(spam("shop@x.example"), "ham", correction=True)
     following = unseen["spam-ja"]
