@@ -17,14 +17,20 @@ _TOPICS = {
         "expected_loss",
         "reject_thresholds",
     ],
+    "dirichlet": ["Dirichlet"],
     "gaussian": ["GaussianClassifier", "GaussianNB"],
     "logspace": ["log_sum_exp", "logistic", "logit", "normalise"],
     "mcmc": ["Chains", "effective_sample_size", "metropolis", "r_hat"],
-    "mixture": ["GaussianMixture"],
+    "mixture": ["GaussianMixture", "choose_mixture"],
     "naive_bayes": ["BernoulliNB", "CategoricalNB", "MultinomialNB"],
     "network": ["BayesianNetwork", "Node"],
     "plots": ["plot_clusters", "plot_regression", "plot_update"],
-    "regression": ["BayesianLinearRegression", "least_squares", "polynomial_basis"],
+    "regression": [
+        "BayesianLinearRegression",
+        "UnknownNoiseRegression",
+        "least_squares",
+        "polynomial_basis",
+    ],
     "smoothing": ["smoothed_log_prob", "smoothed_log_ratio"],
 }
 _TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names}
@@ -44,6 +50,7 @@ if TYPE_CHECKING:
     from .decision import discriminants as discriminants
     from .decision import expected_loss as expected_loss
     from .decision import reject_thresholds as reject_thresholds
+    from .dirichlet import Dirichlet as Dirichlet
     from .gaussian import GaussianClassifier as GaussianClassifier
     from .gaussian import GaussianNB as GaussianNB
     from .logspace import log_sum_exp as log_sum_exp
@@ -55,6 +62,7 @@ if TYPE_CHECKING:
     from .mcmc import metropolis as metropolis
     from .mcmc import r_hat as r_hat
     from .mixture import GaussianMixture as GaussianMixture
+    from .mixture import choose_mixture as choose_mixture
     from .naive_bayes import BernoulliNB as BernoulliNB
     from .naive_bayes import CategoricalNB as CategoricalNB
     from .naive_bayes import MultinomialNB as MultinomialNB
@@ -64,6 +72,7 @@ if TYPE_CHECKING:
     from .plots import plot_regression as plot_regression
     from .plots import plot_update as plot_update
     from .regression import BayesianLinearRegression as BayesianLinearRegression
+    from .regression import UnknownNoiseRegression as UnknownNoiseRegression
     from .regression import least_squares as least_squares
     from .regression import polynomial_basis as polynomial_basis
     from .smoothing import smoothed_log_prob as smoothed_log_prob

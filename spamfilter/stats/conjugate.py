@@ -1,13 +1,14 @@
 """Conjugate priors: immutable distributions whose `update` returns the posterior.
 
-Each has `mean`, `variance`, `mode` (the MAP estimate), `interval`, `pdf` and `log_pdf`, and a
-`maximum_likelihood` that takes the same data as `update`. SciPy loads on first need, since the
+Each has `mean`, `variance`, `mode` (the MAP estimate), `interval`, `pdf`, `log_pdf`, `sample`, and
+a `maximum_likelihood` that takes the same data as `update`. SciPy loads on first need, since the
 filter imports this file.
 """
 
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,6 +35,19 @@ class Distribution(ABC):
         """The equal-tailed credible interval that holds `mass` of the probability."""
         lower, upper = checks.tails(mass)
         return self._quantile(lower), self._quantile(upper)
+
+    @overload
+    def sample(self, size: None = None, *, seed: checks.Seed = None) -> float: ...
+    @overload
+    def sample(self, size: int, *, seed: checks.Seed = None) -> Floats: ...
+    def sample(self, size: int | None = None, *, seed: checks.Seed = None) -> float | Floats:
+        """One random draw, or an array of `size`."""
+        count = checks.size(size)
+        draws = self._draw(checks.generator(seed), 1 if count is None else count)
+        return float(draws[0]) if size is None else draws
+
+    @abstractmethod
+    def _draw(self, rng: "np.random.Generator", size: int) -> Floats: ...
 
     @abstractmethod
     def _supports(self, x: Floats) -> ArrayLike: ...
@@ -83,6 +97,9 @@ class Beta(Distribution):
             raise ValueError(f"{self} has no single mode: it is flat, or peaks at both ends")
         return float(self.a > self.b)
 
+    def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
+        return rng.beta(self.a, self.b, size)
+
     def _supports(self, x: Floats) -> ArrayLike:
         return (x >= 0) & (x <= 1)
 
@@ -124,6 +141,9 @@ class Normal(Distribution):
     @property
     def mode(self) -> float:
         return self.mean
+
+    def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
+        return rng.normal(self.mean, math.sqrt(self.variance), size)
 
     def _supports(self, x: Floats) -> ArrayLike:
         return True
@@ -169,6 +189,9 @@ class Gamma(Distribution):
     @property
     def mode(self) -> float:
         return max(self.shape - 1, 0) / self.rate
+
+    def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
+        return rng.standard_gamma(self.shape, size) / self.rate
 
     def _supports(self, x: Floats) -> ArrayLike:
         return x >= 0
@@ -217,6 +240,11 @@ class InverseGamma(Distribution):
     @property
     def mode(self) -> float:
         return self.scale / (self.shape + 1)
+
+    def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
+        # A vague prior's draws may lie beyond the largest float.
+        with np.errstate(divide="ignore", over="ignore"):
+            return self.scale / rng.standard_gamma(self.shape, size)
 
     def _supports(self, x: Floats) -> ArrayLike:
         return x > 0

@@ -11,18 +11,23 @@ from numpy.typing import NDArray
 from .checks import Floats
 
 _ROUNDS = 10
+# After this many rounds, only the tightest try goes on.
+_ROUNDS_FOR_ALL = 2
 
 
 def k_means(
     rows: Floats, shares: Floats, k: int, tries: int, rng: np.random.Generator
 ) -> NDArray[np.bool_]:
     """Which rows belong to each of k clusters, in the tightest of `tries` clusterings."""
-    columns, norms = np.ascontiguousarray(rows.T), np.einsum("nd,nd->n", rows, rows)
+    # |row - point|^2 = (-2 point, |point|^2, 1) . (row, 1, |row|^2), which is one matrix product.
+    columns = np.vstack([rows.T, np.ones(len(rows)), np.einsum("nd,nd->n", rows, rows)])
+    weighted = columns[:-1].T * shares[:, None]
 
     def squared_distances(points: Floats) -> Floats:
-        distances: Floats = -2 * points @ columns
-        distances += norms
-        distances += (points**2).sum(axis=2, keepdims=True)
+        flat = points.reshape(-1, rows.shape[1])
+        terms = np.ones((len(flat), len(columns)))
+        terms[:, :-2], terms[:, -2] = -2 * flat, np.einsum("kd,kd->k", flat, flat)
+        distances: Floats = (terms @ columns).reshape(*points.shape[:2], -1)
         return distances
 
     # Greedy k-means++: draw a few rows that lie far from the centres so far, and keep the best.
@@ -39,14 +44,18 @@ def k_means(
 
     # Lloyd's rounds. A row that ties belongs to each of its nearest clusters.
     members = np.zeros((tries, k, len(rows)), dtype=np.bool_)
-    for _ in range(_ROUNDS):
+    for done in range(_ROUNDS):
         distances = squared_distances(centres)
         nearest = distances.min(axis=1, keepdims=True)
         before, members = members, distances == nearest
         if (members == before).all():
             break
-        weights = members * shares
-        mass = weights.sum(axis=2, keepdims=True)
-        np.divide(weights @ rows, mass, out=centres, where=mass > 0)
+        if done == _ROUNDS_FOR_ALL:
+            kept = [(nearest @ shares).argmin()]
+            centres, members, nearest = centres[kept], members[kept], nearest[kept]
+        sums = (members.reshape(-1, len(rows)).astype(np.float64) @ weighted).reshape(
+            len(members), k, -1
+        )
+        np.divide(sums[..., :-1], sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
     tightest: NDArray[np.bool_] = members[(nearest @ shares).argmin()]
     return tightest

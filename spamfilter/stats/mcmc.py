@@ -97,7 +97,7 @@ def metropolis(
         return value
 
     paths, acceptance = [], []
-    for start, rng in zip(points, np.random.default_rng(seed).spawn(len(points)), strict=True):
+    for start, rng in zip(points, checks.generator(seed).spawn(len(points)), strict=True):
         walker = _Walker(height, np.atleast_1d(start), rng)
         path = walker.walk(walker.tune(warmup), draws)
         paths.append(path.reshape(draws, *points.shape[1:]))

@@ -1,51 +1,30 @@
-"""Gaussian mixtures with full covariances, fitted by expectation-maximisation (EM).
-
-The variance floor is a constraint under which each M step is an exact maximum. So the likelihood
-never falls, even when a component settles on duplicate points.
-"""
+"""Gaussian mixtures with full covariances: fitting one, using it, and choosing its size."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
 from .checks import Floats
+from .em import Data, Run
+from .estimator import Estimator
 from .kmeans import k_means
 from .logspace import log_sum_exp, normalise
-from .multivariate import Gaussians, centre, feature_scale
+from .multivariate import centre, feature_scale
+from .tables import Table
 
 # Starts are compared roughly, on a sample of this size or more. Only the best is run to the end.
 _TRIAL_ROWS = 1000
-_TRIAL_TOLERANCE = 1e-3
+_TRIAL_TOLERANCE = 0.04
 _K_MEANS_TRIES = 3
+# Many rows are first fitted on one in this many, where EM's slow crawl costs less.
+_THINNING = 8
 
 
-@dataclass(frozen=True, eq=False)
-class _Mixture:
-    weights: Floats
-    covariances: Floats
-    components: Gaussians
-
-    def log_joints(self, rows: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-        """Block by block: its rows, their deviations, and ln p(component, row)."""
-        log_weights = np.log(self.weights)[:, None]
-        for block in tables.blocks(len(rows), self.components.means.size):
-            deviations = self.components.deviations(rows[block])
-            yield block, deviations, self.components.log_pdf(deviations) + log_weights
-
-
-@dataclass(frozen=True, eq=False)
-class _Run:
-    mixture: _Mixture
-    history: list[float]
-    converged: bool
-
-
-class GaussianMixture:
+class GaussianMixture(Estimator):
     """Clusters as a weighted sum of multivariate normals: the best of `restarts` starts."""
 
     weights_: Floats
@@ -53,157 +32,221 @@ class GaussianMixture:
     covariances_: Floats
     converged_: bool
     history_: Floats
+    # Set by `choose_mixture`: the criterion of each size that it tried.
+    criteria_: dict[int, float]
+
+    _kind = "density_estimator"
 
     def __init__(
         self,
-        n_components: int,
+        n_components: int = 1,
         *,
         restarts: int = 2,
         tolerance: float = 1e-3,
         max_iterations: int = 500,
-        seed: int | None = None,
+        seed: checks.Seed = None,
     ) -> None:
-        self.n_components = checks.whole(n_components, "n_components")
-        self.restarts = checks.whole(restarts, "restarts")
-        self.tolerance = checks.positive(tolerance, "tolerance")
-        self.max_iterations = checks.whole(max_iterations, "max_iterations")
-        self.seed = seed
+        self.n_components, self.restarts, self.seed = n_components, restarts, seed
+        self.tolerance, self.max_iterations = tolerance, max_iterations
+        self._check_settings()
 
-    def fit(self, X: ArrayLike) -> Self:
-        """Run EM until a step adds under `tolerance` / sqrt(rows) to the mean log-likelihood."""
-        rows = checks.finite(tables.table(X), "X")
+    def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Run EM until a step adds under `tolerance` times the score's own error.
+
+        `y` is ignored: a pipeline passes one to every model.
+        """
+        self._check_settings()
+        rng = checks.generator(self.seed)
+        rows = checks.finite(self._rows(X, afresh=True), "X")
+        weights = checks.weights(sample_weight, len(rows))
+        if weights is not None:
+            rows, weights = rows[weights > 0], weights[weights > 0]
         if len(rows) < self.n_components:
-            raise ValueError(f"{self.n_components} components need as many rows, not {len(rows)}")
-        middle, rows = centre(rows)
-        scale = feature_scale(np.einsum("nd,nd->d", rows, rows) / len(rows))
-        start = self._best_start(rows, scale)
-        shares = np.full(len(rows), 1 / len(rows))
-        # More rows can tell finer differences apart: the score's own error falls as 1 / sqrt(n).
-        tolerance = self.tolerance / math.sqrt(len(rows))
-        run = _em(start, rows, shares, scale, tolerance, self.max_iterations)
+            raise ValueError(
+                f"{self.n_components} components need as many rows, not {len(rows)} sample(s)"
+            )
+        shares = np.full(len(rows), 1 / len(rows)) if weights is None else weights / weights.sum()
+        middle, rows = centre(rows, shares)
+        scale = feature_scale(np.einsum("nd,nd,n->d", rows, rows, shares))
+        rows /= scale
+        # A gain matters only beside the score's own error: chance, which falls as 1 / sqrt(n), and
+        # what the parameters can fit of mere noise, which is AIC's penalty.
+        parameters = _parameters(self.n_components, rows.shape[1])
+        tolerance = self.tolerance * min(len(rows) ** -0.5 + 2 * parameters / len(rows), 1)
 
-        self._middle, self._mixture = middle, run.mixture
-        self.weights_, self.covariances_ = run.mixture.weights, run.mixture.covariances
-        self.means_ = middle + run.mixture.components.means
-        self.converged_, self.history_ = run.converged, np.array(run.history)
+        size = max(_TRIAL_ROWS, 30 * self.n_components * (rows.shape[1] + 1), len(rows) // 50)
+        trial_rows, trial_shares = _sample(rows, shares, size, rng)
+        run = self._best_start(trial_rows, trial_shares, scale, tolerance, rng)
+        if len(rows) // _THINNING > 2 * size:
+            thinned = _sample(rows, shares, len(rows) // _THINNING, rng)
+            run = Run(Data(*thinned, tolerance), run.mixture)
+            run.advance(tolerance, self.max_iterations)
+        if trial_rows is not rows:
+            run = Run(Data(rows, shares, tolerance), run.mixture)
+        self.converged_ = run.advance(tolerance, self.max_iterations)
+
+        self._remember_columns(X, rows)
+        vars(self).pop("criteria_", None)
+        self._middle, self._components = middle, run.mixture.components.in_units(scale)
+        self.weights_, self.means_ = run.mixture.weights.copy(), middle + self._components.means
+        self.covariances_ = run.mixture.covariances * scale * scale[:, None]
+        self.history_ = np.array(run.history) - np.log(scale).sum()
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.intp]:
-        """The likeliest component of each row."""
-        best: NDArray[np.intp] = self.predict_proba(X).argmax(axis=1)
-        return best
+    def fit_predict(
+        self, X: Table, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> NDArray[np.intp]:
+        """Fit, and give the likeliest component of each row."""
+        return self.fit(X, y, sample_weight).predict(X)
 
-    def predict_proba(self, X: ArrayLike) -> Floats:
+    def predict(self, X: Table) -> NDArray[np.intp]:
+        """The likeliest component of each row."""
+        rows = self._rows(X)
+        result = np.empty(len(rows), dtype=np.intp)
+        for block, log_joint in self._log_joints(rows):
+            result[block] = log_joint.argmax(axis=0)
+        return result
+
+    def predict_proba(self, X: Table) -> Floats:
         """P(component | row), with a column for each component."""
-        rows = self._centred(X)
+        rows = self._rows(X)
         result = np.empty((len(rows), len(self.weights_)))
-        for block, _, log_joint in self._mixture.log_joints(rows):
+        for block, log_joint in self._log_joints(rows):
             result[block] = normalise(log_joint, axis=0).T
         return result
 
-    def score_samples(self, X: ArrayLike) -> Floats:
+    def score_samples(self, X: Table) -> Floats:
         """The log-density of each row."""
-        rows = self._centred(X)
+        rows = self._rows(X)
         result = np.empty(len(rows))
-        for block, _, log_joint in self._mixture.log_joints(rows):
+        for block, log_joint in self._log_joints(rows):
             result[block] = log_sum_exp(log_joint, axis=0)
         return result
 
-    def score(self, X: ArrayLike) -> float:
+    def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood per row."""
+        log_likelihood, rows = self._log_likelihood(X, sample_weight)
+        return log_likelihood / rows
+
+    def bic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion, parameters ln(rows) - 2 ln L. Lower is better."""
+        log_likelihood, rows = self._log_likelihood(X, sample_weight)
+        if rows < 1:
+            raise ValueError(f"BIC counts sample_weight as rows, but it sums to only {rows:g}")
+        return self.n_parameters_ * math.log(rows) - 2 * log_likelihood
+
+    def aic(self, X: Table, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion, 2 parameters - 2 ln L. Lower is better."""
+        log_likelihood, _ = self._log_likelihood(X, sample_weight)
+        return 2 * self.n_parameters_ - 2 * log_likelihood
+
+    @property
+    def n_parameters_(self) -> int:
+        """How many free parameters BIC and AIC count."""
+        return _parameters(*self.means_.shape)
+
+    def _check_settings(self) -> None:
+        checks.whole(self.n_components, "n_components")
+        checks.whole(self.restarts, "restarts")
+        checks.positive(self.tolerance, "tolerance")
+        checks.whole(self.max_iterations, "max_iterations")
+
+    def _log_likelihood(self, X: Table, sample_weight: ArrayLike | None) -> tuple[float, float]:
+        """The rows' summed log-likelihood, and how many they count for."""
         log_densities = self.score_samples(X)
         if not log_densities.size:
             raise ValueError("X has no rows to score")
-        return float(log_densities.mean())
+        weights = checks.weights(sample_weight, len(log_densities))
+        if weights is None:
+            return float(log_densities.sum()), len(log_densities)
+        return float(log_densities @ weights), float(weights.sum())
 
-    def _centred(self, X: ArrayLike) -> Floats:
-        if not hasattr(self, "means_"):
-            raise ValueError("this GaussianMixture has learned nothing: call fit first")
-        return checks.finite(tables.table(X, len(self._middle)), "X") - self._middle
+    def _log_joints(self, rows: Table) -> Iterator[tuple[slice, Floats]]:
+        """Block by block: its rows, and ln p(component, row)."""
+        log_weights = np.log(self.weights_)[:, None]
+        for block in tables.blocks(len(rows), self.means_.size):
+            centred = checks.finite(rows[block], "X") - self._middle
+            yield block, self._components.log_pdf(centred) + log_weights
 
-    def _best_start(self, rows: Floats, scale: Floats) -> _Mixture:
-        rng = np.random.default_rng(self.seed)
-        size = max(_TRIAL_ROWS, 30 * self.n_components * (rows.shape[1] + 1), len(rows) // 50)
-        rows, shares = _sample(rows, scale, size, rng)
-        runs: dict[frozenset[bytes], _Run] = {}
+    def _best_start(
+        self,
+        rows: Floats,
+        shares: Floats,
+        scale: Floats,
+        tolerance: float,
+        rng: np.random.Generator,
+    ) -> Run:
+        data = Data(rows, shares, tolerance)
+        # The more starts there are, the closer the best of them finish.
+        rough = max(tolerance, _TRIAL_TOLERANCE / self.restarts**2)
+        runs: dict[frozenset[bytes], Run] = {}
         for restart in range(self.restarts):
             # k-means depends on the units, so starts alternate between given and standard ones.
             # The first of each is the best of a few tries; later ones are there for variety.
-            points = rows / scale if restart % 2 else rows
+            points = rows if restart % 2 else rows * scale
             tries = _K_MEANS_TRIES if restart < 2 else 1
             members = k_means(points, shares, self.n_components, tries, rng)
             partition = frozenset(cluster.tobytes() for cluster in members)
             if partition not in runs:
-                start = _from_clusters(members, rows, shares, scale)
-                runs[partition] = _em(
-                    start, rows, shares, scale, _TRIAL_TOLERANCE, self.max_iterations
-                )
+                runs[partition] = Run(data, data.start(members))
+                runs[partition].advance(rough, self.max_iterations)
         # A component that collapses onto a few points has a huge likelihood and no meaning.
         return min(
             runs.values(),
             key=lambda run: (run.mixture.components.flat_directions, -run.history[-1]),
-        ).mixture
+        )
 
 
-def _em(
-    mixture: _Mixture, rows: Floats, shares: Floats, scale: Floats, tolerance: float, limit: int
-) -> _Run:
-    """EM from `mixture`, where each row counts for its share of 1."""
-    history: list[float] = []
-    while True:
-        moments, log_likelihood = _Moments(mixture.components.means), 0.0
-        for block, deviations, log_joint in mixture.log_joints(rows):
-            log_density = log_sum_exp(log_joint, axis=0)
-            moments.add(deviations, np.exp(log_joint - log_density) * shares[block])
-            log_likelihood += float(log_density @ shares[block])
-        converged = bool(history) and log_likelihood - history[-1] < tolerance
-        history.append(log_likelihood)
-        if converged or len(history) > limit:
-            return _Run(mixture, history, converged)
-        mixture = moments.maximise(scale)
+def choose_mixture(
+    X: Table,
+    sizes: Iterable[int] = range(1, 10),
+    *,
+    criterion: Literal["bic", "aic"] = "bic",
+    sample_weight: ArrayLike | None = None,
+    **settings: Any,
+) -> GaussianMixture:
+    """The fitted mixture whose size has the lowest criterion. `settings` go to each mixture."""
+    if criterion not in ("bic", "aic"):
+        raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}")
+    if not isinstance(sizes, Iterable):
+        raise ValueError(f"sizes must list the sizes to try, such as range(1, 6), not {sizes!r}")
+    counts = sorted({checks.whole(size, "each size") for size in sizes})
+    if not counts:
+        raise ValueError("sizes is empty")
+    # A size beyond the number of rows cannot be fitted, and could not have been the best.
+    rows = len(tables.table(X))
+    if (weights := checks.weights(sample_weight, rows)) is not None:
+        rows = int(np.count_nonzero(weights))
+    mixtures = {
+        size: GaussianMixture(size, **settings).fit(X, sample_weight=weights)
+        for size in [size for size in counts if size <= rows] or counts[:1]
+    }
+    criteria = {size: getattr(model, criterion)(X, weights) for size, model in mixtures.items()}
+
+    # A collapsed component's likelihood is set by the variance floor, and would win every time.
+    # Directions in which all the data are flat count once for each component, and so cancel.
+    def rank(size: int) -> tuple[float, float]:
+        return mixtures[size]._components.flat_directions / size, criteria[size]
+
+    best = mixtures[min(mixtures, key=rank)]
+    best.criteria_ = criteria
+    return best
 
 
-class _Moments:
-    """Weighted sums for the M step, taken about nearby `centres` so that little cancels."""
-
-    def __init__(self, centres: Floats) -> None:
-        self.centres = centres
-        # A component that holds no rows keeps a trace of mass, and so a mean.
-        self.mass = np.full(len(centres), 1e-100)
-        self.first = np.zeros(centres.shape)
-        self.second = np.zeros((*centres.shape, centres.shape[1]))
-
-    def add(self, deviations: Floats, responsibility: Floats) -> None:
-        weighted = deviations * responsibility[:, None]
-        self.mass += responsibility.sum(axis=1)
-        self.first += weighted.sum(axis=2)
-        self.second += weighted @ deviations.mT
-
-    def maximise(self, scale: Floats) -> _Mixture:
-        shift = self.first / self.mass[:, None]
-        covariances = self.second / self.mass[:, None, None] - shift[:, None] * shift[:, :, None]
-        components = Gaussians.factorise(self.centres + shift, covariances, scale)
-        return _Mixture(self.mass / self.mass.sum(), covariances, components)
-
-
-def _from_clusters(
-    members: NDArray[np.bool_], rows: Floats, shares: Floats, scale: Floats
-) -> _Mixture:
-    moments = _Moments(rows[members.argmax(axis=1)])
-    for block in tables.blocks(len(rows), moments.centres.size):
-        moments.add(rows[block].T - moments.centres[:, :, None], members[:, block] * shares[block])
-    return moments.maximise(scale)
+def _parameters(count: int, features: int) -> int:
+    """Each component's weight, mean and covariance, less one since the weights sum to 1."""
+    return count * (features + 1) * (features + 2) // 2 - 1
 
 
 def _sample(
-    rows: Floats, scale: Floats, size: int, rng: np.random.Generator
+    rows: Floats, shares: Floats, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """About `size` rows, and the share of the data that each stands for."""
     if len(rows) <= size:
-        return rows, np.full(len(rows), 1 / len(rows))
+        return rows, shares
     # Outlying rows are likelier to be kept, and count for less, so a small far cluster survives.
-    reach = np.einsum("nd,nd,d->n", rows, rows, scale**-2) + rows.shape[1]
+    reach = shares * (np.einsum("nd,nd->n", rows, rows) + rows.shape[1])
     chance = np.minimum(size * reach / reach.sum(), 1)
-    kept = rng.random(len(rows)) < chance
-    shares = 1 / chance[kept]
-    return rows[kept], shares / shares.sum()
+    kept = np.flatnonzero(rng.random(len(rows)) < chance)
+    stands_for = shares[kept] / chance[kept]
+    return rows[kept], stands_for / stands_for.sum()

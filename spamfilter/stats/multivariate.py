@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from .checks import Floats
 
 # The least variance in any direction, as a share of the data's own: well above rounding error.
 VARIANCE_FLOOR = 1e-12
+# Up to this many features, one call for all the eigenvectors beats a call for each Cholesky factor.
+_FEW_FEATURES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,33 +24,58 @@ class Gaussians:
     flat_directions: int
 
     @classmethod
-    def factorise(cls, means: Floats, covariances: Floats, scale: Floats) -> "Gaussians":
-        """From (k, d) means and (k, d, d) covariances, given each feature's typical `scale`.
+    def factorise(cls, means: Floats, covariances: Floats) -> "Gaussians":
+        """From (k, d) means and (k, d, d) covariances, in units of the data's own spread.
 
         Only variances below the floor change, so a singular covariance still has a density.
         """
-        variances, axes = np.linalg.eigh(covariances / (scale * scale[:, None]))
-        flat_directions = int(np.count_nonzero(variances < VARIANCE_FLOOR))
-        spreads = np.sqrt(np.maximum(variances, VARIANCE_FLOOR))
-        whitening = axes.mT / (spreads[:, :, None] * scale)
-        log_peak = -np.log(spreads * (scale * math.sqrt(math.tau))).sum(axis=1, keepdims=True)
-        return cls(means, whitening, log_peak, flat_directions)
+        if means.shape[1] <= _FEW_FEATURES:
+            whitening, log_det, flat = _whiten_by_axes(covariances)
+        else:
+            whitening, log_det, flat = _whiten(covariances)
+        log_peak = log_det[:, None] - means.shape[1] / 2 * math.log(math.tau)
+        return cls(means, whitening, log_peak, flat)
 
-    def deviations(self, rows: Floats) -> Floats:
-        """Each row less each mean, laid out (density, feature, row)."""
-        return np.ascontiguousarray(rows.T) - self.means[:, :, None]
+    def in_units(self, scale: Floats) -> "Gaussians":
+        """The same densities, for features that are `scale` times as large."""
+        log_peak = self.log_peak - np.log(scale).sum()
+        return Gaussians(self.means * scale, self.whitening / scale, log_peak, self.flat_directions)
 
-    def log_pdf(self, deviations: Floats) -> Floats:
-        """The log-densities at `deviations`, laid out (density, row)."""
-        white = self.whitening @ deviations
+    def log_pdf(self, rows: Floats) -> Floats:
+        """The log-densities of the rows, laid out (density, row)."""
+        white = self.whitening @ (np.ascontiguousarray(rows.T) - self.means[:, :, None])
         log_pdf: Floats = self.log_peak - 0.5 * np.einsum("kdn,kdn->kn", white, white)
         return log_pdf
 
 
-def centre(rows: Floats) -> tuple[Floats, Floats]:
+def _whiten(covariances: Floats) -> tuple[Floats, Floats, int]:
+    """Each whitening map, its log-determinant, and how many directions lie below the floor."""
+    whitening = np.zeros(covariances.shape)
+    for index, covariance in enumerate(covariances):
+        root, failed = lapack.dpotrf(covariance, lower=True)
+        whitening[index] = np.inf if failed else lapack.dtrtri(root, lower=True)[0]
+    log_det, flat = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1), 0
+    # The summed precisions bound the largest, so only these can have a variance below the floor.
+    sharp = ~(np.einsum("kij,kij->k", whitening, whitening) < 1 / VARIANCE_FLOOR)
+    if sharp.any():
+        whitening[sharp], log_det[sharp], flat = _whiten_by_axes(covariances[sharp])
+    return whitening, log_det, flat
+
+
+def _whiten_by_axes(covariances: Floats) -> tuple[Floats, Floats, int]:
+    variances, axes = np.linalg.eigh(covariances)
+    stretch = np.maximum(variances, VARIANCE_FLOOR) ** -0.5
+    flat = int(np.count_nonzero(variances < VARIANCE_FLOOR))
+    return axes.mT * stretch[:, :, None], np.log(stretch).sum(axis=1), flat
+
+
+def centre(rows: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """The rows' mean, and their deviations from it: exactly 0 for a constant feature."""
     deviations = rows - rows[0]
-    offset = np.einsum("nd->d", deviations) / len(rows)
+    if weights is None:
+        offset = np.einsum("nd->d", deviations) / len(rows)
+    else:
+        offset = weights @ deviations / weights.sum()
     deviations -= offset
     return rows[0] + offset, deviations
 

@@ -1,25 +1,44 @@
 """Naive Bayes for counts, flags and categories, with additive smoothing by `alpha`."""
 
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
 from . import checks, tables
 from .checks import Floats
-from .classifier import Classifier, Indices, Widen
+from .classifier import Classifier, Indices, Priors, Widen, check_priors
 from .smoothing import Counts, smoothed_log_prob
 from .tables import Table
 
 
 class _Smoothed(Classifier):
-    def __init__(self, alpha: float = 1.0) -> None:
-        self.alpha = float(checks.non_negative(alpha, "alpha", ndim=0))
+    _discrete = True
+
+    def __init__(
+        self, alpha: float = 1.0, *, class_prior: Priors = None, fit_prior: bool = True
+    ) -> None:
+        self.alpha, self.class_prior, self.fit_prior = alpha, class_prior, fit_prior
+        self._check_settings()
+
+    def _check_settings(self) -> None:
+        self._alpha = float(checks.non_negative(self.alpha, "alpha", ndim=0))
+        check_priors(*self._given_priors())
+        if not isinstance(self.fit_prior, bool | np.bool_):
+            raise ValueError(f"fit_prior must be True or False, not {self.fit_prior!r}")
+
+    def _given_priors(self) -> tuple[str, Priors]:
+        return "class_prior", self.class_prior
+
+    def _default_priors(self) -> Floats:
+        if self.fit_prior:
+            return super()._default_priors()
+        return np.full(len(self.classes_), 1 / len(self.classes_))
 
     def _log_prob(self, count: Floats, total: Floats, outcomes: Counts) -> Floats:
         # With alpha = 0 an unseen outcome has probability 0, even where that is 0 of 0.
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.fmax(smoothed_log_prob(count, total, outcomes, self.alpha), -np.inf)
+            return np.fmax(smoothed_log_prob(count, total, outcomes, self._alpha), -np.inf)
 
 
 class _Linear(_Smoothed):
@@ -28,17 +47,25 @@ class _Linear(_Smoothed):
     feature_count_: Floats
     feature_log_prob_: Floats
 
-    def _table(self, X: Table, features: int | None) -> Table:
-        return tables.table(X, features, sparse=True)
+    _input: ClassVar = {"sparse": True}
 
     def _reset(self, features: int) -> None:
         self.feature_count_ = np.zeros((0, features))
 
-    def _count(self, rows: Table, labels: Indices, widen: Widen) -> None:
+    def _count(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
         self.feature_count_ = widen(self.feature_count_)
+        if tables.is_sparse(rows):
+            # Each stored value is added to the cell of its row's class and its own column.
+            lengths, counts = np.diff(rows.indptr), self.feature_count_
+            cells = (labels * rows.shape[1]).repeat(lengths)
+            cells += rows.indices
+            values = rows.data if weights is None else rows.data * weights.repeat(lengths)
+            counts += np.bincount(cells, values, counts.size).reshape(counts.shape)
+            return
         classes = np.arange(len(self.classes_))[:, None]
         for block in tables.blocks(len(labels), len(classes)):
-            self.feature_count_ += (labels[block] == classes).astype(np.float64) @ rows[block]
+            times = 1.0 if weights is None else weights[block]
+            self.feature_count_ += ((labels[block] == classes) * times) @ rows[block]
 
     def _set_terms(self, per_unit: Floats, per_absence: Floats) -> None:
         """Prepare sum(x * per_unit + (1 - x) * per_absence) over the features."""
@@ -62,11 +89,17 @@ class _Linear(_Smoothed):
 class MultinomialNB(_Linear):
     """Naive Bayes for counts, such as how often each word occurs. X may be sparse."""
 
-    def _values(self, rows: Table) -> Table:
-        return _checked(checks.non_negative, rows)
+    _input: ClassVar = {"sparse": True, "positive_only": True}
 
-    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
-        self._count(rows, labels, widen)
+    def _values(self, rows: Table) -> Table:
+        rows = _finite(rows)
+        values = rows.data if tables.is_sparse(rows) else rows
+        if values.size and values.min() < 0:
+            raise ValueError(f"Negative values in data: X holds {values.min():g}, not a count")
+        return rows
+
+    def _learn(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
+        self._count(rows, labels, weights, widen)
         total = self.feature_count_.sum(axis=1, keepdims=True)
         self.feature_log_prob_ = self._log_prob(self.feature_count_, total, self.n_features_in_)
         self._set_terms(self.feature_log_prob_, np.zeros_like(self.feature_count_))
@@ -76,13 +109,13 @@ class BernoulliNB(_Linear):
     """Naive Bayes for features that are present (above 0) or absent. X may be sparse."""
 
     def _values(self, rows: Table) -> Table:
-        return (_checked(checks.finite, rows) > 0).astype(np.float64)
+        return (_finite(rows) > 0).astype(np.float64)
 
-    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
-        self._count(rows, labels, widen)
+    def _learn(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
+        self._count(rows, labels, weights, widen)
         total = self.class_count_[:, None]
         self.feature_log_prob_ = self._log_prob(self.feature_count_, total, 2)
-        absent = self._log_prob(total - self.feature_count_, total, 2)
+        absent = self._log_prob(np.maximum(total - self.feature_count_, 0), total, 2)
         self._set_terms(self.feature_log_prob_, absent)
 
 
@@ -91,18 +124,26 @@ class CategoricalNB(_Smoothed):
 
     # Each (feature, category) has a slot in one table of counts. Slot 0 is for the unseen.
 
+    _input: ClassVar = {"categorical": True, "string": True}
+
     @property
     def categories_(self) -> list[list[Hashable]]:
         """Each feature's categories."""
         return [list(slot_of) for slot_of in self._slot_of]
 
-    def _table(self, X: Table, features: int | None) -> Table:
+    def _table(self, X: Table, name: str) -> Table:
         # As objects, the numbers in a list that also holds strings stay numbers.
-        return tables.table(X if hasattr(X, "shape") else np.array(X, dtype=object), features)
+        return tables.table(X if hasattr(X, "shape") else np.array(X, dtype=object), name)
 
     def _values(self, rows: Table) -> Table:
-        if rows.dtype.kind in "fO" and (rows != rows).any():
-            raise ValueError("X contains NaN")
+        if rows.dtype.kind != "O":
+            tables.require_present(rows, "X")
+            return rows
+        try:
+            distinct = set(rows.ravel(order="K").tolist())
+        except TypeError as error:
+            raise ValueError(f"X must hold strings or numbers: {error}") from None
+        tables.require_present(np.fromiter(distinct, dtype=object), "X")
         return rows
 
     def _reset(self, features: int) -> None:
@@ -110,7 +151,7 @@ class CategoricalNB(_Smoothed):
         self._feature_of = [0]
         self._counts: Floats = np.zeros((0, 1))
 
-    def _learn(self, rows: Table, labels: Indices, widen: Widen) -> None:
+    def _learn(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
         slots = np.empty(rows.shape[::-1], dtype=np.intp)
         for feature, (values, codes) in enumerate(_columns(rows)):
             slot_of = self._slot_of[feature]
@@ -122,7 +163,8 @@ class CategoricalNB(_Smoothed):
 
         classes, width = len(self.classes_), len(self._feature_of)
         slots += labels * width
-        counts = np.bincount(slots.ravel(), minlength=classes * width).astype(np.float64)
+        times = None if weights is None else np.tile(weights, len(slots))
+        counts = np.bincount(slots.ravel(), times, classes * width).astype(np.float64)
         earlier, self._counts = widen(self._counts), counts.reshape(classes, width)
         self._counts[:, : earlier.shape[1]] += earlier
 
@@ -148,11 +190,11 @@ class CategoricalNB(_Smoothed):
         return np.array([_look_up(slot_of, *column) for slot_of, column in columns])
 
 
-def _checked(check: Callable[[Table, str], Floats], rows: Table) -> Table:
+def _finite(rows: Table) -> Table:
     if tables.is_sparse(rows):
-        check(rows.data, "X")
+        checks.finite(rows.data, "X")
         return rows
-    return check(rows, "X")
+    return checks.finite(rows, "X")
 
 
 def _affine(per_unit: Floats, per_absence: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from . import checks, tables
 from .checks import Floats
 from .conjugate import Distribution
 from .mixture import GaussianMixture
-from .regression import BayesianLinearRegression
+from .regression import BayesianLinearRegression, UnknownNoiseRegression
 
 try:
     from matplotlib import pyplot
@@ -25,6 +25,8 @@ def plot_update(
     prior: Distribution, posterior: Distribution, *, mass: float = 0.95, ax: Axes | None = None
 ) -> Axes:
     """The prior and posterior densities, with the posterior's credible interval shaded."""
+    if not isinstance(prior, Distribution) or not isinstance(posterior, Distribution):
+        raise ValueError("only one parameter can be drawn: of a Dirichlet, pass marginal(category)")
     low, high = posterior.interval(max(0.9999, mass))
     # Show the prior's bulk too, unless it is so wide that the posterior would be a spike.
     prior_low, prior_high = np.clip(prior.interval(0.999), 3 * low - 2 * high, 3 * high - 2 * low)
@@ -41,7 +43,7 @@ def plot_update(
 
 
 def plot_regression(
-    model: BayesianLinearRegression,
+    model: BayesianLinearRegression | UnknownNoiseRegression,
     basis: Callable[[Floats], ArrayLike],
     x: ArrayLike,
     y: ArrayLike,
@@ -74,7 +76,7 @@ def plot_clusters(mixture: GaussianMixture, X: ArrayLike, *, ax: Axes | None = N
         raise ValueError(f"clusters can be drawn in 2 or 3 dimensions, not {dimensions}")
     if ax is not None and (ax.name == "3d") != (dimensions == 3):
         raise ValueError(f"X is {dimensions}-D, so ax must be too")
-    labels = mixture.predict(rows)
+    labels = mixture.predict(X)
 
     ax = ax or _new_axes("3d" if dimensions == 3 else None)
     sphere = _unit_sphere(dimensions)

@@ -1,5 +1,6 @@
 """Tables of data, with a row for each observation and a column for each feature."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -18,28 +19,90 @@ def is_sparse(X: object) -> bool:
     return hasattr(X, "tocsr")
 
 
-def table(X: Table, features: int | None = None, *, sparse: bool = False) -> Table:
-    """X as a table of `features` columns. Only its shape is checked, and an array is not copied."""
+def table(X: Table, name: str = "X", *, sparse: bool = False) -> Table:
+    """X as a table. Only its shape is checked, and an array is not copied."""
     if is_sparse(X):
         if not sparse:
-            raise ValueError("this model needs a dense X: call X.toarray()")
+            raise ValueError(f"this model needs a dense {name}, not a sparse one: call toarray()")
         rows = X.tocsr()
     else:
         try:
             rows = np.asarray(X)
         except ValueError:
-            raise ValueError("the rows of X differ in length") from None
-    if rows.ndim != 2 or not rows.shape[1]:
-        raise ValueError(f"X must have shape (rows, features), not {rows.shape}")
-    if features is not None and rows.shape[1] != features:
-        raise ValueError(f"X has {rows.shape[1]} features, but the model has {features}")
+            raise ValueError(f"the rows of {name} differ in length") from None
+    if rows.ndim != 2:
+        raise ValueError(
+            f"{name} must have shape (rows, features), not {rows.shape}. "
+            "Reshape your data: one row is [[a, b]], and one feature is [[a], [b]]"
+        )
+    if not rows.shape[1]:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
+        )
+    if rows.dtype.kind == "c":
+        raise ValueError(f"{name} must hold real numbers: Complex data not supported")
     return rows
+
+
+def column_names(X: Table) -> list[Any] | None:
+    """The column names of a pandas, Polars or Arrow table."""
+    if isinstance(X, np.ndarray):
+        return None
+    columns = X.column_names if hasattr(type(X), "column_names") else getattr(X, "columns", ())
+    names = columns.tolist() if hasattr(columns, "tolist") else list(columns)
+    return names or None
+
+
+def require_columns(X: Table, name: str, learned: list[Any]) -> None:
+    """Refuse a table that has column names, unless they are the learned ones in their order."""
+    names = column_names(X)
+    if names is None or names == learned:
+        return
+    # pandas numbers the columns of a frame that was given no names. Those go by place.
+    places = set(range(len(learned)))
+    if names == sorted(places) and set(learned) != places:
+        return
+    if learned == sorted(places) and places.isdisjoint(names):
+        return
+    given, expected = Counter(names), Counter(learned)
+    faults = [
+        f"{fault} {_some(list(columns))}"
+        for fault, columns in [("lacks", expected - given), ("adds", given - expected)]
+        if columns
+    ]
+    if not faults:
+        place = next(i for i, column in enumerate(names) if column != learned[i])
+        faults = [f"has them in another order, with {names[place]!r} for {learned[place]!r}"]
+    raise ValueError(
+        f"the columns must be those that were fitted (feature_names_in_), "
+        f"but {name} {' and '.join(faults)}"
+    )
+
+
+def require_present(values: NDArray[Any], name: str) -> None:
+    """Refuse NaN, and pandas' NA, among values that need not be numbers."""
+    try:
+        missing = values.dtype.kind in "fO" and (values != values).any()
+    except TypeError:  # NA is neither equal nor unequal to itself.
+        missing = True
+    if missing:
+        raise ValueError(f"{name} contains NaN or another missing value")
+
+
+def _some(names: list[Any]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(map(repr, names[:5])) + more
 
 
 def blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
     """Runs of rows short enough that the arrays computed from one stay in the CPU's cache."""
     step = max(_BLOCK_CELLS // cells_per_row, _LEAST_BLOCK_ROWS)
     return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def take(rows: NDArray[Any], indices: NDArray[np.intp]) -> NDArray[Any]:
+    """The rows at `indices`. NumPy's `take` is the quicker, but copies all of a data frame."""
+    return rows.take(indices, axis=0) if rows.flags.c_contiguous else rows[indices]
 
 
 def encode(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp]]:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
@@ -184,7 +185,7 @@ def test_a_constant_feature_and_a_large_offset_change_nothing(name):
     [
         ([1, 2], [0, 1], "shape"),
         ([[1, 2], [1]], [0, 1], "differ in length|shape"),
-        ([[1, 2, 3]], [0], "3 features, but the model has 2"),
+        ([[1, 2, 3]], [0], "3 features, but .* is expecting 2"),
         ([[1, np.nan]], [0], "X contains NaN"),
         ([[1, 2]], [0, 1], "1 rows, but y has 2"),
         ([[1, 2]], [np.nan], "y contains NaN"),
@@ -208,11 +209,99 @@ def test_bad_input_names_its_cause_and_changes_nothing(name, X, y, cause):
         (lambda: stats.GaussianNB().fit(np.empty((0, 2)), []), "no rows"),
         (lambda: stats.GaussianNB().fit(sparse.eye_array(2), [0, 1]), "dense"),
         (lambda: stats.GaussianNB().fit([[1]], [0]).predict([[np.nan]]), "NaN"),
-        (lambda: stats.MultinomialNB().fit([[-1]], [0]), "negative"),
-        (lambda: stats.MultinomialNB().fit(-sparse.eye_array(2), [0, 1]), "negative"),
+        (lambda: stats.MultinomialNB().fit([[-1]], [0]), "Negative"),
+        (lambda: stats.MultinomialNB().fit(-sparse.eye_array(2), [0, 1]), "Negative"),
         (lambda: stats.MultinomialNB(alpha=-1), "alpha"),
     ],
 )
 def test_misuse_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def with_priors(library, name, priors):
+    return getattr(library, name)(**{"priors" if "Gaussian" in name else "class_prior": priors})
+
+
+@pytest.mark.parametrize("name", NAIVE)
+@pytest.mark.parametrize("priors", [None, [0.7, 0.1, 0.2]])
+@pytest.mark.parametrize("scale", [1e-3, 5])
+def test_weights_priors_and_score_equal_scikit_learns(name, priors, scale):
+    X, y = data(name)
+    weights = np.random.default_rng(0).exponential(scale, len(y))
+    ours, oracle = (
+        with_priors(library, name, priors).fit(X, y, sample_weight=weights)
+        for library in (stats, naive_bayes)
+    )
+    # scikit-learn's GaussianNB leaves the weights out of its tiny addition to the variances.
+    tolerance = 1e-8 if name == "GaussianNB" else 1e-12
+    assert_allclose(ours.predict_proba(X), oracle.predict_proba(X), rtol=0, atol=tolerance)
+    assert ours.score(X, y, weights) == pytest.approx(oracle.score(X, y, weights))
+
+
+@pytest.mark.parametrize("name", ["MultinomialNB", "BernoulliNB"])
+def test_uniform_priors_and_sparse_weights_equal_scikit_learns(name):
+    X, y = data(name)
+    weights = np.random.default_rng(0).integers(3, size=len(y)) / 3
+    ours, oracle = (
+        getattr(library, name)(fit_prior=False).partial_fit(
+            sparse.csr_array(X), y, classes=[0, 1, 2, 3], sample_weight=weights
+        )
+        for library in (stats, naive_bayes)
+    )
+    assert_allclose(ours.predict_proba(X), oracle.predict_proba(X))
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_priors_by_label_reweigh_the_classes_though_they_arrive_late(name, form):
+    X, y = data(name)
+    model = with_priors(stats, name, form({2: 0.2, 0: 0.7, 1: 0.1}))
+    for label in 1, 0, 2:
+        model.partial_fit(X[y == label], y[y == label])
+    plain = getattr(stats, name)().fit(X, y)
+    odds = plain.predict_proba(X) / plain.class_prior_ * [0.7, 0.1, 0.2]
+    assert_allclose(model.predict_proba(X), odds / odds.sum(axis=1, keepdims=True))
+
+
+@pytest.mark.parametrize("name", ["GaussianNB", "GaussianClassifier"])
+def test_a_gaussian_class_with_no_rows_is_ruled_out_whatever_its_prior(name):
+    model = with_priors(stats, name, {"a": 0.1, "b": 0.9}).fit([[4], [6]], ["a", "a"])
+    assert model.predict_proba([[0]]).tolist() == [[1, 0]]
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1])
+def test_light_weights_give_the_unbiased_weighted_covariance(scale):
+    X, y = data("Gaussian", classes=1)
+    weights = np.random.default_rng(0).uniform(0, scale, len(y))
+    model = stats.GaussianClassifier().fit(X, y, weights)
+    assert_allclose(model.covariances_[0], np.cov(X.T, aweights=weights))
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize(
+    ("priors", "cause"),
+    [
+        ([0.5, 0.5], "2 probabilities, but there are 3 classes"),
+        ([0.5, 0.5, 0.5], "must sum to 1"),
+        ([1.5, -0.5, 0], "must not be negative"),
+        ({0: 0.5, 1: 0.5}, "no probability for the class 2"),
+        ({0: 0, 1: 0, 2: 0, 3: 1}, "zero for every class that has rows"),
+    ],
+)
+def test_bad_priors_name_their_cause(name, priors, cause):
+    with pytest.raises(ValueError, match=cause):
+        with_priors(stats, name, priors).fit(*data(name))
+
+
+def test_labels_may_be_fractions_but_not_measurements():
+    X, y = data("Gaussian")
+    assert stats.GaussianNB().fit(X, y / 2).classes_.tolist() == [0, 0.5, 1]
+    with pytest.raises(ValueError, match="continuous"):
+        stats.GaussianNB().fit(X, X[:, 0])
+
+
+def test_score_refuses_labels_of_another_kind():
+    X, y = data("Gaussian")
+    with pytest.raises(ValueError, match="all strings or all numbers"):
+        stats.GaussianNB().fit(X, y).score(X, y.astype(str))

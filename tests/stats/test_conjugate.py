@@ -6,7 +6,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 from scipy.integrate import simpson
 
-from spamfilter.stats import Beta, Gamma, InverseGamma, Normal
+from spamfilter.stats import Beta, Dirichlet, Gamma, InverseGamma, Normal
 
 ORACLES = {
     Beta: scipy.stats.beta,
@@ -112,5 +112,80 @@ def test_immutable(family):
     ],
 )
 def test_bad_input_names_its_cause(call, cause):
+    with pytest.raises(ValueError, match=cause):
+        call()
+
+
+@pytest.mark.parametrize("family", ORACLES)
+@pytest.mark.parametrize("parameters", [(0.6, 3), (9, 0.4)])
+def test_draws_follow_scipys_distribution_and_the_seed_fixes_them(family, parameters):
+    belief = family(*parameters)
+    draws = belief.sample(5000, seed=0)
+    assert scipy.stats.kstest(draws, ORACLES[family](*parameters).cdf).pvalue > 0.01
+    assert belief.sample(seed=0) == draws[0]
+    assert type(belief.sample()) is float
+    assert belief.sample(0).shape == (0,)
+    rng = np.random.default_rng(0)
+    assert [belief.sample(seed=rng) for _ in range(3)] == draws[:3].tolist()
+
+
+@pytest.mark.parametrize("belief", [Beta(1, 1), Dirichlet([1, 1])])
+@pytest.mark.parametrize("name", ["size", "seed"])
+@pytest.mark.parametrize("value", [-1, 1.5, "a"])
+def test_a_bad_size_or_seed_is_named(belief, name, value):
+    with pytest.raises(ValueError, match=f"{name} must be a whole number"):
+        belief.sample(**{name: value})
+
+
+def test_three_categories():
+    belief = Dirichlet([1, 1, 1]).update([5, 3, 0])
+    assert {belief} == {Dirichlet(np.array([6, 4, 1]))}
+    assert_allclose(belief.mean, [6 / 11, 4 / 11, 1 / 11])
+    assert_allclose([belief.mode, Dirichlet.maximum_likelihood([5, 3, 0])], [[5 / 8, 3 / 8, 0]] * 2)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        belief.alpha = (1, 1, 1)
+
+
+@pytest.mark.parametrize("alpha", [[0.5, 2], [3, 0.7, 12, 1]])
+def test_dirichlet_equals_scipy(alpha):
+    belief, oracle = Dirichlet(alpha), scipy.stats.dirichlet(alpha)
+    draws = belief.sample(5000, seed=0)
+    assert_allclose(belief.mean, oracle.mean())
+    assert_allclose(belief.variance, oracle.var())
+    assert_allclose(belief.covariance, oracle.cov())
+    assert_allclose(belief.pdf(draws[:20]), oracle.pdf(draws[:20].T))
+    assert belief.log_pdf(draws[0]) == pytest.approx(oracle.logpdf(draws[0]))
+    assert belief.pdf(draws[0] / 2) == 0
+    assert_allclose(belief.sample(seed=0), draws[0])
+    for category, count in enumerate(alpha):
+        marginal = scipy.stats.beta(count, sum(alpha) - count)
+        assert_allclose(np.array(belief.interval(0.9))[:, category], marginal.interval(0.9))
+        assert_allclose(belief.marginal(category).interval(0.9), marginal.interval(0.9))
+        assert scipy.stats.kstest(draws[:, category], marginal.cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("pair", [(3, 5), (0.5, 2), (1, 0.5), (4, 1), (1e20, 1)])
+def test_two_categories_are_a_beta(pair):
+    belief, beta = Dirichlet(pair), Beta(*pair)
+    assert belief.marginal(0) == beta
+    assert_allclose([belief.mode[0], belief.variance[0]], [beta.mode, beta.variance])
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: Dirichlet([1]), "at least two categories"),
+        (lambda: Dirichlet(3), "alpha must be 1-dimensional"),
+        (lambda: Dirichlet([1, 0]), "each alpha must be positive"),
+        (lambda: Dirichlet([1, 1]).update([1, 2, 3]), "each of 2 categories"),
+        (lambda: Dirichlet([1, 1]).update([1, -1]), "counts must not be negative"),
+        (lambda: Dirichlet([1, 1]).pdf(0.5), "each of 2 categories"),
+        (lambda: Dirichlet([1, 1]).marginal(2), "below 2"),
+        (lambda: Dirichlet([1, 1, 1]).mode, "no single mode"),
+        (lambda: Dirichlet([0.5, 0.5, 0.9]).mode, "no single mode"),
+        (lambda: Dirichlet.maximum_likelihood([0, 0]), "at least one observation"),
+    ],
+)
+def test_a_dirichlets_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()

@@ -5,7 +5,7 @@ from scipy import special
 from scipy.stats import multivariate_normal
 from sklearn import mixture
 
-from spamfilter.stats import GaussianMixture
+from spamfilter.stats import GaussianMixture, choose_mixture
 
 
 def clusters(means, variances, rows, seed=0):
@@ -107,3 +107,75 @@ def test_says_when_it_has_not_converged():
 def test_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+@pytest.mark.parametrize("features", [2, 8, 30])
+@pytest.mark.parametrize("tolerance", [1e-3, 1e-12])
+def test_a_fit_is_a_fixed_point_of_scikit_learns_em(features, tolerance):
+    means = np.random.default_rng(0).normal(0, 2 / np.sqrt(features), (3, features))
+    X = clusters(means, np.ones_like(means), 1200)
+    model = GaussianMixture(3, tolerance=tolerance, seed=0).fit(X)
+    oracle = mixture.GaussianMixture(
+        3,
+        reg_covar=0,
+        tol=1e300,
+        max_iter=1,
+        init_params="random",
+        weights_init=model.weights_,
+        means_init=model.means_,
+        precisions_init=np.linalg.inv(model.covariances_),
+    ).fit(X)
+    assert -1e-12 < oracle.score(X) - model.score(X) < 4 * tolerance + 1e-11
+    assert model.history_[-1] == pytest.approx(model.score(X), abs=1e-7)
+    assert (np.diff(model.history_) > 0).all()
+
+
+def test_the_criteria_equal_scikit_learns():
+    X = clusters([[0, 0, 0], [9, 9, 9]], [[1, 2, 3], [2, 1, 2]], 200)
+    model = GaussianMixture(2, seed=0).fit(X)
+    oracle = mixture.GaussianMixture(2, reg_covar=0, random_state=0).fit(X)
+    assert model.n_parameters_ == 19
+    assert_allclose([model.bic(X), model.aic(X)], [oracle.bic(X), oracle.aic(X)])
+    assert model.bic(X, np.full(200, 2)) == pytest.approx(oracle.bic(X.repeat(2, axis=0)))
+
+
+@pytest.mark.parametrize("criterion", ["bic", "aic"])
+@pytest.mark.parametrize("constant", [False, True])
+def test_chooses_the_true_size(criterion, constant):
+    X = clusters([[0, 0], [6, 0], [0, 6]], np.ones((3, 2)), 600)
+    X = np.insert(X, 0, 7, axis=1) if constant else X
+    best = choose_mixture(X, range(1, 5), criterion=criterion, seed=0)
+    assert best.n_components == min(best.criteria_, key=best.criteria_.get) == 3
+    assert best.criteria_[2] == getattr(GaussianMixture(2, seed=0).fit(X), criterion)(X)
+    assert not hasattr(best.fit(X), "criteria_")
+
+
+def test_a_size_that_collapses_onto_a_few_points_is_not_chosen():
+    best = choose_mixture(np.random.default_rng(0).normal(size=(7, 2)), seed=0)
+    assert list(best.criteria_) == [1, 2, 3, 4, 5, 6, 7]
+    assert best.criteria_[7] < best.criteria_[best.n_components]
+    assert np.linalg.eigvalsh(best.covariances_).min() > 1e-6
+
+
+def test_weights_survive_the_sampling_of_many_rows():
+    X = clusters([[0, 0], [9, 9]], np.ones((2, 2)), 20_000)
+    weights = np.where(X[:, 0] > 4.5, 1, 0.01)
+    share = weights[weights == 1].sum() / weights.sum()
+    model = GaussianMixture(2, seed=0).fit(X, sample_weight=weights)
+    assert model.weights_.max() == pytest.approx(share, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"sizes": []}, "sizes is empty"),
+        ({"sizes": 3}, "sizes must list"),
+        ({"sizes": [0]}, "each size"),
+        ({"sizes": [9]}, "as many rows"),
+        ({"criterion": "dic"}, "'bic' or 'aic'"),
+        ({"sample_weight": [0.1] * 3}, "sums to only 0.3"),
+    ],
+)
+def test_a_bad_choice_names_its_cause(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        choose_mixture(np.eye(3), **settings)

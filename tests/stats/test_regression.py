@@ -1,11 +1,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import norm
+from scipy.stats import chi2, kstest, linregress, multivariate_t, norm, t
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from sklearn.linear_model import Ridge
 
-from spamfilter.stats import BayesianLinearRegression, least_squares, polynomial_basis
+from spamfilter.stats import (
+    BayesianLinearRegression,
+    InverseGamma,
+    UnknownNoiseRegression,
+    least_squares,
+    polynomial_basis,
+)
 
 X = [-1.2, 1.9, -3.4, -0.4, 2.9, 2.9, 3.5, -0.6, 2.0, 3.7]
 Y = [4.6, -0.6, 22.3, 0, 0, 5.0, 3.1, 5.3, 1.9, 8.4]
@@ -89,3 +95,102 @@ def test_bad_input_names_its_cause(covariance, y, cause):
 def test_must_be_fitted_first():
     with pytest.raises(ValueError, match="call fit first"):
         BayesianLinearRegression(0, 1, 1).predict([[1]])
+
+
+def test_unknown_noise_with_no_prior_gives_the_classical_intervals():
+    line, design = linregress(X, Y), polynomial_basis(X, 1)
+    model = UnknownNoiseRegression().fit(design, Y)
+    estimates, errors = [line.intercept, line.slope], [line.intercept_stderr, line.stderr]
+    assert model.degrees_of_freedom == 8
+    assert_allclose(model.coefficient_interval(0.9), t.interval(0.9, 8, estimates, errors))
+    assert model.score(design, Y) == pytest.approx(line.rvalue**2)
+    variance = np.sum((Y - design @ estimates) ** 2) / 8
+    leverage = 1 / 10 + (7 - np.mean(X)) ** 2 / (10 * np.var(X))
+    new = t(8, line.intercept + 7 * line.slope, np.sqrt(variance * (1 + leverage)))
+    assert_allclose(np.ravel(model.interval([[1, 7]])), new.interval(0.95))
+    assert_allclose(model.predictive_variance([[1, 7]]), new.var())
+    assert_allclose(model.predictive_log_pdf([[1, 7]], [3]), new.logpdf(3))
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_unknown_noise_predicts_by_the_ratio_of_scipys_multivariate_ts(rows):
+    rng = np.random.default_rng(rows)
+    design, y = rng.normal(size=(rows + 1, 4)), rng.normal(size=rows + 1)
+    mean, root = rng.normal(size=4), rng.normal(size=(4, 4))
+    model = UnknownNoiseRegression(mean, root @ root.T, InverseGamma(3, 2))
+    shape = 2 / 3 * (np.eye(rows + 1) + design @ root @ root.T @ design.T)
+    both, known = (
+        multivariate_t(design[:n] @ mean, shape[:n, :n], df=6).logpdf(y[:n])
+        for n in (rows + 1, rows)
+    )
+    model.fit(design[:-1], y[:-1])
+    assert_allclose(model.predictive_log_pdf(design[-1:], y[-1:]), both - known)
+
+
+def test_known_noise_has_normal_densities_intervals_and_draws():
+    design = polynomial_basis(X, 2)
+    model = BayesianLinearRegression(1, 2, 9).fit(design, Y)
+    new = norm(model.predict(design), np.sqrt(model.predictive_variance(design)))
+    assert_allclose(model.predictive_log_pdf(design, Y), new.logpdf(Y))
+    spread = np.sqrt(model.covariance.diagonal())
+    assert_allclose(model.coefficient_interval(), norm.interval(0.95, model.mean, spread))
+    gaps = model.sample(5000, seed=0) - model.mean
+    distances = (gaps @ np.linalg.inv(model.covariance) * gaps).sum(axis=1)
+    assert kstest(distances, chi2(3).cdf).pvalue > 0.01
+    assert_allclose(model.sample(seed=0), model.mean + gaps[0])
+
+
+def test_unknown_noise_draws_the_coefficients_given_the_drawn_noise():
+    design = polynomial_basis(X, 2)
+    model = UnknownNoiseRegression().fit(design, Y)
+    coefficients, variances = model.sample(5000, seed=0)
+    squares = np.linalg.lstsq(design, Y)[1][0]
+    assert kstest(squares / variances, chi2(7).cdf).pvalue > 0.01
+    distances = (((coefficients - model.mean) @ design.T) ** 2).sum(axis=1) / variances
+    assert kstest(distances, chi2(3).cdf).pvalue > 0.01
+    assert_allclose(model.covariance, np.cov(coefficients.T), rtol=0.15, atol=0.03)
+    assert [np.shape(part) for part in model.sample()] == [(3,), ()]
+
+
+@pytest.mark.parametrize("offset", [0, 30, 1e3, 1e6])
+@pytest.mark.parametrize("noise", [1, 1e-7])
+def test_a_poorly_conditioned_design_or_a_close_fit_keeps_its_digits(offset, noise):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=50_000)
+    y = 2 * x + rng.normal(0, noise, len(x))
+    model = UnknownNoiseRegression().fit(polynomial_basis(x + offset, 1), y)
+    coefficients, squares = np.linalg.lstsq(polynomial_basis(x, 1), y)[:2]
+    assert model.mean[1] == pytest.approx(coefficients[1], rel=1e-9)
+    assert 2 * model.noise.scale == pytest.approx(squares[0], rel=1e-4, abs=0)
+
+
+def test_weights_and_score_equal_ridges():
+    design, weights = polynomial_basis(X, 2), np.linspace(0, 3, 10)
+    ridge = Ridge(4, fit_intercept=False).fit(design, Y, weights)
+    model = BayesianLinearRegression(0, 0.5, 2).fit(design, Y, weights)
+    assert_allclose(model.coef_, ridge.coef_)
+    for y in Y, [1] * 10:
+        assert model.score(design, y, weights) == pytest.approx(ridge.score(design, y, weights))
+
+
+def test_few_rows_give_an_interval_but_no_finite_variance():
+    model = UnknownNoiseRegression().fit([[1], [1]], [0, 2])
+    assert_allclose(np.ravel(model.interval([[1]], noise=False)), t.interval(0.95, 1, 1, 1))
+    assert model.predictive_variance([[1], [0]], noise=False).tolist() == [np.inf, 0]
+
+
+@pytest.mark.parametrize(
+    ("y", "cause"), [([3], "rows count for 1, and 1 coefficients"), ([0, 0], "the fit is exact")]
+)
+def test_says_when_the_noise_cannot_be_known(y, cause):
+    model = UnknownNoiseRegression().fit(np.ones((len(y), 1)), y)
+    assert_allclose(model.predict([[1]]), y[0])
+    with pytest.raises(ValueError, match=cause):
+        model.interval([[1]])
+
+
+def test_a_refused_fit_keeps_the_earlier_one():
+    model = UnknownNoiseRegression().fit([[1], [1]], [1, 3])
+    with pytest.raises(ValueError, match="no unique answer"):
+        model.fit(np.ones((3, 2)), [1, 2, 3])
+    assert_allclose(model.predict([[1]]), 2)
