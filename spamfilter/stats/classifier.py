@@ -155,9 +155,12 @@ class Classifier(Estimator, ABC):
         self._learn(rows, codes, weights, widen)
         return self
 
+    def _blocks(self, rows: Table) -> Iterator[slice]:
+        return tables.blocks(rows.shape[0], len(self.classes_) * self.n_features_in_)
+
     def _log_joints(self, rows: Table) -> Iterator[tuple[slice, Floats]]:
-        for block in tables.blocks(rows.shape[0], len(self.classes_) * self.n_features_in_):
-            log_joint = self._log_likelihood(self._values(rows[block]))
+        for block in self._blocks(rows):
+            log_joint = self._log_likelihood(self._values(tables.part(rows, block)))
             log_joint += self._log_prior
             if not log_joint.min() > -np.inf:
                 impossible = np.flatnonzero(~(log_joint.max(axis=0) > -np.inf))

@@ -18,6 +18,8 @@ from .multivariate import Gaussians
 _SHARPEST_FOR_PRODUCTS = 1e6
 _MOST_FEATURES_FOR_PRODUCTS = 24
 _MOST_PRODUCTS_KEPT = 2**22
+# In a table this small, picking out each component's rows costs more than it saves.
+_FEW_CELLS = 4096
 # A component holds at least e to this power of each row. None is then left without a mean, and
 # no product is subnormal, which would be slow.
 _LEAST_LOG_RESPONSIBILITY = -80.0
@@ -98,6 +100,11 @@ class Data:
         moments = np.zeros((len(parts), len(self._z), len(self._z)))
         # A component that holds no rows keeps a trace of mass, and so a mean.
         moments[:, 0, 0] = 1e-100
+        if self._z.size <= _FEW_CELLS:
+            shifted = np.repeat(self._z[None], len(parts), axis=0)
+            shifted[:, 1:] -= centres[:, :, None]
+            shifted *= np.sqrt(parts * self.shares)[:, None]
+            return moments + shifted @ shifted.mT
         for moment, part, centre in zip(moments, parts, centres, strict=True):
             # With many features, most rows belong to one component alone.
             members = (part > _NEGLIGIBLE).nonzero()[0]

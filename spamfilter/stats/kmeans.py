@@ -20,8 +20,8 @@ def k_means(
 ) -> NDArray[np.bool_]:
     """Which rows belong to each of k clusters, in the tightest of `tries` clusterings."""
     # |row - point|^2 = (-2 point, |point|^2, 1) . (row, 1, |row|^2), which is one matrix product.
-    columns = np.vstack([rows.T, np.ones(len(rows)), np.einsum("nd,nd->n", rows, rows)])
-    weighted = columns[:-1].T * shares[:, None]
+    columns = np.ones((rows.shape[1] + 2, len(rows)))
+    columns[:-2], columns[-1] = rows.T, np.einsum("nd,nd->n", rows, rows)
 
     def squared_distances(points: Floats) -> Floats:
         flat = points.reshape(-1, rows.shape[1])
@@ -53,9 +53,8 @@ def k_means(
         if done == _ROUNDS_FOR_ALL:
             kept = [(nearest @ shares).argmin()]
             centres, members, nearest = centres[kept], members[kept], nearest[kept]
-        sums = (members.reshape(-1, len(rows)).astype(np.float64) @ weighted).reshape(
-            len(members), k, -1
-        )
+        weights = (members * shares).reshape(-1, len(rows))
+        sums = (weights @ columns[:-1].T).reshape(len(members), k, -1)
         np.divide(sums[..., :-1], sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
     tightest: NDArray[np.bool_] = members[(nearest @ shares).argmin()]
     return tightest

@@ -1,6 +1,7 @@
 """Naive Bayes for counts, flags and categories, with additive smoothing by `alpha`."""
 
 from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,10 +36,48 @@ class _Smoothed(Classifier):
             return super()._default_priors()
         return np.full(len(self.classes_), 1 / len(self.classes_))
 
-    def _log_prob(self, count: Floats, total: Floats, outcomes: Counts) -> Floats:
-        # With alpha = 0 an unseen outcome has probability 0, even where that is 0 of 0.
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return np.fmax(smoothed_log_prob(count, total, outcomes, self._alpha), -np.inf)
+
+class _Terms:
+    """A multinomial's log-likelihood, x @ slope + intercept, prepared at the first prediction."""
+
+    def __init__(self, log_prob: Floats) -> None:
+        self._log_prob = log_prob
+
+    def log_likelihood(self, rows: Table) -> Floats:
+        (slope, intercept), zeros = self._affine
+        log_likelihood = _product(rows, slope)
+        log_likelihood += intercept
+        if zeros is not None:
+            slope, intercept = zeros
+            log_likelihood[_product(rows, slope) + intercept > 0] = -np.inf
+        return log_likelihood
+
+    def _per_absence(self) -> Floats:
+        return np.zeros((len(self._log_prob), 1))
+
+    @cached_property
+    def _affine(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats] | None]:
+        """sum(x * per_unit + (1 - x) * per_absence): its finite part, and its count of ln 0."""
+        per_unit, per_absence = self._log_prob, self._per_absence()
+        if min(per_unit.min(), per_absence.min()) > -np.inf:
+            return _affine(per_unit, per_absence), None
+        # 0 * ln 0 must be 0, not NaN, so factors of zero are counted apart from the rest.
+        zero_unit, zero_absence = np.isinf(per_unit), np.isinf(per_absence)
+        return (
+            _affine(np.where(zero_unit, 0.0, per_unit), np.where(zero_absence, 0.0, per_absence)),
+            _affine(1.0 * zero_unit, 1.0 * zero_absence),
+        )
+
+
+class _BernoulliTerms(_Terms):
+    """The same, where an absent feature is evidence too."""
+
+    def __init__(self, log_prob: Floats, count: Floats, total: Floats, alpha: float) -> None:
+        super().__init__(log_prob)
+        self._count, self._total, self._alpha = count, total, alpha
+
+    def _per_absence(self) -> Floats:
+        return _log_prob(np.maximum(self._total - self._count, 0), self._total, 2, self._alpha)
 
 
 class _Linear(_Smoothed):
@@ -46,6 +85,7 @@ class _Linear(_Smoothed):
 
     feature_count_: Floats
     feature_log_prob_: Floats
+    _terms: _Terms
 
     _input: ClassVar = {"sparse": True}
 
@@ -63,27 +103,18 @@ class _Linear(_Smoothed):
             counts += np.bincount(cells, values, counts.size).reshape(counts.shape)
             return
         classes = np.arange(len(self.classes_))[:, None]
-        for block in tables.blocks(len(labels), len(classes)):
+        for block in self._blocks(rows):
             times = 1.0 if weights is None else weights[block]
-            self.feature_count_ += ((labels[block] == classes) * times) @ rows[block]
+            values = rows[block].astype(np.float64, copy=False)
+            self.feature_count_ += ((labels[block] == classes) * times) @ values
 
-    def _set_terms(self, per_unit: Floats, per_absence: Floats) -> None:
-        """Prepare sum(x * per_unit + (1 - x) * per_absence) over the features."""
-        # 0 * ln 0 must be 0, not NaN, so factors of zero are counted apart from the rest.
-        zero_unit, zero_absence = np.isinf(per_unit), np.isinf(per_absence)
-        self._finite = _affine(
-            np.where(zero_unit, 0.0, per_unit), np.where(zero_absence, 0.0, per_absence)
-        )
-        has_zeros = zero_unit.any() or zero_absence.any()
-        self._zeros = _affine(1.0 * zero_unit, 1.0 * zero_absence) if has_zeros else None
+    def _blocks(self, rows: Table) -> Iterator[slice]:
+        if tables.is_sparse(rows):
+            return tables.blocks(rows.shape[0], len(self.classes_) // 16 + 1)
+        return tables.blocks(len(rows), 2 * (len(self.classes_) + self.n_features_in_))
 
     def _log_likelihood(self, rows: Table) -> Floats:
-        slope, intercept = self._finite
-        log_likelihood: Floats = np.add((rows @ slope).T, intercept, order="C")
-        if self._zeros is not None:
-            slope, intercept = self._zeros
-            log_likelihood[(rows @ slope).T + intercept > 0] = -np.inf
-        return log_likelihood
+        return self._terms.log_likelihood(rows)
 
 
 class MultinomialNB(_Linear):
@@ -101,22 +132,31 @@ class MultinomialNB(_Linear):
     def _learn(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
         self._count(rows, labels, weights, widen)
         total = self.feature_count_.sum(axis=1, keepdims=True)
-        self.feature_log_prob_ = self._log_prob(self.feature_count_, total, self.n_features_in_)
-        self._set_terms(self.feature_log_prob_, np.zeros_like(self.feature_count_))
+        self.feature_log_prob_ = _log_prob(
+            self.feature_count_, total, self.n_features_in_, self._alpha
+        )
+        self._terms = _Terms(self.feature_log_prob_)
 
 
 class BernoulliNB(_Linear):
     """Naive Bayes for features that are present (above 0) or absent. X may be sparse."""
 
     def _values(self, rows: Table) -> Table:
-        return (_finite(rows) > 0).astype(np.float64)
+        rows = _finite(rows)
+        if not tables.is_sparse(rows):
+            return (rows > 0).astype(np.float64)
+        if not rows.has_canonical_format:
+            rows = rows + type(rows)(rows.shape)  # sums a cell's repeated entries, with no sort
+        flags = (rows.data > 0).astype(np.float64)
+        return type(rows)((flags, rows.indices, rows.indptr), shape=rows.shape)
 
     def _learn(self, rows: Table, labels: Indices, weights: Floats | None, widen: Widen) -> None:
         self._count(rows, labels, weights, widen)
         total = self.class_count_[:, None]
-        self.feature_log_prob_ = self._log_prob(self.feature_count_, total, 2)
-        absent = self._log_prob(np.maximum(total - self.feature_count_, 0), total, 2)
-        self._set_terms(self.feature_log_prob_, absent)
+        self.feature_log_prob_ = _log_prob(self.feature_count_, total, 2, self._alpha)
+        self._terms = _BernoulliTerms(
+            self.feature_log_prob_, self.feature_count_, total, self._alpha
+        )
 
 
 class CategoricalNB(_Smoothed):
@@ -169,7 +209,7 @@ class CategoricalNB(_Smoothed):
         self._counts[:, : earlier.shape[1]] += earlier
 
         outcomes = np.array([len(slot_of) for slot_of in self._slot_of])[self._feature_of]
-        log_prob = self._log_prob(self._counts, self.class_count_[:, None], outcomes)
+        log_prob = _log_prob(self._counts, self.class_count_[:, None], outcomes, self._alpha)
         log_prob[:, 0] = 0
         self._slot_log_prob = log_prob.T.copy()
         self._slot_of_code = _code_table(self._slot_of)
@@ -190,11 +230,32 @@ class CategoricalNB(_Smoothed):
         return np.array([_look_up(slot_of, *column) for slot_of, column in columns])
 
 
+def _log_prob(count: Floats, total: Floats, outcomes: Counts, alpha: float) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        log_prob = smoothed_log_prob(count, total, outcomes, alpha)
+    # With alpha = 0 an unseen outcome has probability 0, even where that is 0 of 0.
+    return log_prob if alpha else np.fmax(log_prob, -np.inf)
+
+
 def _finite(rows: Table) -> Table:
+    """The rows as numbers. Whole ones need no check, and stay as they are."""
+    if rows.dtype.kind in "biu":
+        return rows
     if tables.is_sparse(rows):
         checks.finite(rows.data, "X")
         return rows
     return checks.finite(rows, "X")
+
+
+def _product(rows: Table, slope: Floats) -> Floats:
+    """rows @ slope, laid out (class, row)."""
+    if not tables.is_sparse(rows):
+        product: Floats = slope.T @ rows.astype(np.float64, copy=False).T
+        return product
+    if slope.shape[1] == 2 and rows.dtype == np.float64:
+        # SciPy's product with one vector is so much the quicker that two beat one with a matrix.
+        return np.array([rows @ column for column in slope.T])
+    return np.ascontiguousarray((rows @ slope).T)
 
 
 def _affine(per_unit: Floats, per_absence: Floats) -> tuple[Floats, Floats]:

@@ -1,53 +1,19 @@
-"""Bayesian linear regression with a normal prior, and noise that is known or is learned.
-
-The prior is a few more rows of a least-squares problem in the coefficients' shift from their prior
-mean. All rows so far are kept as one triangle [[R, z], [0, r]]: R @ shift = z gives the posterior
-mean, and r^2 is the sum of squares that remains.
-"""
+"""Bayesian linear regression with a normal prior, and noise that is known or is learned."""
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import linalg, special
-from scipy.linalg import lapack
+from numpy.typing import ArrayLike
+from scipy import special
 
 from . import checks, tables
 from .checks import Floats
 from .conjugate import InverseGamma
 from .estimator import Estimator
+from .linear_posterior import Posterior, Prior
 from .tables import Table
-
-# Summing products squares the condition number. Up to this square, about ten digits survive.
-_WORST_CONDITION_FOR_PRODUCTS = 1e6
-
-
-@dataclass(frozen=True, eq=False)
-class _Posterior:
-    """The rows learned so far, for noise of unit variance. Each result is found on first need."""
-
-    prior_mean: Floats
-    flat: NDArray[np.bool_]
-    triangle: Floats
-    rows: int = 0
-    weight: float = 0.0
-
-    @cached_property
-    def mean(self) -> Floats:
-        _require_full_rank(self.triangle[:-1, :-1][:, self.flat], self.rows)
-        shift: Floats = lapack.dtrtrs(self.triangle[:-1, :-1], self.triangle[:-1, -1:])[0]
-        return self.prior_mean + shift[:, 0]
-
-    @cached_property
-    def root(self) -> Floats:
-        """A square root of the covariance."""
-        size = len(self.mean)  # which refuses a triangle that has no inverse
-        root: Floats = lapack.dtrtri(self.triangle[:size, :size])[0]
-        return root
 
 
 class _Regression(Estimator, ABC):
@@ -97,7 +63,15 @@ class _Regression(Estimator, ABC):
 
     def predict(self, design: Table) -> Floats:
         """The predictive mean at each row."""
-        return self._design(design) @ self.mean
+        rows = self._rows(design, "design")
+        mean, predicted = self.mean, np.empty(len(rows))
+        with np.errstate(invalid="ignore"):
+            for block in tables.blocks(len(rows), 2 * rows.shape[1]):
+                np.matmul(checks.numbers(rows[block], "design"), mean, out=predicted[block])
+        # A NaN or an infinity shows in its row's prediction, unless a zero coefficient hides it.
+        if not (mean.all() and np.isfinite(predicted).all()):
+            checks.finite(rows, "design")
+        return predicted
 
     def predictive_variance(self, design: Table, *, noise: bool = True) -> Floats:
         """The variance of a new observation at each row; without `noise`, that of the curve."""
@@ -156,29 +130,20 @@ class _Regression(Estimator, ABC):
 
     def _learned(
         self, rows: Table, y: ArrayLike, sample_weight: ArrayLike | None, *, afresh: bool
-    ) -> _Posterior:
+    ) -> Posterior:
         """The posterior with these rows added. The model is not changed."""
         rows, targets = checks.finite(rows, "design"), _targets(y, len(rows))
         weights = checks.weights(sample_weight, len(rows), need_some=afresh)
-        if afresh:
-            old = _prior(*self._check_prior(), self._check_noise(), rows.shape[1])
-        else:
-            old = self._posterior
-        if old.prior_mean.any():
-            targets = targets - rows @ old.prior_mean
-        weight = len(rows) if weights is None else float(weights.sum())
-        if weights is not None:
-            rows, targets = rows * np.sqrt(weights)[:, None], targets * np.sqrt(weights)
-        triangle = _add_rows(old.triangle, rows, targets)
-        return _Posterior(
-            old.prior_mean, old.flat, triangle, old.rows + len(rows), old.weight + weight
-        )
+        if not afresh:
+            return Posterior(self._posterior, rows, targets, weights)
+        prior = Prior.of(*self._check_prior(), self._check_noise(), rows.shape[1])
+        return Posterior(prior, rows, targets, weights)
 
-    def _keep(self, posterior: _Posterior, design: Table, rows: Table, *, afresh: bool) -> Self:
+    def _keep(self, posterior: Posterior, design: Table, rows: Table, *, afresh: bool) -> Self:
         if afresh:
             self._remember_columns(design, rows)
             self._keep_noise()
-        self._posterior: _Posterior = posterior
+        self._posterior: Posterior = posterior
         return self
 
     @abstractmethod
@@ -272,7 +237,7 @@ class UnknownNoiseRegression(_Regression):
         """The noise variance's posterior."""
         # Each coefficient with a flat prior uses up a row.
         size, posterior, prior = len(self.mean), self._posterior, self._noise_prior
-        flat = int(posterior.flat.sum())
+        flat = int(posterior.prior.flat.sum())
         shape = (prior.shape if prior else 0) + (posterior.weight - flat) / 2
         scale = (prior.scale if prior else 0) + float(posterior.triangle[size, size]) ** 2 / 2
         if shape <= 0:
@@ -342,79 +307,3 @@ def _times(values: Floats, factor: float) -> Floats:
     """The values times a factor that may be infinite, where 0 stays 0."""
     product: Floats = np.multiply(values, factor, out=np.zeros_like(values), where=values != 0)
     return product
-
-
-def _add_rows(triangle: Floats, rows: Floats, targets: Floats) -> Floats:
-    """The triangle of the least-squares problem with these rows added."""
-    size = len(triangle)
-    if len(rows) > size:
-        # Cholesky on the summed products is several times quicker than QR, where it is accurate.
-        with np.errstate(all="ignore"):
-            products = triangle.T @ triangle
-            products[:-1, :-1] += rows.T @ rows
-            products[:-1, -1] += targets @ rows
-            products[-1, -1] += targets @ targets
-            lengths = np.sqrt(products.diagonal())
-            unit, failed = lapack.dpotrf(products / lengths / lengths[:, None])
-        if not failed and lapack.dpocon(unit, 1)[0] * _WORST_CONDITION_FOR_PRODUCTS > 1:
-            merged: Floats = unit * lengths
-            return merged
-    for block in tables.blocks(len(rows), size):
-        added = np.empty((len(targets[block]), size), order="F")
-        added[:, :-1], added[:, -1] = rows[block], targets[block]
-        triangle = lapack.dtpqrt(0, min(size, 8 + size // 32), triangle, added, overwrite_b=True)[0]
-    return triangle
-
-
-def _prior(mean: Floats, covariance: Floats, noise_variance: float, size: int) -> _Posterior:
-    for name, value, shapes in [
-        ("prior_mean", mean, [(), (size,)]),
-        ("prior_covariance", covariance, [(), (size,), (size, size)]),
-    ]:
-        if value.shape not in shapes:
-            raise ValueError(f"the design has {size} columns, but {name} has shape {value.shape}")
-    triangle = np.zeros((size + 1, size + 1))
-    if covariance.ndim < 2:
-        variances = np.full(size, covariance)
-        flat = np.isposinf(variances)
-        checks.finite(variances[~flat], "prior_covariance")
-        if variances.min() <= 0:
-            raise ValueError("prior_covariance must be positive definite")
-        np.fill_diagonal(triangle[:-1, :-1], np.sqrt(noise_variance / variances))
-    else:
-        root, flat = _precision_root(covariance.copy())
-        triangle[:-1, :-1] = math.sqrt(noise_variance) * root
-    return _Posterior(np.full(size, mean), flat, triangle)
-
-
-def _precision_root(matrix: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-    """The upper triangle R for which R' R inverts a covariance, and which variances are flat."""
-    flat = np.isposinf(matrix.diagonal())
-    matrix[flat, flat] = 1
-    checks.finite(matrix, "prior_covariance")
-    if np.count_nonzero(matrix[flat]) > flat.sum():
-        raise ValueError("in prior_covariance, an infinite variance must have no covariances")
-    spreads = np.sqrt(np.abs(matrix.diagonal()))
-    if (np.abs(matrix - matrix.T) > 1e-8 * np.outer(spreads, spreads)).any():
-        raise ValueError("prior_covariance must be symmetric")
-    # Factorising in reverse order gives matrix = U U' with U upper, whose inverse is R.
-    reversed_root, failed = lapack.dpotrf(matrix[::-1, ::-1], lower=True)
-    if failed:
-        raise ValueError("prior_covariance must be positive definite")
-    return lapack.dtrtri(reversed_root[::-1, ::-1])[0] * ~flat[:, None], flat
-
-
-def _require_full_rank(columns: Floats, rows: int) -> None:
-    """Refuse if the data leave free any of the coefficients that have a flat prior."""
-    if not columns.size:
-        return
-    # At unit length, a column's units cannot pass for a lack of rank.
-    lengths = np.linalg.norm(columns, axis=0)
-    singular = linalg.svdvals(columns / np.where(lengths > 0, lengths, 1))
-    rounding = singular[0] * max(rows, len(columns)) * np.finfo(np.float64).eps
-    rank = np.count_nonzero(singular > rounding)
-    if rank < len(singular):
-        raise ValueError(
-            f"least squares has no unique answer: the {len(singular)} columns with a flat prior "
-            f"have rank {rank}; drop a column or give it a finite prior variance"
-        )

@@ -100,6 +100,11 @@ def blocks(rows: int, cells_per_row: int) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
+def part(rows: Table, block: slice) -> Table:
+    """The rows of a block. To slice a sparse table is to copy it, so the whole is not sliced."""
+    return rows if block.start == 0 and block.stop >= rows.shape[0] else rows[block]
+
+
 def take(rows: NDArray[Any], indices: NDArray[np.intp]) -> NDArray[Any]:
     """The rows at `indices`. NumPy's `take` is the quicker, but copies all of a data frame."""
     return rows.take(indices, axis=0) if rows.flags.c_contiguous else rows[indices]

@@ -305,3 +305,8 @@ def test_score_refuses_labels_of_another_kind():
     X, y = data("Gaussian")
     with pytest.raises(ValueError, match="all strings or all numbers"):
         stats.GaussianNB().fit(X, y).score(X, y.astype(str))
+
+
+def test_a_cell_stored_twice_is_present_once():
+    X = sparse.csr_array(([1, 1, 1], [1, 1, 0], [0, 2, 3]), shape=(2, 2))
+    assert stats.BernoulliNB().fit(X, [0, 1]).feature_count_.tolist() == [[0, 1], [1, 0]]

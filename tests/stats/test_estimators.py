@@ -39,7 +39,7 @@ IRIS.columns = ["a", "b", "c", "d"]
 # The manual gives the reason for each.
 DO_NOT_APPLY = {
     "check_do_not_raise_errors_in_init_or_set_params": NAMES,
-    "check_dtype_object": NAMES,
+    "check_dtype_object": NAMES - {"CategoricalNB"},
     "check_supervised_y_2d": NAMES - {"GaussianMixture"},
     "check_estimators_nan_inf": {"CategoricalNB"},
     "check_sample_weight_equivalence_on_dense_data": {"GaussianMixture"},

@@ -112,9 +112,9 @@ def test_bad_input_names_its_cause(call, cause):
 @pytest.mark.parametrize("features", [2, 8, 30])
 @pytest.mark.parametrize("tolerance", [1e-3, 1e-12])
 def test_a_fit_is_a_fixed_point_of_scikit_learns_em(features, tolerance):
-    means = np.random.default_rng(0).normal(0, 2 / np.sqrt(features), (3, features))
+    means = np.random.default_rng(0).normal(0, 3 / np.sqrt(features), (3, features))
     X = clusters(means, np.ones_like(means), 1200)
-    model = GaussianMixture(3, tolerance=tolerance, seed=0).fit(X)
+    model = GaussianMixture(3, tolerance=tolerance, max_iterations=5000, seed=0).fit(X)
     oracle = mixture.GaussianMixture(
         3,
         reg_covar=0,
@@ -125,6 +125,7 @@ def test_a_fit_is_a_fixed_point_of_scikit_learns_em(features, tolerance):
         means_init=model.means_,
         precisions_init=np.linalg.inv(model.covariances_),
     ).fit(X)
+    assert model.converged_
     assert -1e-12 < oracle.score(X) - model.score(X) < 4 * tolerance + 1e-11
     assert model.history_[-1] == pytest.approx(model.score(X), abs=1e-7)
     assert (np.diff(model.history_) > 0).all()

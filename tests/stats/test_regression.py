@@ -156,7 +156,7 @@ def test_unknown_noise_draws_the_coefficients_given_the_drawn_noise():
 @pytest.mark.parametrize("noise", [1, 1e-7])
 def test_a_poorly_conditioned_design_or_a_close_fit_keeps_its_digits(offset, noise):
     rng = np.random.default_rng(0)
-    x = rng.normal(size=50_000)
+    x = rng.integers(-2000, 2000, 50_000) / 1024  # exact, even beside the offset
     y = 2 * x + rng.normal(0, noise, len(x))
     model = UnknownNoiseRegression().fit(polynomial_basis(x + offset, 1), y)
     coefficients, squares = np.linalg.lstsq(polynomial_basis(x, 1), y)[:2]
@@ -194,3 +194,16 @@ def test_a_refused_fit_keeps_the_earlier_one():
     with pytest.raises(ValueError, match="no unique answer"):
         model.fit(np.ones((3, 2)), [1, 2, 3])
     assert_allclose(model.predict([[1]]), 2)
+
+
+@pytest.mark.parametrize("variance", [1, 1e12])
+def test_more_columns_than_rows_equal_ridge_and_may_be_added_to(variance):
+    rng = np.random.default_rng(0)
+    design, y = rng.normal(size=(9, 40)), rng.normal(size=9)
+    design[1] = design[0]
+    y[1] = y[0]
+    model = BayesianLinearRegression(0, variance, 1)
+    for rows, learn in (slice(5), model.fit), (slice(5, 9), model.partial_fit):
+        learn(design[rows], y[rows])
+        ridge = Ridge(1 / variance, fit_intercept=False, solver="svd")
+        assert_allclose(model.mean, ridge.fit(design[: rows.stop], y[: rows.stop]).coef_, atol=1e-8)
