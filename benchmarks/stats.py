@@ -133,7 +133,7 @@ def compare_mixtures(count: int, seed: int) -> Iterator[str]:
         speeds.append(their_time / our_time)
         gains.append(ours.score(X) - theirs.score(X))
         if speeds[-1] < 1:
-            yield f"{size} components on {name} {X.shape}: {speeds[-1]:.2f}x, score {gains[-1]:+.3f}"
+            yield f"{size} components on {name} {X.shape}, at {speeds[-1]:.2f}x"
     speed, gain = np.array(speeds), np.array(gains)
     print("\n| Tables | Median speed | Least | Slower | Higher score | Lower score |")
     print("|--:|--:|--:|--:|--:|--:|")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.intp]
 # In quotes, since NumPy loads its random module on first mention.
 Seed: TypeAlias = "int | np.random.Generator | None"
 

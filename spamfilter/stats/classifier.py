@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
-from .checks import Floats
+from .checks import Floats, Indices
 from .estimator import Estimator
 from .logspace import log, log_sum_exp, normalise
 from .tables import Table
 
 Labels = NDArray[Any]
-Indices = NDArray[np.intp]
 Widen = Callable[[Floats], Floats]
 # A probability for each class, in the order of `classes_` or by label.
 Priors = ArrayLike | Mapping[Any, float] | None

@@ -42,11 +42,11 @@ class Dirichlet:
     @property
     def mean(self) -> Floats:
         """Also the chance that the next observation falls in each category."""
-        return np.array(self.alpha) / sum(self.alpha)
+        return self._alpha / sum(self.alpha)
 
     @property
     def variance(self) -> Floats:
-        alpha, total = np.array(self.alpha), sum(self.alpha)
+        alpha, total = self._alpha, sum(self.alpha)
         return alpha / total * (self._others() / total) / (total + 1)
 
     @property
@@ -57,12 +57,12 @@ class Dirichlet:
 
     @property
     def mode(self) -> Floats:
-        alpha = np.array(self.alpha)
+        alpha = self._alpha
         excess = np.maximum(alpha - 1, 0)
         if excess.any():
             return excess / float(excess.sum())
         if np.count_nonzero(alpha == 1) == 1:
-            return 1.0 * (alpha == 1)
+            return np.where(alpha == 1, 1.0, 0.0)
         raise ValueError(f"{self} has no single mode: it is flat, or peaks in several places")
 
     def marginal(self, category: int) -> Beta:
@@ -76,14 +76,15 @@ class Dirichlet:
         from scipy.special import betaincinv
 
         lower, upper = checks.tails(mass)
-        alpha, others = np.array(self.alpha), self._others()
-        return betaincinv(alpha, others, lower), betaincinv(alpha, others, upper)
+        alpha, others = self._alpha, self._others()
+        ends = np.asarray(betaincinv(alpha, others, [[lower], [upper]]), dtype=np.float64)
+        return ends[0], ends[1]
 
     def log_pdf(self, x: ArrayLike) -> Floats:
         """The log-density at chances on x's last axis: minus infinity unless they sum to 1."""
         from scipy.special import gammaln, xlogy
 
-        points, alpha = self._by_category(checks.finite(x, "x"), "x"), np.array(self.alpha)
+        points, alpha = self._by_category(checks.finite(x, "x"), "x"), self._alpha
         supported = (points >= 0).all(axis=-1) & (np.abs(points.sum(axis=-1) - 1) <= 1e-6)
         with np.errstate(invalid="ignore"):
             log_pdf = xlogy(alpha - 1, points).sum(axis=-1)
@@ -98,6 +99,10 @@ class Dirichlet:
     def sample(self, size: int | None = None, *, seed: checks.Seed = None) -> Floats:
         """One draw of the chances, or `size` rows of them."""
         return checks.generator(seed).dirichlet(self.alpha, checks.size(size))
+
+    @property
+    def _alpha(self) -> Floats:
+        return np.array(self.alpha)
 
     def _others(self) -> Floats:
         """Each category's rivals, summed without a subtraction that a large count would swamp."""

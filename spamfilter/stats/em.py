@@ -104,7 +104,8 @@ class Data:
             shifted = np.repeat(self._z[None], len(parts), axis=0)
             shifted[:, 1:] -= centres[:, :, None]
             shifted *= np.sqrt(parts * self.shares)[:, None]
-            return moments + shifted @ shifted.mT
+            moments += shifted @ shifted.mT
+            return moments
         for moment, part, centre in zip(moments, parts, centres, strict=True):
             # With many features, most rows belong to one component alone.
             members = (part > _NEGLIGIBLE).nonzero()[0]
@@ -130,9 +131,9 @@ class Data:
             parts = slopes @ products
             log_density, total = self._exponentiate(parts)
             parts *= shares / total
-            score += log_density @ shares
+            score += float(log_density @ shares)
             sums += parts @ products.T
-        return float(score), Mixture.from_moments(sums.take(place, axis=1))
+        return score, Mixture.from_moments(sums.take(place, axis=1))
 
     def _exponentiate(self, log_joint: Floats) -> tuple[Floats, Floats]:
         """Turn ln p(component, row) into odds, in place. Gives ln p(row), and each row's total."""
@@ -191,8 +192,8 @@ class Run:
         if length < 1.5:
             return False
         landing = Mixture(before.packed + 2 * length * first + length**2 * bend)
-        flat = self.mixture.components.flat_directions
-        if landing.weights.min() > 0 and landing.components.flat_directions <= flat:
+        flat = self.mixture.components.flat.sum()
+        if landing.weights.min() > 0 and landing.components.flat.sum() <= flat:
             landing.weights /= landing.weights.sum()
             score, following = self._data.step(landing)
             if score > self.history[-1]:

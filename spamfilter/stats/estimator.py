@@ -47,7 +47,7 @@ class Estimator:
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def __sklearn_tags__(self) -> Any:
-        from sklearn import utils
+        from sklearn import utils  # type: ignore[import-untyped]
 
         classifier = utils.ClassifierTags(poor_score=self._discrete)
         return utils.Tags(
@@ -60,9 +60,9 @@ class Estimator:
 
     def get_metadata_routing(self) -> Any:
         """Ask for `sample_weight`, where scikit-learn's metadata routing is turned on."""
-        from sklearn.utils.metadata_routing import MetadataRequest
+        from sklearn.utils import metadata_routing  # type: ignore[import-untyped]
 
-        request = MetadataRequest(owner=type(self).__name__)
+        request = metadata_routing.MetadataRequest(owner=type(self).__name__)
         for method in request.fit, request.partial_fit, request.score:
             method.add_request(param="sample_weight", alias=True)
         return request

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from . import tables
-from .checks import Floats
-from .classifier import Classifier, Indices, Priors, Widen, check_priors
+from .checks import Floats, Indices
+from .classifier import Classifier, Priors, Widen, check_priors
 from .multivariate import Gaussians, centre, feature_scale
 
 # Added to naive Bayes's variances, as a share of the largest, so that none is zero.

@@ -13,7 +13,7 @@ from .em import Data, Run
 from .estimator import Estimator
 from .kmeans import k_means
 from .logspace import log_sum_exp, normalise
-from .multivariate import centre, feature_scale
+from .multivariate import VARIANCE_FLOOR, centre, feature_scale
 from .tables import Table
 
 # Starts are compared roughly, on a sample of this size or more. Only the best is run to the end.
@@ -193,7 +193,7 @@ class GaussianMixture(Estimator):
         # A component that collapses onto a few points has a huge likelihood and no meaning.
         return min(
             runs.values(),
-            key=lambda run: (run.mixture.components.flat_directions, -run.history[-1]),
+            key=lambda run: (run.mixture.components.flat.sum(), -run.history[-1]),
         )
 
 
@@ -221,14 +221,21 @@ def choose_mixture(
         size: GaussianMixture(size, **settings).fit(X, sample_weight=weights)
         for size in [size for size in counts if size <= rows] or counts[:1]
     }
-    criteria = {size: getattr(model, criterion)(X, weights) for size, model in mixtures.items()}
-
-    # A collapsed component's likelihood is set by the variance floor, and would win every time.
-    # Directions in which all the data are flat count once for each component, and so cancel.
-    def rank(size: int) -> tuple[float, float]:
-        return mixtures[size]._components.flat_directions / size, criteria[size]
-
-    best = mixtures[min(mixtures, key=rank)]
+    # A component that is flat in some direction owes its height there to the variance floor, and
+    # would win every time. It is judged as if it had the data's own least variance there.
+    whole = mixtures.get(1) or GaussianMixture(1).fit(X, sample_weight=weights)
+    scale = feature_scale(whole.covariances_[0].diagonal())
+    variances = np.linalg.eigvalsh(whole.covariances_[0] / scale / scale[:, None])
+    least = variances[variances > VARIANCE_FLOOR].min(initial=1)
+    unearned = math.log(least / VARIANCE_FLOOR) * (rows if weights is None else weights.sum())
+    criteria = {
+        size: float(
+            getattr(model, criterion)(X, weights)
+            + unearned * (model.weights_ @ model._components.flat)
+        )
+        for size, model in mixtures.items()
+    }
+    best = mixtures[min(criteria, key=criteria.__getitem__)]
     best.criteria_ = criteria
     return best
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from .checks import Floats
+from .checks import Floats, Indices
 
 # The least variance in any direction, as a share of the data's own: well above rounding error.
 VARIANCE_FLOOR = 1e-12
@@ -21,7 +21,8 @@ class Gaussians:
     means: Floats
     whitening: Floats
     log_peak: Floats
-    flat_directions: int
+    # How many of each density's variances were raised to the floor.
+    flat: Indices
 
     @classmethod
     def factorise(cls, means: Floats, covariances: Floats) -> "Gaussians":
@@ -39,7 +40,7 @@ class Gaussians:
     def in_units(self, scale: Floats) -> "Gaussians":
         """The same densities, for features that are `scale` times as large."""
         log_peak = self.log_peak - np.log(scale).sum()
-        return Gaussians(self.means * scale, self.whitening / scale, log_peak, self.flat_directions)
+        return Gaussians(self.means * scale, self.whitening / scale, log_peak, self.flat)
 
     def log_pdf(self, rows: Floats) -> Floats:
         """The log-densities of the rows, laid out (density, row)."""
@@ -48,24 +49,25 @@ class Gaussians:
         return log_pdf
 
 
-def _whiten(covariances: Floats) -> tuple[Floats, Floats, int]:
+def _whiten(covariances: Floats) -> tuple[Floats, Floats, Indices]:
     """Each whitening map, its log-determinant, and how many directions lie below the floor."""
     whitening = np.zeros(covariances.shape)
     for index, covariance in enumerate(covariances):
         root, failed = lapack.dpotrf(covariance, lower=True)
         whitening[index] = np.inf if failed else lapack.dtrtri(root, lower=True)[0]
-    log_det, flat = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1), 0
+    log_det = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    flat = np.zeros(len(covariances), dtype=np.intp)
     # The summed precisions bound the largest, so only these can have a variance below the floor.
     sharp = ~(np.einsum("kij,kij->k", whitening, whitening) < 1 / VARIANCE_FLOOR)
     if sharp.any():
-        whitening[sharp], log_det[sharp], flat = _whiten_by_axes(covariances[sharp])
+        whitening[sharp], log_det[sharp], flat[sharp] = _whiten_by_axes(covariances[sharp])
     return whitening, log_det, flat
 
 
-def _whiten_by_axes(covariances: Floats) -> tuple[Floats, Floats, int]:
+def _whiten_by_axes(covariances: Floats) -> tuple[Floats, Floats, Indices]:
     variances, axes = np.linalg.eigh(covariances)
     stretch = np.maximum(variances, VARIANCE_FLOOR) ** -0.5
-    flat = int(np.count_nonzero(variances < VARIANCE_FLOOR))
+    flat = (variances < VARIANCE_FLOOR).sum(axis=1)
     return axes.mT * stretch[:, :, None], np.log(stretch).sum(axis=1), flat
 
 
@@ -76,8 +78,9 @@ def centre(rows: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]
         offset = np.einsum("nd->d", deviations) / len(rows)
     else:
         offset = weights @ deviations / weights.sum()
-    deviations -= offset
-    return rows[0] + offset, deviations
+    mean = rows[0] + offset
+    deviations -= mean - rows[0]  # from the mean as it was rounded, which later rows will meet
+    return mean, deviations
 
 
 def feature_scale(variance: Floats) -> Floats:

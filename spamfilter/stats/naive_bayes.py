@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from . import checks, tables
-from .checks import Floats
-from .classifier import Classifier, Indices, Priors, Widen, check_priors
+from .checks import Floats, Indices
+from .classifier import Classifier, Priors, Widen, check_priors
 from .smoothing import Counts, smoothed_log_prob
 from .tables import Table
 

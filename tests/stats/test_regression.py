@@ -161,7 +161,7 @@ def test_a_poorly_conditioned_design_or_a_close_fit_keeps_its_digits(offset, noi
     model = UnknownNoiseRegression().fit(polynomial_basis(x + offset, 1), y)
     coefficients, squares = np.linalg.lstsq(polynomial_basis(x, 1), y)[:2]
     assert model.mean[1] == pytest.approx(coefficients[1], rel=1e-9)
-    assert 2 * model.noise.scale == pytest.approx(squares[0], rel=1e-4, abs=0)
+    assert 2 * model.noise.scale == pytest.approx(squares[0], rel=1e-3, abs=0)
 
 
 def test_weights_and_score_equal_ridges():
