@@ -110,7 +110,7 @@ class _Linear(_Smoothed):
 
     def _blocks(self, rows: Table) -> Iterator[slice]:
         if tables.is_sparse(rows):
-            return tables.blocks(rows.shape[0], len(self.classes_) // 16 + 1)
+            return iter([slice(0, rows.shape[0])])  # cutting it up would cost more than it saves
         return tables.blocks(len(rows), 2 * (len(self.classes_) + self.n_features_in_))
 
     def _log_likelihood(self, rows: Table) -> Floats:

@@ -158,10 +158,12 @@ def test_chooses_the_true_size(criterion, constant):
     assert not hasattr(best.fit(X), "criteria_")
 
 
-def test_a_size_that_collapses_onto_a_few_points_is_not_chosen():
-    best = choose_mixture(np.random.default_rng(0).normal(size=(7, 2)), seed=0)
-    assert list(best.criteria_) == [1, 2, 3, 4, 5, 6, 7]
-    assert np.linalg.eigvalsh(best.covariances_).min() > 1e-6
+def test_a_component_for_each_row_is_not_chosen_and_more_are_not_tried():
+    X = np.random.default_rng(0).normal(size=(7, 2))
+    best = choose_mixture(X, [1, 7, 8], seed=0)
+    assert list(best.criteria_) == [1, 7]
+    assert GaussianMixture(7, seed=0).fit(X).bic(X) < best.bic(X)
+    assert best.n_components == 1
 
 
 @pytest.mark.parametrize(("flaw", "size"), [("outlier", 3), ("flag", 2)])
