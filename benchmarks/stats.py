@@ -147,7 +147,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="*", default=SHAPES, metavar="ROWSxFEATURES")
     parser.add_argument("--mixtures", type=int, default=96, help="how many random tables")
-    parser.add_argument("--seed", type=int, default=0, help="of the random tables")
+    parser.add_argument("--seed", type=int, default=1, help="of the random tables")
     options = parser.parse_args()
     warnings.simplefilter("ignore", sklearn.exceptions.ConvergenceWarning)
 

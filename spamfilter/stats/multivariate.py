@@ -51,14 +51,19 @@ class Gaussians:
 
 def _whiten(covariances: Floats) -> tuple[Floats, Floats, Indices]:
     """Each whitening map, its log-determinant, and how many directions lie below the floor."""
-    whitening = np.zeros(covariances.shape)
-    for index, covariance in enumerate(covariances):
-        root, failed = lapack.dpotrf(covariance, lower=True)
-        whitening[index] = np.inf if failed else lapack.dtrtri(root, lower=True)[0]
-    log_det = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1)
-    flat = np.zeros(len(covariances), dtype=np.intp)
+    # A feature that is constant within a density is an axis already, and takes the floor as it is.
+    constant = np.abs(covariances).max(axis=2) < VARIANCE_FLOOR * 1e-3
+    diagonal = np.arange(covariances.shape[1])
+    whitening = covariances.copy()
+    whitening[:, diagonal, diagonal] += constant
+    for matrix in whitening:
+        root, failed = lapack.dpotrf(matrix, lower=True)
+        matrix[:] = np.inf if failed else lapack.dtrtri(root, lower=True)[0]
     # The summed precisions bound the largest, so only these can have a variance below the floor.
     sharp = ~(np.einsum("kij,kij->k", whitening, whitening) < 1 / VARIANCE_FLOOR)
+    whitening[constant] *= VARIANCE_FLOOR**-0.5
+    log_det = np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1)
+    flat = constant.sum(axis=1)
     if sharp.any():
         whitening[sharp], log_det[sharp], flat[sharp] = _whiten_by_axes(covariances[sharp])
     return whitening, log_det, flat
