@@ -32,7 +32,7 @@ class Settings(NamedTuple):
     db: str | None = None
     model: str = "adaptive"
     user: str | None = None
-    starter: bool | str = True  # from Python, also the path of another starter model
+    starter: bool | str = True  # or the path of another starter model
     alpha: float = 1.0
     # What each wrong outcome costs, where letting a spam pass as ham costs 1.
     junk_cost: float = 10.0
@@ -63,6 +63,8 @@ class Settings(NamedTuple):
                 )
         if self.junk_cost <= 1:
             raise SettingsError("junk_cost must be above 1, the cost of a missed spam")
+        if isinstance(self.starter, str) and not os.path.isfile(self.starter):
+            raise SettingsError(f"starter must be true, false or a file, not {self.starter!r}")
         if self.retrain.keep < 20:
             raise SettingsError("retrain.keep must be 20 or more, or no verdict could be given")
         if self.retrain.every:

@@ -33,8 +33,9 @@ def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
 
 
 def _convert(value: Any, kind: Any, key: str) -> Any:
-    if isinstance(kind, UnionType):  # TOML has no null, so only the first type can be meant
-        return _convert(value, get_args(kind)[0], key)
+    if isinstance(kind, UnionType):
+        kinds = get_args(kind)
+        return _convert(value, type(value) if type(value) in kinds else kinds[0], key)
     if get_origin(kind) is tuple:
         if not isinstance(value, list):
             raise SettingsError(f"{key} must be a list")
@@ -53,8 +54,8 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     for name in value:
         if name not in kind._fields:
             raise SettingsError(f"unknown key {prefix + name!r}{_suggestion(name, kind._fields)}")
-    kinds = kind.__annotations__
-    return kind(**{name: _convert(value[name], kinds[name], prefix + name) for name in value})
+    types = kind.__annotations__
+    return kind(**{name: _convert(value[name], types[name], prefix + name) for name in value})
 
 
 def _suggestion(name: str, known: tuple[str, ...]) -> str:
@@ -68,15 +69,13 @@ def _anchored(settings: Settings, folder: str) -> Settings:
     """Start relative paths at the file's folder, so that cron and a shell find the same store."""
 
     def anchor(path: str) -> str:
-        return (
-            path
-            if "://" in path or path == ":memory:"
-            else os.path.join(folder, os.path.expanduser(path))
-        )
+        is_path = "://" not in path and path != ":memory:"
+        return os.path.join(folder, os.path.expanduser(path)) if is_path else path
 
-    retrain = settings.retrain
+    retrain, starter = settings.retrain, settings.starter
     return settings._replace(
         db=os.environ.get("SPAMFILTER_DB") or (settings.db and anchor(settings.db)),
+        starter=anchor(starter) if isinstance(starter, str) else starter,
         retrain=retrain._replace(
             spam=tuple(map(anchor, retrain.spam)), ham=tuple(map(anchor, retrain.ham))
         ),

@@ -91,10 +91,11 @@ def test_explain_adds_up(trained_db):
     *fields, total = map(float, re.findall(r"^ {0,6}([-+][\d.]+)", output, re.M))
     tokens = map(float, re.findall(r"^ {7,}([-+][\d.]+)", output, re.M))
     assert sum(fields) == pytest.approx(total, abs=0.02)
-    assert sum(tokens) == pytest.approx(total, abs=0.03)
     whole = json.loads(call("--db", trained_db, "explain", "--json", SPAM)[1])
     values = [value for field in whole["fields"] for value in field["tokens"].values()]
-    assert sum(values) == pytest.approx(whole["log_odds"])
+    [prior] = [field["log_odds"] for field in whole["fields"] if field["name"] == "prior"]
+    assert sum(tokens) + prior == pytest.approx(total, abs=0.03)
+    assert sum(values) + prior == pytest.approx(whole["log_odds"])
     assert_one_line(call("--db", trained_db, "explain", SAMPLE / "ham.mbox"), "several messages")
 
 

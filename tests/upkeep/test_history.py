@@ -1,10 +1,10 @@
-from tests.learning.test_lessons import assert_counts_match_ledger
 import time
 
 import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.store import ledger
+from tests.learning.test_lessons import assert_counts_match_ledger
 from tests.support import mail, state, stored_counts
 from tests.upkeep.helpers import call, contents, execute, records
 
