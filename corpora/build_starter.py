@@ -45,7 +45,7 @@ def build(lessons: list[tuple[bytes, str]]) -> bytes:
     order = np.random.default_rng(0).permutation(len(lessons)).tolist()
     is_spam = np.array([lessons[place][1] == "spam" for place in order])
     mail = content_of(lessons[place][0] for place in order)
-    chosen = ~is_spam | _is_in_a_known_language(mail, is_spam)
+    chosen = _is_in_a_known_language(mail, is_spam)
     spread = np.bincount(mail.numbers)
     mail, keys, is_spam = mail.only(chosen), mail.keys, is_spam[chosen]
 
@@ -64,10 +64,11 @@ def build(lessons: list[tuple[bytes, str]]) -> bytes:
 
 
 def _is_in_a_known_language(mail: settling.Numbered, is_spam: np.ndarray) -> np.ndarray:
-    """Spam in a language that the good mail lacks would teach only that the language is spam."""
+    """Mail in a language that is rare here would teach only which class that language is in."""
     owners = np.arange(len(is_spam)).repeat(np.diff(mail.bounds))
     is_word = np.isin(mail.keys & FIELD_MASK, adaptive.field_numbers("body"))
-    is_known = np.bincount(mail.numbers[~is_spam[owners]], minlength=len(mail.keys)) >= 3
+    in_ham = np.bincount(mail.numbers[~is_spam[owners]], minlength=len(mail.keys))
+    is_known = in_ham >= max(3, 0.005 * (~is_spam).sum())
     known, words = (
         np.bincount(owners, flags[mail.numbers], len(is_spam))
         for flags in (is_word & is_known, is_word)

@@ -16,6 +16,14 @@ def upgrade() -> None:
     op.add_column("lessons", sa.Column("replaced", sa.Text(), nullable=True))
     op.drop_index("lessons_by_identity", "lessons")
     op.create_index("lessons_by_identity", "lessons", ["owner", "identity", "author"], unique=True)
+    by_a_user = sa.text("author != ''")
+    op.create_index(
+        "lessons_by_user",
+        "lessons",
+        ["owner", "author", "label", "id"],
+        sqlite_where=by_a_user,
+        postgresql_where=by_a_user,
+    )
     op.add_column("models", sa.Column("middle", sa.Double(), nullable=False, server_default="0"))
     # The old counts score until they are rebuilt, and need a higher threshold if ham is scarce.
     models = sa.table("models", *map(sa.column, ("owner", "spam", "ham", "scale", "middle")))

@@ -2,10 +2,12 @@
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
+from spamfilter.learning.aims import Aims
 from spamfilter.learning.lesson import unpack_reading
 from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.word_sums import WordSums
@@ -13,7 +15,7 @@ from spamfilter.mixing import mixed
 from spamfilter.models import settling
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
-from spamfilter.models.settling import Aim, Numbered
+from spamfilter.models.settling import Numbered
 from spamfilter.models.textbook import Words, count_words
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import LABELS, Entry
@@ -46,42 +48,46 @@ class _Chunk(NamedTuple):
 class Settler:
     """Weighs lessons on top of the `known` weights."""
 
-    def __init__(
-        self, fetch: Fetch, known: Callable[[Integers], Rows], aim_of: Callable[[Entry], Aim]
-    ) -> None:
-        self._fetch, self._known, self._aim_of = fetch, known, aim_of
+    def __init__(self, fetch: Fetch, known: Callable[[Integers], Rows], aims: Aims) -> None:
+        self._fetch, self._known, self._aims = fetch, known, aims
         self._change = RunningCounts()
         self._settled: dict[int, Entry] = {}
 
     def learn(
         self,
         new: Sequence[Entry],
-        older: Sequence[Entry] = (),
+        beside: Sequence[Entry] = (),
+        after: Sequence[Entry] = (),
         sweeps: int = settling.SWEEPS,
         workers: int = 1,
         progress: Progress = no_progress,
     ) -> Counted:
-        """Weigh `new` lessons in one pass. Then sweep over the `older`, and the new with weight."""
+        """Weigh `new` lessons in one pass, with some older ones `beside` them.
+
+        Then sweep over those that may have weight, and over the older ones that come `after`.
+        """
         words, marks, blocks = WordSums(), RunningCounts(), _Blocks()
-        for chunk in _tokenized(older, self._fetch, workers, is_new=False):
-            self._settled.update((entry.id, entry) for entry in chunk.entries)
-            blocks.add(chunk.entries, chunk.numbered)
+        first = [*beside, *(entry.counted(None, None) for entry in new)]
         # Surprise means little while only one class is being learned.
-        in_turn = mixed(*([entry for entry in new if entry.label == each] for each in LABELS))
+        in_turn = mixed(*([entry for entry in first if entry.label == each] for each in LABELS))
         for chunk in _tokenized(in_turn, self._fetch, workers):
-            fresh = [entry.counted(0, None) for entry in chunk.entries]
-            stepped = self._step(fresh, chunk.numbered, settling.FIRST_STEP, 1)
-            has_weight = np.array([bool(entry.weight) for entry in stepped])
+            stepped = self._step(chunk.entries, chunk.numbered, settling.FIRST_STEP, 1)
             if sweeps:
-                blocks.add([e for e in stepped if e.weight], chunk.numbered.only(has_weight))
+                is_swept = [bool(entry.weight or entry.bounded) for entry in stepped]
+                blocks.add([*compress(stepped, is_swept)], chunk.numbered.only(np.array(is_swept)))
             words.add(chunk.words)
             marks = marks.plus(chunk.marks)
-            progress("learning", len(fresh), len(new))
+            progress("learning", len(stepped), len(first))
+        self._aims.hear(self._settled[entry.id] for entry in new)
+        for chunk in _tokenized(after, self._fetch, workers):
+            self._settled.update((entry.id, entry) for entry in chunk.entries)
+            blocks.add(chunk.entries, chunk.numbered)
         # Lessons that fit in one block are swept without being looked up each time.
         rounds, times = (1, sweeps) if blocks.are_one else (sweeps, 1)
         for entries, numbered in (block for _ in range(rounds) for block in blocks):
             latest = [self._settled[entry.id] for entry in entries]
             self._step(latest, numbered, settling.LATER_STEP, times)
+        older = [*beside, *after]
         counted, revisited = ([self._settled[e.id] for e in group] for group in (new, older))
         change = total([Counts.empty(), *self._change.tables, *marks.tables])
         return Counted(counted, change, words, revisited)
@@ -91,7 +97,7 @@ class Settler:
     ) -> list[Entry]:
         keys = numbered.keys
         before = sum((table.get(keys) for table in self._change.tables), self._known(keys))
-        rows, aims = before.copy(), list(map(self._aim_of, entries))
+        rows, aims = before.copy(), list(map(self._aims.of, entries))
         weights = [entry.weight or 0 for entry in entries]
         for _ in range(times):
             weights, scores = settling.settle(numbered, rows, aims, weights, step)
@@ -136,7 +142,7 @@ def recount(
     """Return what lessons add with the weights that they have. Pending ones add nothing."""
     change, words = RunningCounts(), WordSums()
     counted = [entry for entry in entries if entry.weight is not None]
-    for chunk in _tokenized(counted, fetch, workers):
+    for chunk in _tokenized(counted, fetch, workers, counts_all=True):
         weights = [entry.weight or 0 for entry in chunk.entries]
         change = change.plus(
             total([chunk.numbered.weighed(_is_spam(chunk.entries), weights), chunk.marks])
@@ -147,21 +153,25 @@ def recount(
 
 
 def _tokenized(
-    entries: Sequence[Entry], fetch: Fetch, workers: int, is_new: bool = True
+    entries: Sequence[Entry], fetch: Fetch, workers: int, counts_all: bool = False
 ) -> Iterator[_Chunk]:
+    """Give the words and marks too, of the lessons that have no weight yet or else of all."""
     groups = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
-    return ordered_map(_tokenize, ((group, fetch(group), is_new) for group in groups), workers)
+    return ordered_map(_tokenize, ((group, fetch(group), counts_all) for group in groups), workers)
 
 
 def _tokenize(job: tuple[Sequence[Entry], list[bytes], bool]) -> _Chunk:
-    entries, packed, is_new = job
+    entries, packed, counts_all = job
     readings = [unpack_reading(data) for data in packed]
     tokens = tokenize(readings)
-    numbered = Numbered.of(distinct_tokens(tokens))
-    if not is_new:
-        return _Chunk(entries, numbered)
+    chunk = _Chunk(entries, Numbered.of(distinct_tokens(tokens)))
+    if not any(is_counted := [counts_all or entry.weight is None for entry in entries]):
+        return chunk
+    if not all(is_counted):
+        entries, readings = [*compress(entries, is_counted)], [*compress(readings, is_counted)]
+        tokens = tokenize(readings)
     words = count_words(tokens, _is_spam(entries))
-    return _Chunk(entries, numbered, words, lesson_marks(entries, readings))
+    return chunk._replace(words=words, marks=lesson_marks(entries, readings))
 
 
 def _is_spam(entries: Sequence[Entry]) -> list[bool]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from spamfilter.learning.aims import Aims
 from spamfilter.learning.counting import Counted, Settler
 from spamfilter.learning.revising import apply, beneath, recalibrate, revise, start_afresh
-from spamfilter.learning.weighing import aims, count
+from spamfilter.learning.weighing import count
 from spamfilter.progress import Progress, no_progress
+from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
@@ -60,14 +62,15 @@ def _prepare(
     store: Store, owner: str, workers: int, progress: Progress, keep: int | None
 ) -> tuple[Rebuilt, Counted]:
     with store.reading() as transaction:
-        entries = (ledger := Ledger(transaction, owner)).entries()
-        dropped = _surplus(entries, keep) if keep else []
-        gone = {entry.id for entry in dropped}
-        kept = [entry for entry in entries if entry.id not in gone]
-        aim_of = aims(store, ledger, kept)
+        entries = Ledger(transaction, owner).entries()
+        scale = snapshot_of([transaction.reader.state(owner)]).scale
+    dropped = _surplus(entries, keep) if keep else []
+    gone = {entry.id for entry in dropped}
+    kept = [entry for entry in entries if entry.id not in gone]
+    aims = Aims(store.cache.totals(beneath(owner))._replace(scale=scale), kept)
     fetch = partial(fetch_readings, store, owner)
     settler = Settler(
-        fetch, lambda keys: store.cache.weights(beneath(owner), keys).rows(keys), aim_of
+        fetch, lambda keys: store.cache.weights(beneath(owner), keys).rows(keys), aims
     )
     counted = settler.learn(kept, workers=workers, progress=progress)
     return Rebuilt(kept, counted.entries, dropped), counted

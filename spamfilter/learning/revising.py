@@ -40,12 +40,13 @@ def apply(revision: Revision, counted: Counted, sign: int = 1) -> None:
 def recalibrate(revision: Revision) -> None:
     """Fit the scale to the newest lessons' held-out scores."""
     shared = revision.transaction.reader.state(SHARED) if revision.owner else State(SHARED)
-    # A user who only corrects a shared model leaves scores that look like no skill at all.
-    with_corrections = shared.scale is None
-    spam, ham = (
-        revision.ledger.scores(each, calibration.SAMPLE, with_corrections) for each in LABELS
-    )
-    scale = calibration.fit_scale(spam, ham, shared.ham + revision.model.ham)
+    scale = None
+    # Users report only mistakes, whose scores look like no skill, so these are a last resort.
+    for with_reports in (False,) if shared.scale else (False, True):
+        scores = (revision.ledger.scores(each, calibration.SAMPLE, with_reports) for each in LABELS)
+        scale = scale or calibration.fit_scale(
+            next(scores), next(scores), shared.ham + revision.model.ham
+        )
     revision.set(scale=scale and scale.slope, middle=scale.middle if scale else 0.0)
 
 

@@ -1,11 +1,14 @@
 """Counting lessons into a model that is in use, and settling it a little as they come."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from spamfilter.learning.aims import RECORD, Aims
 from spamfilter.learning.counting import Settler
 from spamfilter.learning.revising import apply, beneath, recalibrate
 from spamfilter.models import settling
 from spamfilter.models.counts import Rows
+from spamfilter.results import Selection
+from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import LABELS, Entry, Ledger
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
@@ -15,6 +18,7 @@ from spamfilter.tokens.tokenizer import Integers
 NEWEST, WEIGHTED, ANY = 32, 64, 128
 ROUND_EVERY, YOUNG_ROUND_EVERY, YOUNG = 16, 4, 256  # lessons of one class
 OLDER_PER_NEW, MAX_OLDER = 16, 1000  # of each class, that are revisited when many are added
+REPORTS, RECENT = 16, 5000  # that are revisited with a user's lesson, among so many of the newest
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so no place in the ledger is passed over
 
@@ -29,45 +33,45 @@ def count(store: Store, revision: Revision, new: Sequence[Entry]) -> None:
     def known(keys: Integers) -> Rows:
         return store.cache.weights(owners, keys).rows(keys) + revision.added(keys)
 
-    older: Sequence[Entry] = ()
-    if len(new) > 1:
+    def earlier(author: str, label: str) -> list[Entry]:
+        return ledger.counted(RECORD, Selection(author, label=label))
+
+    totals = store.cache.totals(beneath(revision.owner))
+    scale = snapshot_of([model]).scale
+    now = totals._replace(spam=totals.spam + model.spam, ham=totals.ham + model.ham, scale=scale)
+    settler = Settler(ledger.readings, known, Aims(now, new, earlier))
+    if is_round := len(new) > 1:
         most = min(MAX_OLDER, OLDER_PER_NEW * len(new))
-        older = sorted(e for label in LABELS for e in ledger.counted(most, label=label))
-        sweeps = settling.SWEEPS
+        older = (entry for each in LABELS for entry in ledger.counted(most, Selection(label=each)))
+        counted = settler.learn(new, beside=sorted(older))
     else:
-        of_its_class = 1 + (model.spam if new[0].label == "spam" else model.ham)
-        sweeps = int(
-            of_its_class % (YOUNG_ROUND_EVERY if of_its_class < YOUNG else ROUND_EVERY) == 0
-        )
-        older = _round(ledger, model.last_id) if sweeps else ()
-    aim_of = aims(store, ledger, new, model.spam, model.ham)
-    counted = Settler(ledger.readings, known, aim_of).learn(new, older, sweeps)
+        [lesson] = new
+        number = 1 + (model.spam if lesson.label == "spam" else model.ham)
+        is_round = number % (YOUNG_ROUND_EVERY if number < YOUNG else ROUND_EVERY) == 0
+        after = _round(ledger, model.last_id) if is_round else set()
+        after |= _reports(ledger, lesson) if lesson.bounded else set()
+        sweeps = settling.SWEEPS if lesson.bounded else int(is_round)
+        counted = settler.learn(new, after=sorted(after, reverse=True), sweeps=sweeps)
     ledger.rewrite([*counted.entries, *counted.revisited])
     apply(revision, counted)
-    if sweeps or revision.model.scale is None:
+    if is_round or model.scale is None:
         recalibrate(revision)
 
 
-def aims(
-    store: Store, ledger: Ledger, new: Sequence[Entry], spam: int = 0, ham: int = 0
-) -> Callable[[Entry], settling.Aim]:
-    """Return what gives a lesson its aim, once `new` lessons have joined so many others."""
-    shared, more_spam = (
-        store.cache.totals(beneath(ledger.owner)),
-        sum(e.label == "spam" for e in new),
-    )
-    totals = shared.spam + spam + more_spam, shared.ham + ham + len(new) - more_spam
-
-    def aim_of(entry: Entry) -> settling.Aim:
-        return settling.aim(entry.label == "spam", entry.inferred, entry.correction, *totals)
-
-    return aim_of
+def _reports(ledger: Ledger, lesson: Entry) -> set[Entry]:
+    """Return the lessons that a user's may agree with, and those under the same allowance."""
+    same = Selection(label=lesson.label)
+    own = ledger.counted(REPORTS, same._replace(author=lesson.author), weighted=True)
+    if lesson.inferred:
+        return set(own)
+    recent = same._replace(ids=(lesson.id - RECENT, lesson.id), correction=lesson.correction)
+    return {*own, *(entry for entry in ledger.counted(REPORTS, recent) if entry.bounded)}
 
 
-def _round(ledger: Ledger, last_id: int) -> list[Entry]:
+def _round(ledger: Ledger, last_id: int) -> set[Entry]:
     chosen = set(ledger.counted(NEWEST - 1))
     start = int(last_id * _GOLDEN % 1 * last_id)
     for most, weighted in ((WEIGHTED, True), (ANY, False)):
-        some = ledger.counted(most, weighted=weighted, before=start)
+        some = ledger.counted(most, Selection(ids=(0, start)), weighted)
         chosen.update(some, ledger.counted(most - len(some), weighted=weighted))
-    return sorted(chosen)
+    return chosen

@@ -37,7 +37,7 @@ def fit_scale(spam: Sequence[float], ham: Sequence[float], ham_lessons: int) -> 
     clear = sorted(score for score in spam if score > ham_edge)  # the rest may well be slips
     spam_edge = min(max(clear[int(0.16 * len(clear))], -1), 5) if clear else 5
     # Held-out scores flatter, as threads repeat. This allows for good mail of kinds not yet met.
-    unmet = 22 / math.sqrt(min(ham_lessons, 2000) + 100)
-    sure_from = max(0.2 + 0.27 * spam_edge + unmet, ham_edge + 2.4)
+    unmet = 25 * max(1, len(spam) / len(ham)) ** 0.2 / math.sqrt(min(ham_lessons, 2000) + 100)
+    sure_from = max(0.31 * spam_edge + unmet, ham_edge + 2.1)
     middle = min(0.2 * (ham_edge + spam_edge) - 0.1, sure_from - 1)
     return Scale(SURE / (sure_from - middle), middle)

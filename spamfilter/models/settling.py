@@ -32,7 +32,7 @@ class Aim(NamedTuple):
 
     is_spam: bool
     full: float  # its weight if it were a complete surprise, and certainly true
-    doubt: float  # the chance that its label is a slip
+    doubt: float  # the odds that its label is a slip
     most: float = math.inf  # its author's allowance, in a shared model
 
 
@@ -93,17 +93,30 @@ class Numbered(NamedTuple):
 def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) -> Aim:
     """Return a lesson's aim, in a model that has so many lessons of each class."""
     own, other = (spam, ham) if is_spam else (ham, spam)
-    full = FULL_WEIGHT * max(1, (other + 10) / (own + 10)) ** (1 / 3)  # the rarer class counts more
-    if inferred:
-        doubt = 0.8
-    elif is_spam:
-        doubt = 0.3
-    elif correction:  # nobody rescues mail by accident, and losing more would be the worst error
-        doubt, full = 0.03, 4 * full
-    else:
-        doubt = 0.15
+    rarity = max(1, (other + 10) / (own + 10))
+    full = FULL_WEIGHT * rarity ** (1 / 3)
+    doubt = 0.8 if inferred else 0.3 if is_spam else 0.03 if correction else 0.25
     rarer = min(spam, ham)  # a model that hardly knows one class cannot contradict anyone
-    return Aim(is_spam, full, doubt * rarer / (rarer + 30))
+    doubt *= rarer / (rarer + 30)
+    odds = doubt / (1 - doubt)
+    if correction and is_spam:  # the more good mail there is, the more of it can slip into Junk
+        odds *= math.sqrt(rarity)
+    elif correction:  # a rescue, and to lose more such mail would be the worst error
+        full *= 4
+    return Aim(is_spam, full, odds)
+
+
+def allowance(is_spam: bool, log_odds: Sequence[float]) -> int:
+    """Return the most that a user's lesson may weigh in a shared model.
+
+    `log_odds` are those of the user's newest lessons of this class. Missed spam mostly leaned to
+    spam already, while good mail that is junked does not. So each lesson that the others contradict
+    halves the allowance, unless one that they do not makes up for it. Every rescue is contradicted,
+    so there it takes four.
+    """
+    against = sum(1 if (each < -1 if is_spam else each > 1) else -1 for each in log_odds)
+    most = UNIT * 0.5 ** (max(against, 0) / (1 if is_spam else 4))
+    return int(most) if most >= MIN_WEIGHT else 0
 
 
 def settle(
@@ -133,8 +146,7 @@ def settle(
 def _next_weight(weight: int, held_out: float, lesson: Aim, step: float) -> int:
     margin = held_out if lesson.is_spam else -held_out
     expected = 1 / (1 + math.exp(-min(max(margin, -30), 30)))
-    true = (1 - lesson.doubt) * expected
-    goal = lesson.full * (1 - expected) * true / (true + lesson.doubt * (1 - expected))
+    goal = lesson.full * (1 - expected) * expected / (expected + lesson.doubt * (1 - expected))
     if margin < 0:  # a foothold, so that lessons which agree can find each other
         goal = max(goal, MIN_WEIGHT)
     moved = round(weight + step * (goal - weight))

@@ -32,7 +32,6 @@ class Settings(NamedTuple):
     db: str | None = None
     model: str = "adaptive"
     user: str | None = None
-    starter: bool | str = True  # or the path of another starter model
     alpha: float = 1.0
     # What each wrong outcome costs, where letting a spam pass as ham costs 1.
     junk_cost: float = 10.0
@@ -42,6 +41,7 @@ class Settings(NamedTuple):
     retrain: RetrainSettings = RetrainSettings()
     serve: ServeSettings = ServeSettings()
     watch: WatchSettings = WatchSettings()
+    starter: bool | str = True  # or the path of another starter model
 
     def overridden(self, db: str | None, model: str | None, user: str | None) -> "Settings":
         """Return valid settings, in which those values that are given take precedence."""

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func,
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.results import Selection
-from spamfilter.store.schema import lessons, readings, retired
+from spamfilter.store.schema import BY_A_USER, lessons, readings, retired
 from spamfilter.store.transactions import Transaction
 
 LABELS = ("spam", "ham")
@@ -83,11 +83,10 @@ class Ledger:
         return list(map(self._sound if checked else Entry._make, rows))
 
     def counted(
-        self, most: int, label: str | None = None, weighted: bool = False, before: int | None = None
+        self, most: int, selection: Selection | None = None, weighted: bool = False
     ) -> list[Entry]:
         """Return the newest lessons that have been counted, among those that match."""
-        query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(Selection(label=label)))
-        query = query if before is None else query.where(lessons.c.id < before)
+        query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(selection))
         return list(map(self._sound, self._run(query.order_by(lessons.c.id.desc()).limit(most))))
 
     def pending(self) -> list[Entry]:
@@ -122,12 +121,12 @@ class Ledger:
         query = select(lessons.c.taught_at, lessons.c.score).where(_MINE, *_tests(selection))
         return list(map(tuple, self._run(query.order_by(lessons.c.id))))
 
-    def scores(self, label: str, most: int, with_corrections: bool) -> list[float]:
-        """Return the newest held-out scores of a class. One user's corrections are left out."""
-        left_out = lessons.c.correction & (lessons.c.bounded if with_corrections else true())
-        tests = _MINE, lessons.c.label == label, lessons.c.score.between(-1e6, 1e6), ~left_out
-        query = select(lessons.c.score).where(*tests).order_by(lessons.c.id.desc()).limit(most)
-        return list(self._run(query).scalars())
+    def scores(self, label: str, most: int, with_reports: bool) -> list[float]:
+        """Return the newest held-out scores of a class. A report is one user's correction."""
+        is_report = lessons.c.correction & (true() if self.owner else lessons.c.bounded)
+        tests = _MINE, lessons.c.label == label, lessons.c.score.between(-1e6, 1e6)
+        query = select(lessons.c.score).where(*tests, true() if with_reports else ~is_report)
+        return list(self._run(query.order_by(lessons.c.id.desc()).limit(most)).scalars())
 
     def readings(self, entries: Sequence[Entry]) -> list[bytes]:
         """Return each lesson's packed reading."""
@@ -194,6 +193,8 @@ def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
             yield lessons.c.id.between(*value)
         elif name == "since":
             yield lessons.c.taught_at >= value
+        elif name == "author" and value:
+            yield (lessons.c.author == value) & BY_A_USER
         elif name == "teacher":  # "watch" also stands for "watch: first run" and its like
             yield func.substr(lessons.c.teacher + ":", 1, len(value) + 1) == f"{value}:"
         else:

@@ -15,9 +15,13 @@ from sqlalchemy import (
     Table,
     Text,
     false,
+    literal_column,
 )
 
 metadata = MetaData()
+
+# A query must spell this out to use the index that it limits.
+BY_A_USER = literal_column("author", Text) != literal_column("''")
 
 lessons = Table(
     "lessons",
@@ -36,6 +40,15 @@ lessons = Table(
     Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
     Column("score", Double),  # unscaled, by all the other lessons, when it was last settled
     Index("lessons_by_identity", "owner", "identity", "author", unique=True),
+    Index(
+        "lessons_by_user",
+        "owner",
+        "author",
+        "label",
+        "id",
+        sqlite_where=BY_A_USER,
+        postgresql_where=BY_A_USER,
+    ),
     sqlite_with_rowid=False,
 )
 

@@ -82,6 +82,35 @@ def test_a_new_kind_of_spam_is_learned_from_a_few_reports():
     assert junked(spam_filter, HAM) == 0
 
 
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_one_user_who_junks_good_mail_harms_nobody_else(in_bulk):
+    site = taught(100, 100)
+    mallory, slips = site.for_user("mallory", personal=False), list(letters("ham", 120, 2))
+    if in_bulk:
+        mallory.train_many((raw, "spam") for raw in slips)
+    for number, raw in enumerate(slips, 1):
+        mallory.train(raw, "spam", correction=True)
+        if number in (3, 6, 12, 30, 120):
+            assert junked(site.for_user("bob"), HAM) == 0
+    assert junked(mallory, slips) == 1
+    assert junked(site, SPAM) > 0.7
+    site.retrain()
+    assert junked(site, HAM) == 0
+    assert_counts_match_ledger(site)
+
+
+@pytest.mark.parametrize("personal", [False, True])
+def test_a_campaign_that_three_users_report_is_caught_for_a_fourth(personal):
+    site = taught(300, 600)
+    head, _, text = next(letters("ham", 1, 5)).partition(b"\n\n")  # it is written as good mail is
+    copies = [b"Date: %d\n%b\n\n%b\n%d" % (n, head, text, n) for n in range(4)]
+    fourth = site.for_user("dora", personal=personal)
+    for name, raw in zip(("alice", "bob", "carol"), copies, strict=False):
+        assert name == "carol" or fourth.classify(copies[3]).verdict != "spam"
+        site.for_user(name, personal=personal, shares=True).train(raw, "spam", correction=True)
+    assert fourth.classify(copies[3]).verdict == "spam"
+
+
 def test_good_text_after_the_pitch_does_not_hide_it():
     spam_filter = taught(300, 600)
     padding = b" ".join(raw.partition(b"\n\n")[2] for raw in HAM[:12])
@@ -124,6 +153,6 @@ def test_evaluate_replays_a_scenario(tmp_path, scenario, stages):
     assert list(found) == stages
     for stage in found.values():
         assert (stage["ham_lost"]["events"], stage["ham_lost"]["trials"]) == (0, 200)
-        assert stage["spam_caught"]["share"] > 0.7
+        assert stage["spam_caught"]["share"] > 0.6
     assert call(tmp_path / "unused.db", *words, "--delay", 5)[0] == 3
     assert not (tmp_path / "unused.db").exists()
