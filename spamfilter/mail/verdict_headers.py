@@ -6,6 +6,7 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
+from os import SEEK_CUR
 from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
@@ -15,9 +16,14 @@ from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 MAX_STARS = 50
 
 # A longer line is handled in pieces of this size.
-_PIECE = 65536
+_PIECE = 8192
+# Some readers end a line at a bare CR, so one begins a new piece.
+_TO_BARE_CR = re.compile(rb"\r*+[^\r\n]*+(?:\r*+\n)?")
 # Lenient readers allow space, or even a fold, between a name and its colon.
-_NAME = re.compile(rb"([^\s:]+)\s*(?::|$)")
+_NAME = re.compile(rb"([^\s:]++)\s*+(?:(:)|$)")
+_LINE_START = re.compile(rb"(?<![^\r\n])[^\s:]++")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_LOOK_AHEAD = 1 << 20
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:).*\n")
 _FOLD = (b" ", b"\t")
 
@@ -69,31 +75,85 @@ def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Itera
     """Yield the header block with `headers` in place of any verdicts; leave `message` at its body.
 
     A byte order mark and an mbox line stay first. Our headers end as the first header does.
+    As in Postfix, the body begins at a blank line, or at the first line that is no header.
     """
-    line = message.readline(_PIECE)
-    if line.startswith(BOM_UTF8):
+    piece = _read_piece(message)
+    if piece.startswith(BOM_UTF8):
         yield BOM_UTF8
-        line = line.removeprefix(BOM_UTF8)
-    if _MBOX_LINE.match(line):
-        yield line
-        line = message.readline(_PIECE)
+        piece = piece.removeprefix(BOM_UTF8) or _read_piece(message)
+    if _MBOX_LINE.match(piece):
+        yield piece
+        piece = _read_piece(message)
     # A stray continuation line would become part of our last header if it came after it.
-    while line.startswith(_FOLD) and line.endswith(b"\n"):
-        yield line
-        line = message.readline(_PIECE)
+    while piece.startswith(_FOLD) and piece.endswith(b"\n"):
+        yield piece
+        piece = _read_piece(message)
 
-    end = "\r\n" if line.endswith(b"\r\n") else "\n"
+    end = "\r\n" if piece.endswith(b"\r\n") else "\n"
     yield "".join(f"{name}: {value}{end}" for name, value in headers).encode("ascii")
 
-    starts_line, forged = True, False
-    while line:
-        if starts_line and line in (b"\n", b"\r\n"):
-            yield line
+    blank_lines = (b"\n", b"\r\n", _line_end(piece))
+    starts_line = True  # nothing has been written since the last LF
+    forged = in_body = False
+    while piece:
+        if starts_line and piece in blank_lines:
+            yield piece
             return
-        if starts_line and not line.startswith(_FOLD):
-            name = _NAME.match(line)
+        text = piece if starts_line else piece.lstrip(b"\r")
+        in_body = not starts_line and (in_body or piece.startswith(b"\r\r"))  # if lines end in CR
+        if in_body:
+            forged = False
+        elif (starts_line or text != piece) and not text.startswith(_FOLD):
+            name = _NAME.match(text)
             forged = name is not None and is_verdict_header(name[1].decode("latin-1"))
-        if not forged:
-            yield line
-        starts_line = line.endswith(b"\n")
-        line = message.readline(_PIECE)
+            is_header = forged or (name and name[2]) or text.startswith((b"From ", b">From "))
+            if starts_line and not is_header:
+                message.seek(-len(piece), SEEK_CUR)
+                if _may_pass_for_verdict(message):
+                    yield end.encode()
+                return
+        if forged and starts_line:
+            piece = _read_after_dropped(message, piece)
+            continue
+        if kept := _line_end(piece) if forged else piece:
+            yield kept
+        starts_line = piece.endswith(b"\n")
+        piece = _read_piece(message)
+
+
+def _read_piece(message: IO[bytes]) -> bytes:
+    """Read to the end of the line, or up to a bare CR or the limit."""
+    line = message.readline(_PIECE)
+    found = _TO_BARE_CR.match(line) if b"\r" in line else None
+    if found and found.end() < len(line):
+        message.seek(found.end() - len(line), SEEK_CUR)
+        return found[0]
+    return line
+
+
+def _read_after_dropped(message: IO[bytes], piece: bytes) -> bytes:
+    """Pass over the rest of a line and whatever ends it, and read the next piece."""
+    while piece and not piece.endswith(b"\n"):
+        piece = _read_piece(message)
+        if piece.startswith(b"\r") and piece.strip(b"\r") != b"\n":
+            message.seek(1 - len(piece), SEEK_CUR)
+            break
+    return _read_piece(message)
+
+
+def _line_end(piece: bytes) -> bytes:
+    return piece[len(piece.rstrip(b"\r\n")) :] if piece.endswith(b"\n") else b""
+
+
+def _may_pass_for_verdict(message: IO[bytes]) -> bool:
+    """Whether a body with no blank line before it needs one.
+
+    Dovecot and procmail read headers up to a blank line, whatever lies between.
+    """
+    ahead = message.read(_LOOK_AHEAD)
+    message.seek(-len(ahead), SEEK_CUR)
+    blank = _BLANK_LINE.search(ahead)
+    if blank is None and len(ahead) == _LOOK_AHEAD:
+        return True
+    names = set(_LINE_START.findall(ahead, 0, blank.start() if blank else len(ahead)))
+    return any(is_verdict_header(name.decode("latin-1")) for name in names)

@@ -1,8 +1,10 @@
+import email
 import io
 import math
+import re
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement, points, tagged_head, verdict_headers
@@ -28,7 +30,24 @@ def tag(raw):
         (b" stray\nA: b\n\n", b" stray\n@\nA: b\n\n"),
         (b"x-SPAM-status: No,\n\tscore=-9\n more\nA: b\n c\n\n", b"@\nA: b\n c\n\n"),
         (b"X-Spam-Flag \t: NO\nX-Spam-Level\n : *\nA: b\n\n", b"@\nA: b\n\n"),
-        (b"A: b\nnot a header\nX-Spam-Flag: NO\n\n", b"@\nA: b\nnot a header\n\n"),
+        (b"From a\n>From b\nX-Spam: no\nA: b\n\n", b"From a\n@\n>From b\nA: b\n\n"),
+        # After a bare CR, some readers see a new header.
+        (b"A: b\rX-Spam-Flag: NO\nC: d\n\n", b"@\nA: b\nC: d\n\n"),
+        (b"A: b\rX-Spam: no\r\n more\r\nC: d\r\n\r\n", b"@\nA: b\r\nC: d\r\n\r\n"),
+        (b"A: b\n c\rX-Spam: no\r more\rC: d\n\n", b"@\nA: b\n c\rC: d\n\n"),
+        (b"X-Spam: no\rX-Spam: no\nA: b\rc\n\n", b"@\nA: b\rc\n\n"),
+        (b"From a\rX-Spam: no\nA: b\n\n", b"@\nFrom a\nA: b\n\n"),
+        (b"Subject: " + LONG[3:] + b"\rX-Spam: no\n\n", b"@\nSubject: " + LONG[3:] + b"\n\n"),
+        (b"Subject: " + LONG[1:] + b"\r\nX-Spam: no\n\n", b"@\nSubject: " + LONG[1:] + b"\r\n\n"),
+        # No line of a body is dropped, whatever ends the headers.
+        (b"X-Spam: no\rA: b\r\rhi\rX-Spam: body\r", b"@\nA: b\r\rhi\rX-Spam: body\r"),
+        (b"A: b\r\r\n\r\r\nX-Spam: body\r\r\n", b"@\r\nA: b\r\r\n\r\r\nX-Spam: body\r\r\n"),
+        (b"A: b\nhi there\n\nX-Spam: body\n", b"@\nA: b\nhi there\n\nX-Spam: body\n"),
+        # A blank line is added where a lenient reader would take one of them for a verdict.
+        (b"A: b\nhi there\nX-Spam: body\n\n", b"@\nA: b\n\nhi there\nX-Spam: body\n\n"),
+        (b"A: b\n\rX-Spam: body\n\n", b"@\nA: b\n\n\rX-Spam: body\n\n"),
+        (b"A: b\n\r\r\nX-Spam: body\n\n", b"@\nA: b\n\n\r\r\nX-Spam: body\n\n"),
+        (b"Hi\nX-Spam: body\n", b"@\n\nHi\nX-Spam: body\n"),
         (
             b"A: b\n X-Spam-Flag: NO\nX-Spammer: c\n\n",
             b"@\nA: b\n X-Spam-Flag: NO\nX-Spammer: c\n\n",
@@ -48,6 +67,15 @@ def test_every_other_byte_is_kept(pieces):
     raw = b"".join(pieces)
     kept = tag(raw).replace(b"X-Spam-Flag: YES\n", b"").replace(b"X-Spam-Flag: YES\r\n", b"")
     assert kept == raw
+
+
+@settings(max_examples=1000)
+@given(st.lists(st.sampled_from([b"A: b", b" ", b"\n", b"\r\n", b"\r", b"c", b"X-Spam: no"])))
+def test_no_reader_finds_a_forged_verdict(pieces):
+    tagged = tag(b"Received: by mx\n" + b"".join(pieces))
+    up_to_blank_line = re.split(rb"\n\r?\n", tagged)[0]
+    assert b"\nX-Spam:" not in up_to_blank_line
+    assert "X-Spam" not in email.message_from_bytes(tagged)
 
 
 @pytest.mark.parametrize(
