@@ -1,10 +1,8 @@
-"""A part's body becomes text. What a mail client would show is decoded, however it is damaged."""
+"""Transfer encodings are undone. What a mail client would show is decoded, however damaged."""
 
 import binascii
 import re
 import string
-
-from fast_mail_parser import parse_email
 
 _ALPHABET = f"{string.ascii_letters}{string.digits}+/=".encode()
 _NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET))
@@ -20,16 +18,22 @@ def transfer_decode(body: bytes, encoding: str) -> bytes:
     if encoding != "base64":
         return body
     clean = body.translate(None, _NOT_BASE64)
-    if len(body) - body.count(b"\n") <= 1.1 * len(clean):
+    if len(body) <= 1.1 * len(clean) or len(body) - body.count(b"\n") <= 1.1 * len(clean):
         return _base64(clean)
     # It was never encoded, or has a plain footer, or is littered to pass for either. Read both.
     return b"%s\n%s" % (_base64(b"".join(re.findall(rb"[A-Za-z0-9+/]{20,}+=*", body))), body)
 
 
-def charset_decode(data: bytes, charset: str) -> str:
-    """Decode text as clients do, which take labels such as gb2312 for their larger successors."""
-    head = f'Content-Type: text/plain; charset="{charset}"\n\n'
-    return "".join(parse_email(head.encode() + data).text_plain)
+def word_decode(data: bytes, encoding: str) -> bytes:
+    """Undo the B or Q encoding of a word in a header (RFC 2047)."""
+    if encoding in "bB":
+        return _base64(data.translate(None, _NOT_BASE64))
+    return binascii.a2b_qp(data, header=True)
+
+
+def percent_decode(data: bytes) -> bytes:
+    """Undo the escapes of a link or a file name. They are quoted-printable's, which is quicker."""
+    return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
 
 
 def _base64(clean: bytes) -> bytes:

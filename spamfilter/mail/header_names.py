@@ -1,6 +1,7 @@
 """Headers that say nothing about the sender: verdicts, a client's notes, and delivery's."""
 
 import re
+from functools import lru_cache
 
 _VERDICT = re.compile(
     r"x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
@@ -8,13 +9,18 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 
-# Gateways and hosted services write their opinion under many names.
+# Gateways and hosted services write their opinion under many names: by what it is, or whose.
 _OPINION = re.compile(
-    r"spam|junk|mailscanner|virus|amavis|barracuda|proofpoint|forefront|brightmail|mimecast"
-    r"|^x-(?:razor|pyzor|dcc-)"
-    r"|^x-(?:pmx-|cmae-|cnfs-|vr-|ui-filter|ui-out-filter|yahoofiltered|icl-|ironport-av"
-    r"|scanned-by|text-classification|microsoft-|message-delivery|message-info|gm-phishy"
-    r"|ms-exchange-organization-)"
+    r"spam|junk|phish|virus|malware|threat|bayes|score|verdict|reputation|quarantin|dnsbl"
+    r"|(?:white|black|block|allow)list|-scan|-rbl|-filter-?(?:result|label|status)|classification"
+    r"|mailscanner|amavis|barracuda|proofpoint|forefront|brightmail|mimecast|sophos|kaspersky"
+    r"|symantec|mcafee|bitdefender|fortimail|fireeye|hornetsecurity|mailchannels|purgate"
+    r"|^x-(?:razor|pyzor|microsoft-|message-delivery|message-info|ms-exchange-organization-"
+    r"|ms-exchange-atp|yahoofiltered|ui-filter|ui-out-filter|recommended-action|sa-exim|sbrs"
+    r"|ironport-(?:av|anti|outbreak)|(?:\w+-)?cm-analysis|mc-relay|he-tag|greylist|policyd)"
+    r"|^x-(?:amp|assp|avast|avg|canit|clx|cmae|cnfs|ctch|cyren|dcc|declude|drweb|eset\w*|fe|feas"
+    r"|gdata|halon|icl|imss|ipas|klms|kse|ksmg|lased|mdav|mlf|msw|nai|pmx|sasi|scl|sea|tm|tmase"
+    r"|vade\w*|vr|zix)(?:-|$)"
 )
 
 _CLIENT = re.compile(
@@ -29,12 +35,26 @@ _DELIVERY = re.compile(
 
 _LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3)")
 
+# A tag holds only a filter's own words and numbers, so that no pitch can pass for one.
+_OPINION_WORDS = (
+    r"(?:(?:possibl[ey]|probabl[ey]|suspect(?:ed)?|potential|likely|maybe|definite(?:ly)?)[ _-]?)?"
+    r"(?:spam|junk|phish(?:ing)?)"
+    r"(?:[ :_-]{0,3}(?:score|level|high|medium|low|e?-?mail|detected|suspected|verdacht))?"
+)
+_AFTER_PREFIX = r"(?:^|(?<=[:\]] ))"  # elsewhere, "(spam)" and "spam:" are ordinary writing
+_SPAM_TAG = (
+    rf"(?i)(?:[\[{{<]|{_AFTER_PREFIX}\(|(?<![*+\w])[*+]++)[ *!?+]{{0,8}}+{_OPINION_WORDS}"
+    r"(?:\([\d./ ]*+\)|[\d ?!:=./,%-]){0,20}+(?:[*+]*+ ?[\]})>]|[*+]++):?"
+    rf"|{_AFTER_PREFIX}{_OPINION_WORDS}\??:"
+)
+
 
 def is_verdict_header(name: str) -> bool:
     """Whether a mail rule might take this header for a filter's verdict."""
     return _VERDICT.fullmatch(name) is not None
 
 
+@lru_cache(4096)
 def is_ignored_header(name: str) -> bool:
     """Whether this lower-case header would give the label away, or depends on the route."""
     return bool(
@@ -48,3 +68,11 @@ def is_ignored_header(name: str) -> bool:
 def is_last_hop(received: str) -> bool:
     """Whether this Received header records the hand-over to a mailbox, which no milter sees."""
     return _LAST_HOP.search(received) is not None
+
+
+def without_spam_tags(subject: str) -> str:
+    """Drop tags such as `[SPAM]`, wherever replies and other gateways have pushed them."""
+    lower = subject.lower()
+    if "spam" in lower or "junk" in lower or "phish" in lower:
+        return " ".join(re.sub(_SPAM_TAG, " ", subject).split())
+    return subject

@@ -5,30 +5,43 @@ from hashlib import sha256
 from itertools import islice
 
 from spamfilter.mail.headers import head_end
+from spamfilter.mail.limits import MAX_HEAD_BYTES
 from spamfilter.mail.mime import normalise
+from spamfilter.mail.report_wrapper import WRAPPER_TYPE, unwrap
 
-_NAMING = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*:(.*+(?:\n[ \t].*+)*+)", re.I)
+_NAMING = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I)
 _MAX_FIELDS = 100
+_MAX_QUOTED = 100_000
 _LONG_LINE = 980
-_QUOTED_FROM = re.compile(rb"\n>+From ")
+_QUOTED_FROM = re.compile(rb"\n>++From ")
 
 
 def identity(raw: bytes) -> bytes:
     """Hash From, To, Date, Subject, Message-ID and the body.
 
-    Line ends, header order and folding, and mbox quoting make no difference. Stores hold these
-    hashes, so the recipe can never change.
+    Line ends, header order and folding, mbox quoting and SpamAssassin's wrapper make no
+    difference. Stores hold these hashes, so the recipe can never change.
     """
     message = normalise(raw)
     end = head_end(message, 0, len(message))
+    if message.find(WRAPPER_TYPE.encode(), 0, end) >= 0:
+        message = unwrap(message)[0]
+        end = head_end(message, 0, len(message))
     fields = sorted(
         found[1].lower() + b":" + b" ".join(found[2][:10_000].split())
-        for found in islice(_NAMING.finditer(b"\n" + message[:end]), _MAX_FIELDS)
+        for found in islice(
+            _NAMING.finditer(b"\n" + message[: min(end, MAX_HEAD_BYTES)]), _MAX_FIELDS
+        )
     )
-    body = _QUOTED_FROM.sub(b"\nFrom ", b"\n" + message[end:])
+    body = b"".join([b"\n", memoryview(message)[end:]])
+    del message  # it may be large
+    if b">From" in body:
+        body = _QUOTED_FROM.sub(b"\nFrom ", body, _MAX_QUOTED)
     # Mail servers break lines near SMTP's limit of 998 bytes, and some add a space.
     body = body.translate(None, b" \n") if _has_long_line(body) else body.strip()
-    return sha256(b"\n".join([*fields, b"", body])).digest()[:16]
+    digest = sha256(b"\n".join([*fields, b"", b""]))
+    digest.update(body)
+    return digest.digest()[:16]
 
 
 def _has_long_line(text: bytes) -> bool:

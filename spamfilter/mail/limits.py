@@ -4,10 +4,17 @@ MAX_BYTES = 64 << 20
 MAX_PARTS = 500
 MAX_DEPTH = 30
 
+MAX_HEAD_BYTES = 2 << 20  # of one block of headers
 MAX_HEADERS = 200
 MAX_HEADER_BYTES = 4096  # of one header, before decoding
 MAX_HEADER_CHARS = 200  # of one header, as kept in a reading
+MAX_ENCODED_BYTES = 1 << 16  # of the headers that are decoded; later ones are cut first
 
-MAX_TEXT_BYTES = 4 << 20  # of the parts that show, before decoding
+# These are of the whole message, before decoding.
+MAX_TEXT_BYTES = 2 << 20  # of the parts that show
+MAX_ATTACHED_BYTES = 1 << 19  # of attached pages, drawings and invitations
+MAX_UNSHOWN_BYTES = 4800  # of the alternatives that a client passes over
+MAX_ENCLOSED_BYTES = 4 << 20  # of messages that are signed, or forwarded in an encoding
+
 MAX_TAGS = 150_000  # in one HTML part
 MAX_LINKS = 30

@@ -1,45 +1,55 @@
 """A message as a tree of parts, however it is broken.
 
-fast-mail-parser decodes headers and text. The parts are split here, because the library refuses
-a whole message for one bad part or for its depth, and a spammer would only have to supply one.
+The parts are split here, because libraries refuse a whole message for one bad part or for its
+depth, and a spammer would only have to supply one.
 """
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from itertools import count
 from typing import NamedTuple
 
-from fast_mail_parser import parse_email_tree
-
-from spamfilter.mail.decoding import charset_decode, transfer_decode
+from spamfilter.mail.charsets import to_text
+from spamfilter.mail.decoding import transfer_decode
 from spamfilter.mail.formats import without_emlx
-from spamfilter.mail.headers import head_end, split_headers
+from spamfilter.mail.headers import decode_header, read_head
 from spamfilter.mail.limits import (
     MAX_BYTES,
     MAX_DEPTH,
+    MAX_ENCLOSED_BYTES,
     MAX_HEADER_BYTES,
     MAX_PARTS,
 )
+from spamfilter.mail.line_ends import with_lf
+from spamfilter.mail.parameters import split_parameters
+from spamfilter.mail.signed import signed_content
 
 # What a file may hold before the first header: a BOM, blank lines, an mbox line.
-_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*:).*\n)?")
-_BARE_CR = re.compile(rb"\r(?!\r?\n)")
+_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*+:).*+\n)?")
 _TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
-_PARAMETER = re.compile(r';\s*+([\w-]++)\s*+=\s*+(?:"([^"]*+)|([^;\s]*+))')
 _ENCODING = re.compile(r"[\w-]+", re.ASCII)
-_META_CHARSET = re.compile(rb"(?i)<meta[^<>]*?charset\s*=[\s\"']*([\w-]+)")
+_OWN_CHARSET = re.compile(
+    rb"(?i)<(?:meta[^<>]*?charset|\?xml[^<>]*?encoding)\s*+=[\s\"']*+([\w-]{1,40})"
+)
 _BOUNDARY_END = re.compile(rb"(?:--)?[ \t]*+(?:\n|\Z)")
-_LIKELY_BOUNDARY = re.compile(rb"(?i)\n--(\S[^\n]{0,200})\ncontent-")
+_LIKELY_BOUNDARY = re.compile(rb"(?i)\n--(\S[^\n]{0,200}+)\ncontent-")
+_SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
+_CONTAINERS = ("multipart/", "message/", *_SIGNED)
 
-MAX_ENCODED_FORWARD = 1 << 18  # bytes; a forwarded message should not be encoded at all
+# Splitting has one allowance of work, in bytes scanned. Each level of nesting scans its bytes
+# again, and these cost as much as so many bytes.
+_WORK = 3 * MAX_BYTES
+_HEADER_BYTE_COST = 300
+_FALSE_BOUNDARY_COST = 1000
 
 
 class Part(NamedTuple):
     """One node of the tree. Its body is a span, so that an attachment is never copied."""
 
-    headers: list[tuple[str, str]]  # as `split_headers` gives them
+    headers: list[tuple[str, str]]  # as `read_head` gives them
     type: str
-    parameters: dict[str, str]
+    parameters: Mapping[str, str]
     encoding: str
     filename: str
     is_file: bool  # attached, rather than part of what the message says
@@ -51,29 +61,26 @@ class Part(NamedTuple):
 
 def normalise(raw: bytes) -> bytes:
     """Return the message from its first header on, with LF line ends."""
-    raw = raw[:MAX_BYTES]
-    if b"\r" in raw:
-        raw = _BARE_CR.sub(b" " if b"\n" in raw else b"\n", raw, 100_000).replace(b"\r", b"")
+    raw = with_lf(raw, MAX_BYTES)
     return without_emlx(raw[_first_header(raw, 0, len(raw)) :])
 
 
 def parse_part(source: bytes, start: int, end: int, default_type: str = "text/plain") -> Part:
     """Read the headers of the part that spans `start` to `end`."""
-    body = head_end(source, start, end)
-    headers = split_headers(source[start:body])
+    headers, body = read_head(source, start, end)
     first = dict(reversed(headers))
-    declared = _without_comments(first.get("content-type", "")[:MAX_HEADER_BYTES])
-    encoding = _ENCODING.search(_without_comments(first.get("content-transfer-encoding", "")))
+    kind, parameters = _content_type(first.get("content-type", "")[:MAX_HEADER_BYTES])
     disposition = first.get("content-disposition", "")[:MAX_HEADER_BYTES]
-    found = _TYPE.match(declared)
-    parameters = reversed(_PARAMETER.findall(declared))  # the first of a name counts
-    filename = _filename(declared, disposition) if disposition or "name" in declared.lower() else ""
+    filename = split_parameters(disposition).get("filename") if ";" in disposition else ""
+    filename = filename or parameters.get("name", "")
+    if kind == "application/octet-stream" and filename.lower().endswith(".p7m"):
+        kind = _SIGNED[0]  # as RFC 8551, 3.10, has clients do
     return Part(
         headers,
-        found[0].lower() if found else default_type,
-        {name.lower(): quoted or bare for name, quoted, bare in parameters},
-        encoding[0].lower() if encoding else "",
-        filename,
+        kind or default_type,
+        parameters,
+        _encoding(first.get("content-transfer-encoding", "")[:MAX_HEADER_BYTES]),
+        filename and decode_header(filename),
         bool(filename) and disposition.lower().startswith("attachment"),
         source,
         min(body + source.startswith(b"\n", body), end),
@@ -81,38 +88,130 @@ def parse_part(source: bytes, start: int, end: int, default_type: str = "text/pl
     )
 
 
-def walk(root: Part) -> Iterator[tuple[Part, bool]]:
-    """Yield each part within the limits, depth first, and whether a mail client shows it."""
-    pending = [(root, True, 0)]
-    room = MAX_PARTS
-    unscanned = 4 * MAX_BYTES  # each level of nesting scans its bytes again
-    while pending:
-        part, shown, depth = pending.pop()
-        if part.type.startswith(("multipart/", "message/")) and depth < MAX_DEPTH:
-            unscanned -= part.end - part.start
-            children = list(islice(_children(part), room if unscanned > 0 else 0))
-            room -= len(children)
-            chosen = _chosen(children) if part.type == "multipart/alternative" else None
-            # The chosen one comes first, before the others can use up the room.
-            others = [child for child in reversed(children) if child is not chosen]
-            pending += [(child, shown and not chosen, depth + 1) for child in others]
-            pending += [(chosen, shown, depth + 1)] if chosen else []
+def walk(root: Part, texts_found: Callable[[], int] | None = None) -> Iterator[tuple[Part, bool]]:
+    """Yield each part within the limits, depth first, and whether a mail client shows it.
+
+    Alternatives come best first. The one that shows is the first in which the caller finds any
+    text, which `texts_found` tells by rising. Without that, it is simply the first.
+    """
+    if not root.type.startswith(_CONTAINERS):
+        return iter([(root, True)])
+    splitter = Splitter()
+    progress = texts_found or count().__next__
+
+    def visit(part: Part, shown: bool, depth: int) -> Iterator[tuple[Part, bool]]:
         yield part, shown
+        if not part.type.startswith(_CONTAINERS) or depth >= MAX_DEPTH:
+            return
+        children = list(splitter.parts(part))
+        has_choice = part.type == "multipart/alternative"
+        if has_choice:
+            children.sort(key=_appeal)
+            children.reverse()  # so that the last of equals comes first
+        is_chosen = False
+        for child in children:
+            before = progress()
+            # Clients show an invitation beside whichever text they choose.
+            is_passed_over = is_chosen and child.type != "text/calendar"
+            yield from visit(child, shown and not is_passed_over, depth + 1)
+            is_chosen |= has_choice and progress() > before
+
+    return visit(root, True, 0)
+
+
+def decode_body(part: Part, limit: int) -> bytes:
+    """Return the content of the first `limit` bytes of a part's body."""
+    body = part.source[part.start : min(part.end, part.start + limit)]
+    return transfer_decode(body, part.encoding)
 
 
 def decode_text(part: Part, limit: int) -> str:
     """Return the text in the first `limit` bytes of a part's body."""
-    data = _decoded(part, limit)
-    charset = part.parameters.get("charset")
-    if not charset and part.type == "text/html" and (meta := _META_CHARSET.search(data, 0, 2048)):
-        charset = meta[1].decode()
-    return charset_decode(data, charset or "us-ascii")
+    data = decode_body(part, limit)
+    charset = part.parameters.get("charset", "")
+    if not charset and part.type != "text/plain" and (own := _OWN_CHARSET.search(data, 0, 2048)):
+        # A tag that could be read as ASCII cannot be in UTF-16, or the like, whatever it claims.
+        claimed = own[1].decode()
+        charset = claimed if to_text(b"<a+b>", claimed) == "<a+b>" else ""
+    return to_text(data, charset)
 
 
-def _decoded(part: Part, limit: int) -> bytes:
-    return transfer_decode(
-        part.source[part.start : min(part.end, part.start + limit)], part.encoding
-    )
+class Splitter:
+    """Finds the parts inside parts, within the limits of one message."""
+
+    def __init__(self) -> None:
+        self._parts_left = MAX_PARTS
+        self._enclosed_left = MAX_ENCLOSED_BYTES
+        self._work_left = _WORK
+
+    def parts(self, part: Part) -> Iterator[Part]:
+        """Yield the parts directly inside a multipart, a forwarded message or signed data."""
+        if self._parts_left <= 0 or self._work_left <= 0:
+            return
+        if part.type.startswith("multipart/"):
+            self._work_left -= part.end - part.start
+            yield from self._between_boundaries(part)
+        elif part.type in _SIGNED:
+            if content := normalise(signed_content(self._decoded(part))):
+                yield self._parse(content, 0, len(content))
+        elif part.encoding in ("base64", "quoted-printable"):
+            content = normalise(self._decoded(part))
+            yield self._parse(content, 0, len(content))._replace(is_forwarded=True)
+        else:
+            start = _first_header(part.source, part.start, min(part.end, part.start + 10_000))
+            yield self._parse(part.source, start, part.end)._replace(is_forwarded=True)
+
+    def _parse(self, source: bytes, start: int, end: int, default: str = "text/plain") -> Part:
+        part = parse_part(source, start, end, default)
+        self._parts_left -= 1
+        self._work_left -= _HEADER_BYTE_COST * (part.start - start)
+        return part
+
+    def _decoded(self, part: Part) -> bytes:
+        size = min(part.end - part.start, self._enclosed_left // 2)
+        self._enclosed_left -= size
+        return decode_body(part, size)
+
+    def _between_boundaries(self, part: Part) -> Iterator[Part]:
+        source, start, end = part.source, max(part.start - 1, 0), part.end
+        boundary = part.parameters.get("boundary", "").rstrip().encode("latin-1")
+        at = self._find(source, b"\n--" + boundary, start, end) if boundary else end
+        # Clients differ on a boundary that is oddly declared, so the body's own is trusted.
+        if at == end and (found := _LIKELY_BOUNDARY.search(source, start, start + 10_000)):
+            boundary, at = found[1].rstrip(), found.start()
+        if at >= end:  # the body is all that there is
+            yield part._replace(type="text/plain", filename="", is_file=False, is_forwarded=False)
+            return
+        default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
+        delimiter = b"\n--" + boundary
+        while at < end and not source.startswith(b"--", at + len(delimiter), end):
+            line_end = source.find(b"\n", at + len(delimiter), end)
+            if line_end < 0 or self._parts_left <= 0 or self._work_left <= 0:
+                break
+            at = self._find(source, delimiter, line_end, end)
+            yield self._parse(source, min(line_end + 1, at), at, default_type)
+
+    def _find(self, source: bytes, delimiter: bytes, start: int, end: int) -> int:
+        """Return where the next boundary's line begins, or `end`, as the last may be missing."""
+        while (at := source.find(delimiter, start, end)) >= 0 and self._work_left > -MAX_BYTES:
+            start = at + len(delimiter)
+            if _BOUNDARY_END.match(source, start, end):
+                return at
+            self._work_left -= _FALSE_BOUNDARY_COST  # this line only begins like it
+        return end
+
+
+@lru_cache(256)
+def _content_type(value: str) -> tuple[str, Mapping[str, str]]:
+    declared = _without_comments(value)
+    found = _TYPE.match(declared)
+    return found[0].lower() if found else "", split_parameters(declared)
+
+
+@lru_cache(32)
+def _encoding(value: str) -> str:
+    found = _ENCODING.search(_without_comments(value))
+    return found[0].lower() if found else ""
 
 
 def _without_comments(value: str) -> str:
@@ -124,56 +223,7 @@ def _first_header(source: bytes, start: int, end: int) -> int:
     return found.end() if found else start
 
 
-def _filename(content_type: str, disposition: str) -> str:
-    head = f"Content-Type: {content_type}\nContent-Disposition: {disposition}\n\n"
-    return parse_email_tree(head.encode("latin-1"), mode="metadata").filename
-
-
-def _children(part: Part) -> Iterator[Part]:
-    source, end = part.source, part.end
-    if part.type.startswith("message/"):
-        if part.encoding in ("base64", "quoted-printable"):
-            source = normalise(_decoded(part, MAX_ENCODED_FORWARD))
-            start, end = 0, len(source)
-        else:
-            start = _first_header(source, part.start, end)
-        yield parse_part(source, start, end)._replace(is_forwarded=True)
-        return
-    boundary = part.parameters.get("boundary", "").rstrip().encode("latin-1")
-    first = _next_boundary(source, b"\n--" + boundary, part.start - 1, end) if boundary else None
-    # Clients differ on a boundary that is oddly declared, so the body's own is trusted.
-    if first is None and (
-        found := _LIKELY_BOUNDARY.search(source, part.start - 1, part.start + 10_000)
-    ):
-        boundary, first = found[1].rstrip(), found.start()
-    if first is None or first >= end:  # the body is all that there is
-        yield part._replace(type="text/plain", filename="", is_file=False, is_forwarded=False)
-        return
-    default_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
-    delimiter = b"\n--" + boundary
-    while first is not None and not source.startswith(b"--", first + len(delimiter), end):
-        line_end = source.find(b"\n", first + len(delimiter), end)
-        if line_end < 0:
-            break
-        first = _next_boundary(source, delimiter, line_end, end)
-        stop = end if first is None else first  # the closing boundary may be missing
-        yield parse_part(source, min(line_end + 1, stop), stop, default_type)
-
-
-def _next_boundary(source: bytes, delimiter: bytes, start: int, end: int) -> int | None:
-    found = source.find(delimiter, start, end)
-    if found < 0:
-        return None
-    if _BOUNDARY_END.match(source, found + len(delimiter), end):
-        return found
-    # This line only begins like it. A pattern is slow to make, but quick to pass many such.
-    exact = re.compile(re.escape(delimiter) + _BOUNDARY_END.pattern).search(source, found, end)
-    return exact.start() if exact else None
-
-
-def _chosen(alternatives: list[Part]) -> Part | None:
-    """Return the alternative that a client shows: the last rich one, or else the last plain."""
-    filled = [part for part in reversed(alternatives) if part.end - part.start > 2]
-    rich = (part for part in filled if part.type.startswith(("text/html", "multipart/")))
-    plain = (part for part in filled if part.type == "text/plain")
-    return next(rich, None) or next(plain, None)
+def _appeal(alternative: Part) -> tuple[bool, bool]:
+    """Clients prefer rich text to plain, and either to a type that they may not know."""
+    kind = alternative.type
+    return kind.startswith(("text/html", "multipart/")), kind == "text/plain"

@@ -1,134 +1,225 @@
 """What a message says: the tokenizer's only input, and all that a store keeps of it."""
 
 import re
-from functools import lru_cache
+from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
-from spamfilter.mail.header_names import is_ignored_header, is_last_hop
+from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
+from spamfilter.mail.header_names import is_ignored_header, is_last_hop, without_spam_tags
 from spamfilter.mail.headers import decode_header
-from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS, MAX_LINKS, MAX_TEXT_BYTES
-from spamfilter.mail.mime import Part, decode_text, normalise, parse_part, walk
+from spamfilter.mail.limits import (
+    MAX_ATTACHED_BYTES,
+    MAX_ENCODED_BYTES,
+    MAX_HEADER_BYTES,
+    MAX_HEADER_CHARS,
+    MAX_LINKS,
+    MAX_TEXT_BYTES,
+    MAX_UNSHOWN_BYTES,
+)
+from spamfilter.mail.links import is_redirected, real_links
+from spamfilter.mail.mime import Part, decode_body, decode_text, normalise, parse_part, walk
+from spamfilter.mail.report_wrapper import WRAPPER_TYPE, Wrapper, pitch_in, unwrap
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
 HEAD_CHARS = 2000
 TAIL_CHARS = 600
-TEXT_CHARS = HEAD_CHARS + TAIL_CHARS
+ATTACHED_CHARS = 600  # at least; attached text also has the room that the message leaves
 UNSEEN_CHARS = 600  # each of hidden text and unshown alternatives
 LINK_CHARS = 120
+ATTACHED_LINKS = 10  # likewise
 MARKUP_CHARS = 1000
 STRUCTURE_CHARS = 1000
 
-_INVISIBLE = re.compile(
-    "[\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u2800\u3164\ufe00-\ufe0f\ufeff\uffa0\U0001d173-\U0001d17a\U000e0000-\U000e01ef]+"
-)
-_URL = re.compile(r"://[^\s<>\"]+")
-_SUBJECT_TAG = re.compile(r"^(?:\s*(?:\*+ ?|[\[{(])(?:spam|junk)\b[^\]})*]{0,20}[\]})*]+)+", re.I)
-_is_ignored = lru_cache(4096)(is_ignored_header)
+_PAGES = ("text/html", "application/xhtml+xml", "image/svg+xml")
+_INVITATIONS = ("text/calendar", "application/ics")
+# An attachment opens as its name says, whatever type it declares.
+_TYPE_BY_SUFFIX = {
+    **dict.fromkeys(("htm", "html", "shtm", "shtml", "xht", "xhtml", "hta", "svg"), "text/html"),
+    **dict.fromkeys(("ics", "ical", "vcs"), "text/calendar"),
+}
+_URL = re.compile(r":(//[^\s<>\"]+)")
 
 
 class Reading(NamedTuple):
-    """A message in words, within fixed limits. Attachments leave only their names."""
+    """A message in words, within fixed limits."""
 
     headers: list[tuple[str, str]]  # in order, names in lower case
-    text: str  # what a person sees
+    text: str  # what a person sees, and then what attached pages and invitations show
     hidden: str  # text that the HTML hides
     unshown: str  # alternatives that a client passes over
     links: str
     markup: str
     structure: str  # each part's type, charset and encoding
-    attachments: str
+    attachments: str  # their names
 
 
 def read_message(raw: bytes) -> Reading:
     """Read any bytes as mail. This never fails: broken mail gives what can be read of it."""
     source = normalise(raw)
+    wrappers: list[Wrapper] = []
     root = parse_part(source, 0, len(source))
-    text: list[str] = []
-    hidden: list[str] = []
-    unshown: list[str] = []
-    links: list[str] = []
-    markup: list[str] = []
-    structure: list[str] = []
-    attachments: list[str] = []
-    room = {True: MAX_TEXT_BYTES, False: 8 * UNSEEN_CHARS}
+    if root.type == WRAPPER_TYPE:
+        source, wrappers = unwrap(source)
+        root = parse_part(source, 0, len(source)) if wrappers else root
+    headers = _headers(root)
+    found = _Findings()
+    for part, shown in walk(root, lambda: found.shown.texts_with_words):
+        found.add(part, shown)
+    if wrappers:
+        found.add_pitches(wrappers, headers)
+    return found.reading(headers)
 
-    for part, shown in walk(root):
-        structure.append(f"{part.type} {part.parameters.get('charset', '')} {part.encoding}")
-        if part.filename:
-            attachments.append(_visible(part.filename)[:MAX_HEADER_CHARS])
-        words = text if shown else unshown
+
+class _Layer:
+    """Text and links of one kind. Each kind has its own room, so none crowds out another."""
+
+    def __init__(self, room: int) -> None:
+        self.room = room
+        self.texts: list[str] = []
+        self.texts_with_words = 0
+        self.links: list[str] = []
+
+    def allow(self, part: Part) -> int:
+        """Return how many of a part's bytes to read. Some room is always left for the next."""
+        size = min(part.end - part.start, self.room * 7 // 8)
+        self.room -= size
+        return size
+
+    def add(self, text: str) -> None:
+        self.texts.append(text)
+        self.texts_with_words += not is_blank(text)
+
+    def whole(self) -> tuple[str, list[str]]:
+        """Return all the text, and the links with those that the text spells out."""
+        text = "\n".join(self.texts)
+        spelled = _spelled_links(text)
+        # A gateway that rewrites a link would otherwise fill the text with its own codes.
+        if rewritten := list(filter(is_redirected, spelled)):
+            for url in rewritten:
+                target = "".join(real_links(url)[:1]).partition("//")[2]
+                text = text.replace(url, f"//{target}", 1)
+            spelled = _spelled_links(text)
+        return text, self.links + spelled
+
+
+class _Findings:
+    """What the parts of one message hold."""
+
+    def __init__(self) -> None:
+        self.shown = _Layer(MAX_TEXT_BYTES)
+        self.unshown = _Layer(MAX_UNSHOWN_BYTES)
+        self.attached = _Layer(MAX_ATTACHED_BYTES)
+        self.hidden: list[str] = []
+        self.markup: list[str] = []
+        self.structure: list[str] = []
+        self.names: list[str] = []
+
+    def add(self, part: Part, shown: bool) -> None:
+        self.structure.append(f"{part.type} {part.parameters.get('charset', '')} {part.encoding}")
+        layer = self.shown if shown else self.unshown
+        kind = part.type
         if part.is_forwarded:
-            words.append(_header_text(dict(reversed(part.headers)).get("subject", "")))
-        if part.is_file or not part.type.startswith("text/") or room[shown] <= 0:
-            continue
-        content = decode_text(part, room[shown])
-        room[shown] -= part.end - part.start
-        if part.type == "text/html":
-            # Imported here, as plain mail need not wait for it.
-            from spamfilter.mail.html import read_html
+            layer.add(_subject(dict(reversed(part.headers)).get("subject", "")))
+        if part.filename:
+            name = visible(part.filename).rstrip(". ")
+            self.names.append(name[:MAX_HEADER_CHARS])
+            if part.is_file or not kind.startswith("text/"):
+                kind = _TYPE_BY_SUFFIX.get(name.rpartition(".")[2].lower(), kind)
+        is_body = part.type.startswith("text/") and not part.is_file and kind not in _INVITATIONS
+        if not is_body:
+            if kind not in _PAGES + _INVITATIONS:
+                return
+            layer = self.attached if shown else self.unshown
+        if size := layer.allow(part):
+            self._add_content(part._replace(type=kind) if kind != part.type else part, size, layer)
 
-            page = read_html(content)
-            content = page.text
-            hidden.append(page.hidden)
-            links += page.links
-            markup.append(page.markup)
+    def _add_content(self, part: Part, size: int, layer: _Layer) -> None:
+        if part.type in _INVITATIONS:
+            from spamfilter.mail.invitations import read_invitation
+
+            text, html = read_invitation(
+                decode_body(part, size), part.parameters.get("charset", "")
+            )
+            layer.add(text)
+            if html:
+                self._add_page(html, layer)
+        elif part.type in _PAGES:
+            self._add_page(decode_text(part, size), layer)
         elif part.parameters.get("delsp", "").lower() == "yes":
-            content = content.replace(" \r\n", "").replace(" \n", "")
-        words.append(content)
+            layer.add(decode_text(part, size).replace(" \r\n", "").replace(" \n", ""))
+        else:
+            layer.add(decode_text(part, size))
 
-    seen = "\n".join(text)
-    links += [url[0][1:] for url in islice(_URL.finditer(seen), MAX_LINKS)]
-    links = [link[:LINK_CHARS] for link in dict.fromkeys(links)]
-    return Reading(
-        _headers(root),
-        _both_ends(seen),
-        _beginning(hidden),
-        _beginning(unshown),
-        _visible(" ".join(links[:MAX_LINKS])),
-        " ".join(markup)[:MARKUP_CHARS],
-        " ".join(structure)[:STRUCTURE_CHARS],
-        " ".join(attachments)[:STRUCTURE_CHARS],
-    )
+    def _add_page(self, html: str, layer: _Layer) -> None:
+        # Imported here, as plain mail need not wait for it.
+        from spamfilter.mail.html import read_html
+
+        page = read_html(html)
+        layer.add(page.text)
+        layer.links += page.links
+        self.hidden.append(page.hidden)
+        self.markup.append(page.markup)
+
+    def add_pitches(self, wrappers: list[Wrapper], headers: list[tuple[str, str]]) -> None:
+        """Put first whatever the wrappers say that is no report on this message."""
+        named = [value for name, value in headers if name in ("from", "subject")][:2]
+        shown = beginning(" ".join(named + self.shown.texts), HEAD_CHARS)
+        others = (self.unshown.texts, self.hidden, self.shown.links)
+        unseen = " ".join(beginning(" ".join(texts), HEAD_CHARS) for texts in others)
+        self.shown.texts[:0] = filter(None, [pitch_in(each, shown, unseen) for each in wrappers])
+
+    def reading(self, headers: list[tuple[str, str]]) -> Reading:
+        text, found = self.shown.whole()
+        text = both_ends(text, HEAD_CHARS, TAIL_CHARS)
+        links = _real(found + self.unshown.links, MAX_LINKS)
+        if self.attached.texts or self.attached.links:
+            more, found = self.attached.whole()
+            room = max(ATTACHED_CHARS, HEAD_CHARS + TAIL_CHARS - len(text))
+            text = f"{text}\n{both_ends(more, room * 3 // 4, room // 4)}".strip()
+            links += _real(found, max(ATTACHED_LINKS, MAX_LINKS - len(links)))
+        return Reading(
+            headers,
+            text,
+            beginning(" ".join(self.hidden), UNSEEN_CHARS) if self.hidden else "",
+            beginning(" ".join(self.unshown.texts), UNSEEN_CHARS) if self.unshown.texts else "",
+            visible(" ".join(links)),
+            " ".join(self.markup)[:MARKUP_CHARS],
+            " ".join(self.structure)[:STRUCTURE_CHARS],
+            " ".join(self.names)[:STRUCTURE_CHARS],
+        )
+
+
+def _spelled_links(text: str) -> list[str]:
+    return [url[1] for url in islice(_URL.finditer(text), MAX_LINKS)]
+
+
+def _real(links: Iterable[str], most: int) -> list[str]:
+    first = islice(dict.fromkeys(links), most)
+    return [real[:LINK_CHARS] for link in first for real in real_links(link)][:most]
 
 
 def _headers(root: Part) -> list[tuple[str, str]]:
     headers = []
-    for name, value in root.headers:
-        if _is_ignored(name) or (name == "received" and is_last_hop(value)):
+    room = MAX_ENCODED_BYTES
+    for header in root.headers:
+        name, value = header
+        if is_ignored_header(name) or (name == "received" and is_last_hop(value)):
             continue
-        if name == "subject":
-            value = _SUBJECT_TAG.sub("", _header_text(value)).strip()
-        elif "=?" in value or not value.isascii():
-            value = _header_text(value)
-        headers.append((name[:MAX_HEADER_CHARS], value[:MAX_HEADER_CHARS]))
+        kept = value[:MAX_HEADER_CHARS]
+        is_subject = name in {"subject", "thread-topic"}
+        if is_subject or not kept.isascii() or ("?" in kept and "=?" in kept):
+            encoded = value[:MAX_HEADER_BYTES] if room > 0 else kept
+            room -= len(encoded)
+            kept = (_subject if is_subject else _header_text)(encoded)
+        headers.append(header if kept is value else (name, kept))
     return headers
 
 
 def _header_text(value: str) -> str:
-    return _tidy(decode_header(value[:MAX_HEADER_BYTES]))[:MAX_HEADER_CHARS]
+    return beginning(decode_header(value), MAX_HEADER_CHARS)
 
 
-def _visible(text: str) -> str:
-    return text if text.isascii() else _INVISIBLE.sub("", text)
-
-
-def _both_ends(text: str) -> str:
-    """Return the start and end of a text. White space uses up none of the room."""
-    if len(text) > 2 * TEXT_CHARS:  # the middle is seldom needed, so it is not tidied unless it is
-        head, tail = _tidy(text[: 2 * HEAD_CHARS]), _tidy(text[-2 * TAIL_CHARS :])
-        if len(head) >= HEAD_CHARS and len(tail) >= TAIL_CHARS:
-            return f"{head[:HEAD_CHARS]}\n{tail[-TAIL_CHARS:]}"
-    text = _tidy(text) if len(text) > TEXT_CHARS else _visible(text).strip()
-    return text if len(text) <= TEXT_CHARS else f"{text[:HEAD_CHARS]}\n{text[-TAIL_CHARS:]}"
-
-
-def _tidy(text: str) -> str:
-    text = " ".join(text.split())
-    visible = _visible(text)
-    return text if len(visible) == len(text) else " ".join(visible.split())
-
-
-def _beginning(texts: list[str]) -> str:
-    return _tidy(" ".join(texts).lstrip()[: 3 * UNSEEN_CHARS])[:UNSEEN_CHARS] if texts else ""
+def _subject(value: str) -> str:
+    text = beginning(decode_header(value[:MAX_HEADER_BYTES]), 2 * MAX_HEADER_CHARS)
+    return without_spam_tags(text)[:MAX_HEADER_CHARS]

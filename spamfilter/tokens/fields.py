@@ -2,11 +2,11 @@
 
 import re
 import string
-import unicodedata
 from collections.abc import Callable
 from typing import NamedTuple
 
 from spamfilter.mail.reading import Reading
+from spamfilter.tokens.folding import fold
 
 # Raise this with any change to the tokens. Stores then rebuild their counts from their ledgers.
 TOKENIZER_VERSION = 2
@@ -31,19 +31,22 @@ _WHOLE = _kinds()
 _ADDRESS = _kinds(gaps='<>"@')
 _PIECES = _kinds(gaps=string.punctuation)
 
+WORD_BYTES = 32  # a longer word counts as its beginning
 OPENING_CHARS = 250  # count twice: a message says what it wants at its start
 
-_SITE = re.compile(r"//([^\s/?#]+)")
-_UNDECODED = re.compile("[\xa1-\xff][\xa1-\xff]{5,}")  # a plain first character is found sooner
+_SITE = re.compile(r"//(\[[\w:.]*+\]|[^\s/?#:]*\w)")  # with no port, and no full stop after it
 _SHAPED = {name: name[:2].encode() for name in ("message-id", "date", "from", "to", "content-type")}
+_SENDERS = {"from", "sender", "reply-to"}
+_RECIPIENTS = {"to", "cc", "bcc"}
+_SPECIAL = {"received", "subject", *_SENDERS, *_RECIPIENTS, *_SHAPED}
 _SHAPES = bytes.maketrans(
     (string.ascii_letters + string.digits + " ").encode() + bytes(range(128, 256)),
     b"a" * 26 + b"x" * 26 + b"9" * 10 + b"_" + b"u" * 128,
 )
 
 
-class Headers:
-    """A reading's headers, sorted by what they tell."""
+class Notes:
+    """A reading's headers, sorted by what they tell, and the disguises met so far."""
 
     def __init__(self, headers: list[tuple[str, str]]) -> None:
         self.subjects: list[str] = []
@@ -52,21 +55,24 @@ class Headers:
         self.received: list[str] = []
         self.others: list[str] = []
         self.shapes: list[bytes] = []
+        self.disguises: set[str] = set()
         for name, value in headers:
-            # Dates are cut off, as they would only teach when each class was collected.
-            if name == "received":
+            if name not in _SPECIAL:
+                self.others.append(value)
+            elif name == "received":
+                # Dates are cut off, as they would only teach when each class was collected.
                 self.received.append(value.rpartition(";")[0] or value)
-                continue
-            if name in _SHAPED:
-                self.shapes.append(_SHAPED[name] + value[:30].encode().translate(_SHAPES))
-            if name in {"from", "sender", "reply-to"}:
-                self.senders.append(value)
-            elif name in {"to", "cc", "bcc"}:
-                self.recipients.append(value)
             elif name == "subject":
                 self.subjects.append(value)
             else:
-                self.others.append(value.rpartition(":")[2][2:] if name == "date" else value)
+                if name in _SHAPED:
+                    self.shapes.append(_SHAPED[name] + value[:30].encode().translate(_SHAPES))
+                if name in _SENDERS:
+                    self.senders.append(value)
+                elif name in _RECIPIENTS:
+                    self.recipients.append(value)
+                else:
+                    self.others.append(value.rpartition(":")[2][2:] if name == "date" else value)
 
 
 class Field(NamedTuple):
@@ -74,54 +80,57 @@ class Field(NamedTuple):
 
     name: str
     kinds: bytes
-    text: Callable[[Reading, Headers], str]
+    text: Callable[[Reading, Notes], str]
     pairs: str | None = None  # the field that counts its adjacent words
+    is_literal: bool = False  # look-alikes stay, lest a forged host borrow the real one's name
 
 
-def _body(reading: Reading, headers: Headers) -> str:
-    return f"{' '.join(headers.subjects)} {reading.text}"
+def _body(reading: Reading, notes: Notes) -> str:
+    return f"{' '.join(notes.subjects)} {reading.text}"
 
 
-def _other_headers(reading: Reading, headers: Headers) -> str:
-    return " ".join(headers.others + [name for name, _ in reading.headers])
+def _sites(reading: Reading, _: Notes) -> str:
+    hosts = _SITE.findall(reading.links)
+    # A long word counts as its beginning, but it is a host's end that says whose it is.
+    hosts += [host[-WORD_BYTES - 1 :].partition(".")[2] for host in hosts if len(host) > WORD_BYTES]
+    return " ".join(hosts)
+
+
+def _other_headers(reading: Reading, notes: Notes) -> str:
+    return " ".join(notes.others + [name for name, _ in reading.headers])
 
 
 # A field's place is part of its tokens' keys, so a new one goes at the end.
 FIELDS = (
     Field("body", _PROSE, _body, pairs="pairs"),
-    Field("subject", _PROSE, lambda _, headers: " ".join(headers.subjects), pairs="subject"),
-    Field("from", _ADDRESS, lambda _, headers: " ".join(headers.senders)),
-    Field("link", _PIECES, lambda reading, _: reading.links),
-    Field("site", _WHOLE, lambda reading, _: " ".join(_SITE.findall(reading.links))),
+    Field("subject", _PROSE, lambda _, notes: " ".join(notes.subjects), pairs="subject"),
+    Field("from", _ADDRESS, lambda _, notes: " ".join(notes.senders)),
+    Field("link", _PIECES, lambda reading, _: reading.links, is_literal=True),
+    Field("site", _WHOLE, _sites, is_literal=True),
     Field("attachment", _PIECES, lambda reading, _: reading.attachments),
-    Field("to", _WHOLE, lambda _, headers: " ".join(headers.recipients)),
-    Field("received", _WHOLE, lambda _, headers: " ".join(headers.received), pairs="received"),
+    Field("to", _WHOLE, lambda _, notes: " ".join(notes.recipients)),
+    Field("received", _WHOLE, lambda _, notes: " ".join(notes.received), pairs="received"),
     Field("header", _ADDRESS, _other_headers),
-    Field("shape", _WHOLE, lambda _, headers: b" ".join(headers.shapes).decode()),
+    Field("shape", _WHOLE, lambda _, notes: b" ".join(notes.shapes).decode()),
     Field("markup", _WHOLE, lambda reading, _: reading.markup),
     Field("mime", _WHOLE, lambda reading, _: reading.structure),
     Field("hidden", _PROSE, lambda reading, _: reading.hidden),
     Field("unshown", _PROSE, lambda reading, _: reading.unshown),
-    Field("opening", _PROSE, lambda reading, headers: _body(reading, headers)[:OPENING_CHARS]),
+    Field("opening", _PROSE, lambda reading, notes: _body(reading, notes)[:OPENING_CHARS]),
     Field("pairs", _PROSE, lambda *_: ""),  # the body fills it
+    Field("disguise", _WHOLE, lambda _, notes: " ".join(sorted(notes.disguises))),
 )
 # The textbook models count single words in the fields up to here: what a person reads or clicks.
 TEXTBOOK_FIELDS = 6
-_EXTRACTORS = [field.text for field in FIELDS]
+_EXTRACTORS = [(field.text, field.is_literal) for field in FIELDS]
 
 
 def field_texts(reading: Reading) -> list[bytes]:
     """Return the text of each of FIELDS, as UTF-8."""
-    headers = Headers(reading.headers)
+    notes = Notes(reading.headers)
     return [
-        (text if (text := extract(reading, headers)).isascii() else _folded(text)).encode()
-        for extract in _EXTRACTORS
+        text.encode()
+        if (text := extract(reading, notes)).isascii()
+        else fold(text, notes.disguises, is_literal).encode()
+        for extract, is_literal in _EXTRACTORS
     ]
-
-
-def _folded(text: str) -> str:
-    """Make the forms of a letter one. ASCII is left to the tokenizer, which is quicker at it."""
-    # No language has such runs: they are bytes in an undeclared charset, read two at a time.
-    text = _UNDECODED.sub(lambda run: f" {run[0].encode('latin-1').hex(' ', -2)} ", text)
-    # A ligature can unfold to 18 characters, so the length is held too.
-    return unicodedata.normalize("NFKC", text)[: 2 * len(text) + 20].lower()

@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.mail.reading import Reading
+from spamfilter.tokens import fields
 from spamfilter.tokens.fields import ALONE, FIELDS, GAP, LETTER, field_texts
 
 Integers = NDArray[np.int64]
 
-WORD_BYTES = 32  # a longer word counts as its beginning
+WORD_BYTES = fields.WORD_BYTES
 FIELD_BITS = 5
 FIELD_MASK = (1 << FIELD_BITS) - 1
 KEY_BITS = 53

@@ -19,6 +19,24 @@ OUTSIZE = {
     ),
     "1 MB header": lambda: mail("visible", headers=f"X-Long: {'=?utf-8?q?a?= ' * 80_000}\n"),
     "100,000 headers": lambda: mail("visible", headers="X-Many: a\n" * 100_000),
+    "5 MB of headers": lambda: mail("visible").replace(
+        b"\n\n", b"\n" + b"a:\n" * 1_700_000 + b"\n"
+    ),
+    "1,000,000 false boundaries": lambda: multipart(
+        "mixed", mail("visible"), mail("--cutx\n" * 1_000_000)
+    ),
+    "500 long file names": lambda: multipart(
+        "mixed", mail("visible"), *[mail(kind=f"a/b; name={'=?a?q?b?=' * 400}")] * 500
+    ),
+    "30 encoded forwards": lambda: multipart(
+        "mixed",
+        mail("visible"),
+        b"Content-Type: message/rfc822\nContent-Transfer-Encoding: quoted-printable\n\n" * 30
+        + b"=3D " * 1_000_000,
+    ),
+    "30 long redirects": lambda: mail(
+        "visible" + "".join(f" https://urldefense.com/v3/__http{'_' * 9000}{n}" for n in range(30))
+    ),
     "100,000 nested tags": lambda: html("<div>" * 100_000 + "visible"),
     "33,000 nested tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
     "100,000 hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),

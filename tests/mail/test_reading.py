@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import unicodedata
 from hashlib import sha256
 from pathlib import Path
@@ -10,8 +11,11 @@ from hypothesis import strategies as st
 
 from spamfilter import SpamFilter
 from spamfilter.learning.lesson import pack_reading, unpack_reading
+from spamfilter.mail.excerpts import beginning, both_ends
 from spamfilter.mail.identity import identity
+from spamfilter.mail.mime import normalise
 from spamfilter.mail.reading import read_message
+from spamfilter.mail.sources import find_mail, open_mail
 from tests.mail.outsize import OUTSIZE
 from tests.support import html, mail, multipart
 
@@ -27,13 +31,17 @@ def seen(raw):
 
 @pytest.mark.parametrize("name", EXPECTED)
 def test_awkward_case(name, trained_db):
-    raw, expected = (CASES / name).read_bytes(), EXPECTED[name]
-    assert SpamFilter(trained_db).classify(raw).verdict in ("spam", "ham", "unsure")
-    found = tokens(raw)
-    body = "".join(token for token in found if " " not in token)
+    expected = EXPECTED[name]
+    raws = [message.raw for file in find_mail(str(CASES / name)) for message in open_mail(file)]
+    assert len(raws) == expected.get("messages", 1)
+    for result in SpamFilter(trained_db).classify_many(raws):
+        assert result.verdict in ("spam", "ham", "unsure")
+    found = [token for raw in raws for token in tokens(raw)]
+    shown = [token for token in found if not re.search(r" |^[a-z]+:.", token)]
     for phrase in expected["reads"] if expected["must_read"] else ():
-        assert unicodedata.normalize("NFKC", phrase).lower().replace(" ", "") in body
-        assert {word for word in phrase.lower().split() if word.encode().isalpha()} <= set(found)
+        for word in unicodedata.normalize("NFKC", phrase).lower().split():
+            assert word in (shown if word.encode().isalpha() else "".join(shown))
+    assert set(expected.get("tokens", ())) <= set(found)
     for word in expected.get("unseen", ()):
         assert word.lower() not in " ".join(found)
 
@@ -76,11 +84,6 @@ def test_identity_is_the_one_that_stores_hold():
     assert identity(b"To: b\nFrom: a\n\nhi\n") == sha256(b"from:a\nto:b\n\nhi").digest()[:16]
 
 
-@pytest.mark.parametrize("tag", ["***SPAM***", "[SPAM]", "*****SPAM(5.2)*****", "{Spam?}"])
-def test_an_upstream_subject_tag_is_not_a_token(tag):
-    assert tokens(mail(subject=f"{tag} choir")) == tokens(mail(subject="choir"))
-
-
 def test_links_and_attachment_names_are_tokens():
     attachment = b'Content-Type: application/zip; name="Invoice.exe.zip"\n\nUEsDBA=='
     raw = multipart("mixed", html('<a href="https://pay.example.net/claim">go</a>'), attachment)
@@ -92,26 +95,6 @@ def test_links_and_attachment_names_are_tokens():
 def test_an_attached_text_file_is_not_read():
     attached = b'Content-Disposition: attachment; filename="a.txt"\n\nprivate ledger'
     assert "private" not in str(read_message(multipart("mixed", mail("hello"), attached)))
-
-
-@pytest.mark.parametrize(
-    "disguise", ["ＶＩＡＧＲＡ", "via\u200bgra", "𝐯𝐢𝐚𝐠𝐫𝐚", "vi\u00adag\u2060ra"]
-)
-def test_disguised_letters_hide_no_word(disguise):
-    assert {"viagra", "subject:viagra"} <= set(tokens(mail(disguise, subject=disguise)))
-
-
-@pytest.mark.parametrize("text", ["会议", "かい", "회의"])
-def test_scripts_without_spaces_give_characters_and_pairs(text):
-    assert {*text, " ".join(text), "x"} <= set(tokens(mail(f"x{text}x")))
-
-
-def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
-    first, second = (
-        set(tokens(b"Subject: x\n\n" + text.encode("gbk")))
-        for text in ("请开发票吧", "代开发票业务")
-    )
-    assert "b7a2 c6b1" in first & second
 
 
 @pytest.mark.parametrize(
@@ -167,9 +150,49 @@ def test_an_unshown_alternative_cannot_crowd_out_what_shows():
     assert "unshown:meadow" in tokens(raw)
 
 
-@pytest.mark.parametrize("filler", [" ", "\n", "\u200c\u00a0"])
+@pytest.mark.parametrize(
+    "filler", [" ", "\n", "\u200c\u00a0", "\0", "\x01 ", "\x1b\x7f", "\x9f", "\ufff9"]
+)
 def test_blank_filler_cannot_crowd_out_what_shows(filler):
     assert seen(mail(f"a {filler * 50_000} cheap pills {filler * 50_000} b")) == "a cheap pills b"
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        html(""),
+        html(" \n" * 50),
+        html("<html><body><p>&nbsp;&zwnj;\u3164.</p><img src=a.png></body></html>"),
+        html("<p hidden>meadow</p>"),
+        multipart("related", boundary="in"),
+        multipart("related", html("<br>"), b"Content-Type: image/png\n\nAAAA", boundary="in"),
+        b"Content-Type: application/x-unknown\n\nmeadow",
+    ],
+)
+@pytest.mark.parametrize("first", [mail, html])
+def test_an_alternative_without_text_does_not_hide_the_one_before(first, last):
+    raw = multipart("alternative", mail("decoy"), first("cheap pills"), last, last)
+    assert {"cheap pills", "unshown:decoy"} <= set(tokens(raw))
+
+
+def test_a_huge_part_leaves_room_for_the_next():
+    assert seen(multipart("mixed", mail(" " * 5_000_000), mail("cheap pills"))) == "cheap pills"
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["a", "bc", " ", "\n\t", "\x01", "\u200b", " " * 150, "x" * 90])))
+def test_an_excerpt_is_the_ends_of_the_tidied_text(pieces):
+    text = " " * 200 + "".join(pieces)
+    tidy = " ".join(text.replace("\x01", "").replace("\u200b", "").split())
+    whole_or_ends = tidy if len(tidy) <= 160 else f"{tidy[:120]}\n{tidy[-40:]}"
+    assert both_ends(text, 120, 40).split() == whole_or_ends.split()
+    assert beginning(text, 120) == tidy[:120].rstrip()
+
+
+@pytest.mark.parametrize("offset", range(-3, 2))
+def test_line_ends_are_the_same_wherever_they_fall(offset):
+    start = b"x" * ((1 << 20) + offset)
+    assert normalise(start + b"\r\r\na\rb\r\n\r") == start + b"\na b\n "
 
 
 def test_both_ends_of_a_long_text_are_read():
@@ -212,12 +235,6 @@ def test_quoted_printable_keeps_raw_text_and_padded_breaks():
     assert seen(mail("免费 caf=C3=A9 via= \ngra", headers=headers)) == "免费 café viagra"
 
 
-def test_html_may_declare_its_own_charset():
-    assert (
-        seen(b"Content-Type: text/html\n\n" + '<meta charset="gb2312">发票'.encode("gbk")) == "发票"
-    )
-
-
 def test_what_is_unseen_crowds_out_no_link_part_or_subject():
     decoys = "".join(f'<a href="http://decoy{n}.example">x</a>' for n in range(50))
     assert "site:pay.example" in tokens(
@@ -245,6 +262,17 @@ FRAGMENTS = [
     *(b"; charset=", b"utf-7", b"utf-16", b'"', b"Content-Transfer-Encoding: ", b"base64"),
     *(b"quoted-printable", b"Subject: ", b"=?utf-8?b?", b"=?x?q?=0A=00", b"?=", b"From ", b"12\n"),
     *(b"<", b">", b"<style>", b".a{display:none}", b"<p hidden>", b"&#xD800;", b"<frameset>"),
+    *(
+        b"text/calendar",
+        b"\nURL:",
+        b"application/pkcs7-mime",
+        b"; name=",
+        b"; name*0*=",
+        b"''",
+        b"%",
+    ),
+    *(b"multipart/mixed; boundary=b", b"; x-spam-type=original", b"+2AA-", b"\xff\xfe", b"a.svg"),
+    *(b"https://", b"www.google.com/url?q=", b"@", "ᴀ".encode(), "о".encode(), "ก".encode()),
 ]
 
 

@@ -1,0 +1,81 @@
+"""The forms of a word become one, and scripts get the gaps that their words need."""
+
+import re
+import unicodedata
+from functools import cache
+
+_ASCII = bytes(range(128))
+_LATIN_1 = re.compile("[\xa1-\xff][\xa1-\xff]")
+_RUN = re.compile("[^\0-\xa0][^\0-\xa0]{3,}")
+_STYLED_LETTERS = "\u24b6-\u24e9\U0001d400-\U0001d7cb\U0001f130-\U0001f189"
+_STYLED = re.compile(f"[{_STYLED_LETTERS}]")
+# What is not here is Latin, Chinese, Japanese, Korean or a symbol, which need only NFKC.
+_NEEDS_MORE = re.compile(
+    f"[\u0250-\u1dff\u2c80-\u2cff\ua4d0-\uabbf\ufb50-\ufdff\ufe70-\ufefc{_STYLED_LETTERS}]"
+)
+# NFKC leaves the letters that are white on black, and the lines that pass for underlining.
+_NEGATIVES = {first + n: ord("a") + n for first in (0x1F150, 0x1F170) for n in range(26)}
+_LINES = re.compile("[\u0332-\u0338]")
+_MAY_NEED_GAPS = re.compile("[\u0550-\u1cff]")
+_UNSPACED_BLOCKS = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800))
+
+
+def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
+    """Return a text as it is tokenized, and add to `disguises` the kinds that it uses.
+
+    The case of ASCII is left to the tokenizer, which is quicker at it.
+    """
+    # Each step looks first at these alone, since most text has few.
+    unusual = text.encode().translate(None, _ASCII).decode()
+    if _LATIN_1.search(unusual):
+        text = _RUN.sub(_stray_bytes_in_pairs, text)
+    if not _NEEDS_MORE.search(unusual):
+        if len(unusual) > len(text) // 16:
+            return _normal(text).lower()
+        for char in set(unusual):
+            text = text.replace(char, _normal(char).lower())
+        return text
+    # Imported here, as most mail need not wait for it.
+    from spamfilter.tokens.disguises import unmask
+
+    if _STYLED.search(unusual):
+        disguises.add("styled-letters")
+        text = text.translate(_NEGATIVES)
+    text = _LINES.sub("", _normal(text))
+    unmasked = unmask(text, disguises)
+    text = text if keeps_disguise else unmasked
+    return (" ".join(_apart().split(text)) if _MAY_NEED_GAPS.search(text) else text).lower()
+
+
+def _normal(text: str) -> str:
+    # A ligature can unfold to 18 characters, so the length is held too.
+    return unicodedata.normalize("NFKC", text)[: 2 * len(text) + 20]
+
+
+def _stray_bytes_in_pairs(run: re.Match[str]) -> str:
+    """Spell undeclared Chinese, Japanese or Korean by its bytes, two to a character.
+
+    It comes as a run of Latin-1 that no language has, among bytes that happen to be UTF-8.
+    """
+    chars = [char.encode("latin-1" if char <= "\xff" else "utf-8") for char in run[0]]
+    data, strays = b"".join(chars), sum(len(char) == 1 for char in chars)
+    is_stray = len(data) >= 6 and strays >= max(3, len(chars) / 3)
+    return f" {data.hex(' ', -2)} " if is_stray else run[0]
+
+
+@cache
+def _apart() -> re.Pattern[str]:
+    """Match what stands as a word of its own, though no space says so.
+
+    That is the punctuation of other scripts, and each cluster of Thai, Lao, Burmese or Khmer:
+    a letter with its vowels and marks. Pairs of clusters stand in for a dictionary.
+    """
+    unspaced = [chr(code) for block in _UNSPACED_BLOCKS for code in range(*block)]
+    letters = "".join(char for char in unspaced if char.isalpha())
+    marks = "".join(char for char in unspaced if unicodedata.category(char)[0] == "M")
+    others = map(chr, range(0x250, 0x2000))
+    punctuation = "".join(char for char in others if unicodedata.category(char)[0] == "P")
+    before, after, stacking = "เแโใไເແໂໃໄ", "ะาๅະາ", "\u1039\u17d2"
+    return re.compile(
+        f"([{punctuation}]|[{before}]?[{letters}](?:[{stacking}][{letters}]|[{marks}{after}])*+)"
+    )
