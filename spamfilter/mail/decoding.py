@@ -4,6 +4,8 @@ import binascii
 import re
 import string
 
+import numpy as np
+
 _ALPHABET = f"{string.ascii_letters}{string.digits}+/=".encode()
 _NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET))
 _MAX_CHUNKS = 2000
@@ -14,7 +16,7 @@ _PADDED_BREAK = re.compile(rb"=[ \t]++\n")
 def transfer_decode(body: bytes, encoding: str) -> bytes:
     """Undo a Content-Transfer-Encoding."""
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", body))
+        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", body) if _is_padded(body) else body)
     if encoding != "base64":
         return body
     clean = body.translate(None, _NOT_BASE64)
@@ -34,6 +36,12 @@ def word_decode(data: bytes, encoding: str) -> bytes:
 def percent_decode(data: bytes) -> bytes:
     """Undo the escapes of a link or a file name. They are quoted-printable's, which is quicker."""
     return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
+
+
+def _is_padded(body: bytes) -> bool:
+    """Whether a soft line break may be padded. The pattern itself is slow to pass each "="."""
+    codes = np.frombuffer(body, np.uint8)
+    return b"\t" in body or np.count_nonzero((codes[:-1] == ord("=")) & (codes[1:] == ord(" "))) > 0
 
 
 def _base64(clean: bytes) -> bytes:

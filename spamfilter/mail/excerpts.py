@@ -10,6 +10,7 @@ _UNSEEN = (
 )
 _INVISIBLE = re.compile(f"[{_UNSEEN}]")
 _LETTER = re.compile("[^\\W_\u115f\u1160\u3164\uffa0]")  # those four are blank
+_LONG_WORD = 20
 _PRINTED = bytes(range(128)).translate(None, _CONTROLS)
 
 
@@ -27,7 +28,7 @@ def visible(text: str) -> str:
 
 def is_blank(text: str) -> bool:
     """Whether a person would see no letter or digit in a text."""
-    return _LETTER.search(text) is None
+    return _LETTER.search(text.lstrip()) is None
 
 
 def beginning(text: str, size: int) -> str:
@@ -41,8 +42,15 @@ def both_ends(text: str, head_size: int, tail_size: int) -> str:
         return visible(text).strip()
     head, used = _gather(text, head_size)
     tail, _ = _gather(head[head_size:] + text[used:], tail_size, backwards=True)
-    gap = "\n" if len(tail) > tail_size else ""
-    return f"{head[:head_size]}{gap}{tail[:tail_size][::-1]}".rstrip()
+    if len(tail) <= tail_size:
+        return f"{head[:head_size]}{tail[::-1]}".rstrip()
+    return f"{whole_words(head, head_size)}\n{whole_words(tail, tail_size)[::-1]}"
+
+
+def whole_words(text: str, size: int) -> str:
+    """Cut a text to size, at a space if one is near. Half a word would be a false token."""
+    space = text.rfind(" ", size - _LONG_WORD, size + 1) if len(text) > size else -1
+    return text[: size if space < 0 else space]
 
 
 def _gather(text: str, size: int, backwards: bool = False) -> tuple[str, int]:

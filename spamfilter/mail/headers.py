@@ -4,7 +4,7 @@ Values stay as they came, a byte to a character, until `decode_header`. Most are
 """
 
 import re
-from itertools import groupby, islice, repeat
+from itertools import groupby, islice
 from operator import itemgetter
 
 from spamfilter.mail.charsets import to_text
@@ -15,7 +15,7 @@ _FIELD = rb"[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+"
 _HEAD = re.compile(rb"(?:%s\n?)*+" % _FIELD)
 _NAME = re.compile(r"([!-9;-~]++)[ \t]*+")
 _SMALL_HEAD_BYTES = 1 << 14
-_FOLD = re.compile(r"\n[ \t]+")
+_FOLD = re.compile(r"\n[ \t]++")
 _ESSENTIAL = rb"(?i)\n(?=content-[td]|subject|from)(%s)" % _FIELD
 # As in clients, a word may touch other text, and hold spaces, question marks and raw bytes.
 _ENCODED_WORD = re.compile(
@@ -80,16 +80,16 @@ def decode_header(value: str) -> str:
 
 def _split(head: bytes) -> list[tuple[str, str]]:
     """Return a block's headers, or none if there are too many or some line is not one."""
-    lines = _FOLD.sub(" ", head.decode("latin-1")).split("\n")
+    lines = " ".join(_FOLD.split(head.decode("latin-1"))).split("\n")
     if len(lines) > 2 * MAX_HEADERS:
         return []
-    fields = map(str.partition, lines, repeat(":"))
-    headers = [
-        (name, value.strip(" \t"))
-        for written, colon, value in fields
-        if colon and (name := _NAMES[written])
-    ]
-    return headers if len(headers) == len(lines) else []
+    headers = []
+    for line in lines:
+        written, colon, value = line.partition(":")
+        if not (colon and (name := _NAMES[written])):
+            return []
+        headers.append((name, value.strip(" \t")))
+    return headers
 
 
 def _trimmed(head: bytes) -> bytes:

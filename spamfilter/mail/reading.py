@@ -38,7 +38,7 @@ _TYPE_BY_SUFFIX = {
     **dict.fromkeys(("htm", "html", "shtm", "shtml", "xht", "xhtml", "hta", "svg"), "text/html"),
     **dict.fromkeys(("ics", "ical", "vcs"), "text/calendar"),
 }
-_URL = re.compile(r":(//[^\s<>\"]+)")
+_URL = re.compile(r":(//[^\s<>\"]++)")
 
 
 class Reading(NamedTuple):
@@ -191,7 +191,7 @@ class _Findings:
 
 
 def _spelled_links(text: str) -> list[str]:
-    return [url[1] for url in islice(_URL.finditer(text), MAX_LINKS)]
+    return _URL.findall(text)[:MAX_LINKS]
 
 
 def _real(links: Iterable[str], most: int) -> list[str]:

@@ -5,6 +5,7 @@ import string
 from collections.abc import Callable
 from typing import NamedTuple
 
+from spamfilter.mail.excerpts import whole_words
 from spamfilter.mail.reading import Reading
 from spamfilter.tokens.folding import fold
 
@@ -89,6 +90,10 @@ def _body(reading: Reading, notes: Notes) -> str:
     return f"{' '.join(notes.subjects)} {reading.text}"
 
 
+def _opening(reading: Reading, notes: Notes) -> str:
+    return whole_words(_body(reading, notes), OPENING_CHARS)
+
+
 def _sites(reading: Reading, _: Notes) -> str:
     hosts = _SITE.findall(reading.links)
     # A long word counts as its beginning, but it is a host's end that says whose it is.
@@ -116,7 +121,7 @@ FIELDS = (
     Field("mime", _WHOLE, lambda reading, _: reading.structure),
     Field("hidden", _PROSE, lambda reading, _: reading.hidden),
     Field("unshown", _PROSE, lambda reading, _: reading.unshown),
-    Field("opening", _PROSE, lambda reading, notes: _body(reading, notes)[:OPENING_CHARS]),
+    Field("opening", _PROSE, _opening),
     Field("pairs", _PROSE, lambda *_: ""),  # the body fills it
     Field("disguise", _WHOLE, lambda _, notes: " ".join(sorted(notes.disguises))),
 )

@@ -5,8 +5,9 @@ import unicodedata
 from functools import cache
 
 _ASCII = bytes(range(128))
-_LATIN_1 = re.compile("[\xa1-\xff][\xa1-\xff]")
-_RUN = re.compile("[^\0-\xa0][^\0-\xa0]{3,}")
+# No language has such runs of Latin-1. They are the bytes of undeclared Chinese, Japanese or
+# Korean, among others that happened to be valid UTF-8.
+_STRAY_BYTES = re.compile("[\xa1-\xff](?:[^\0-\xff]{0,3}+[\xa1-\xff]){2,}+[\u0100-\u07ff]*+")
 _STYLED_LETTERS = "\u24b6-\u24e9\U0001d400-\U0001d7cb\U0001f130-\U0001f189"
 _STYLED = re.compile(f"[{_STYLED_LETTERS}]")
 # What is not here is Latin, Chinese, Japanese, Korean or a symbol, which need only NFKC.
@@ -27,8 +28,8 @@ def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
     """
     # Each step looks first at these alone, since most text has few.
     unusual = text.encode().translate(None, _ASCII).decode()
-    if _LATIN_1.search(unusual):
-        text = _RUN.sub(_stray_bytes_in_pairs, text)
+    if _STRAY_BYTES.search(unusual):
+        text = _STRAY_BYTES.sub(_in_pairs, text)
     if not _NEEDS_MORE.search(unusual):
         if len(unusual) > len(text) // 16:
             return _normal(text).lower()
@@ -52,15 +53,11 @@ def _normal(text: str) -> str:
     return unicodedata.normalize("NFKC", text)[: 2 * len(text) + 20]
 
 
-def _stray_bytes_in_pairs(run: re.Match[str]) -> str:
-    """Spell undeclared Chinese, Japanese or Korean by its bytes, two to a character.
-
-    It comes as a run of Latin-1 that no language has, among bytes that happen to be UTF-8.
-    """
-    chars = [char.encode("latin-1" if char <= "\xff" else "utf-8") for char in run[0]]
-    data, strays = b"".join(chars), sum(len(char) == 1 for char in chars)
-    is_stray = len(data) >= 6 and strays >= max(3, len(chars) / 3)
-    return f" {data.hex(' ', -2)} " if is_stray else run[0]
+def _in_pairs(run: re.Match[str]) -> str:
+    """Spell a run by its bytes, two to a character."""
+    data = b"".join([char.encode("latin-1" if char <= "\xff" else "utf-8") for char in run[0]])
+    # Short runs, and those with few different characters, are words and ornaments.
+    return f" {data.hex(' ', -2)} " if len(data) >= 6 and len(set(run[0])) > 3 else run[0]
 
 
 @cache

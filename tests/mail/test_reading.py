@@ -184,8 +184,16 @@ def test_a_huge_part_leaves_room_for_the_next():
 def test_an_excerpt_is_the_ends_of_the_tidied_text(pieces):
     text = " " * 200 + "".join(pieces)
     tidy = " ".join(text.replace("\x01", "").replace("\u200b", "").split())
-    whole_or_ends = tidy if len(tidy) <= 160 else f"{tidy[:120]}\n{tidy[-40:]}"
-    assert both_ends(text, 120, 40).split() == whole_or_ends.split()
+    head, _, tail = both_ends(text, 120, 40).partition("\n")
+    if len(tidy) < 160:
+        assert (head, tail) == (tidy, "")
+    elif tail:
+        assert tidy.startswith(head)
+        assert tidy.endswith(tail)
+        assert 100 <= len(head) <= 120
+        assert 20 <= len(tail) <= 40
+    else:
+        assert (head, len(head)) == (tidy, 160)
     assert beginning(text, 120) == tidy[:120].rstrip()
 
 

@@ -96,6 +96,15 @@ def test_punctuation_ends_a_word(word, marks):
         assert words(f"{word}{mark}{word}") == [word, mark, word]
 
 
+def test_quotation_marks_and_ornaments_are_not_stray_bytes():
+    assert {"да", "нет", "»"} <= set(words("«да» «нет» »»»»»»»"))
+
+
+def test_the_opening_ends_with_a_whole_word():
+    opening = {token for token in tokens(mail("meadows " * 99)) if token.startswith("opening:")}
+    assert opening == {"opening:note", "opening:meadows"}
+
+
 def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
     for text in ("请开发票吧", "代开发票业务"):
         assert "b7a2 c6b1" in tokens(b"Subject: x\n\n" + text.encode("gbk"))
