@@ -39,7 +39,7 @@ _CONTAINERS = ("multipart/", "message/", *_SIGNED)
 
 # Splitting has one allowance of work, in bytes scanned. Each level of nesting scans its bytes
 # again, and these cost as much as so many bytes.
-_WORK = 3 * MAX_BYTES
+_WORK = 2 * MAX_BYTES
 _HEADER_BYTE_COST = 300
 _FALSE_BOUNDARY_COST = 1000
 

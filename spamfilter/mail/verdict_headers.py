@@ -100,7 +100,8 @@ def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Itera
             yield piece
             return
         text = piece if starts_line else piece.lstrip(b"\r")
-        in_body = not starts_line and (in_body or piece.startswith(b"\r\r"))  # if lines end in CR
+        # Where lines end in CR alone, two of them begin the body.
+        in_body = not starts_line and (in_body or piece.startswith(b"\r\r"))
         if in_body:
             forged = False
         elif (starts_line or text != piece) and not text.startswith(_FOLD):

@@ -56,8 +56,9 @@ def _normal(text: str) -> str:
 def _in_pairs(run: re.Match[str]) -> str:
     """Spell a run by its bytes, two to a character."""
     data = b"".join([char.encode("latin-1" if char <= "\xff" else "utf-8") for char in run[0]])
-    # Short runs, and those with few different characters, are words and ornaments.
-    return f" {data.hex(' ', -2)} " if len(data) >= 6 and len(set(run[0])) > 3 else run[0]
+    # Short runs, and those that repeat a mark or two, are words and ornaments.
+    is_stray = len(data) >= 6 and len({char for char in run[0] if char <= "\xff"}) > 2
+    return f" {data.hex(' ', -2)} " if is_stray else run[0]
 
 
 @cache

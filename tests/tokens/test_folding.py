@@ -97,7 +97,9 @@ def test_punctuation_ends_a_word(word, marks):
 
 
 def test_quotation_marks_and_ornaments_are_not_stray_bytes():
-    assert {"да", "нет", "»"} <= set(words("«да» «нет» »»»»»»»"))
+    assert {"да", "нет", "»", "密", "küçüğü"} <= set(
+        words("«да» «нет» »»»»»»» 翰·史密斯·琼斯·李 küçüğü")
+    )
 
 
 def test_the_opening_ends_with_a_whole_word():
