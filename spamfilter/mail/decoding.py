@@ -41,7 +41,8 @@ def percent_decode(data: bytes) -> bytes:
 def _is_padded(body: bytes) -> bool:
     """Whether a soft line break may be padded. The pattern itself is slow to pass each "="."""
     codes = np.frombuffer(body, np.uint8)
-    return b"\t" in body or np.count_nonzero((codes[:-1] == ord("=")) & (codes[1:] == ord(" "))) > 0
+    spaces = np.count_nonzero((codes[:-1] == ord("=")) & (codes[1:] == ord(" ")))
+    return bool(spaces) or b"\t" in body
 
 
 def _base64(clean: bytes) -> bytes:
