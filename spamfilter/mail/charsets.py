@@ -39,7 +39,7 @@ def to_text(data: bytes, label: str = "") -> str:
     if data.startswith(_BYTE_ORDER_MARKS) and not codec.startswith("utf-32"):
         codec = "utf-8" if data.startswith(codecs.BOM_UTF8) else "utf-16"
     text = data.decode(codec, "surrogateescape" if codec == "utf-8" else "replace")
-    return text if text.isascii() else _storable(text)
+    return _storable(text) if codec in ("utf-8", "utf-7") and not text.isascii() else text
 
 
 @lru_cache(256)

@@ -35,7 +35,7 @@ _PIECES = _kinds(gaps=string.punctuation)
 WORD_BYTES = 32  # a longer word counts as its beginning
 OPENING_CHARS = 250  # count twice: a message says what it wants at its start
 
-_SITE = re.compile(r"//(\[[\w:.]*+\]|[^\s/?#:]*\w)")  # with no port, and no full stop after it
+_SITE = re.compile(r"//(\[[\w:.]*+\]|[^ /?#:]*\w)")  # with no port, and no full stop after it
 _SHAPED = {name: name[:2].encode() for name in ("message-id", "date", "from", "to", "content-type")}
 _SENDERS = {"from", "sender", "reply-to"}
 _RECIPIENTS = {"to", "cc", "bcc"}
