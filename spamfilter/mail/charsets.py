@@ -38,8 +38,10 @@ def to_text(data: bytes, label: str = "") -> str:
     codec = _codec(label)
     if data.startswith(_BYTE_ORDER_MARKS) and not codec.startswith("utf-32"):
         codec = "utf-8" if data.startswith(codecs.BOM_UTF8) else "utf-16"
-    text = data.decode(codec, "surrogateescape" if codec == "utf-8" else "replace")
-    return _storable(text) if codec in ("utf-8", "utf-7") and not text.isascii() else text
+    try:
+        return _storable(data.decode(codec)) if codec == "utf-7" else data.decode(codec)
+    except UnicodeDecodeError:
+        return _storable(data.decode(codec, "surrogateescape" if codec == "utf-8" else "replace"))
 
 
 @lru_cache(256)
@@ -71,13 +73,9 @@ def _python_charsets() -> set[str]:
 
 
 def _storable(text: str) -> str:
-    """Return a text without lone surrogates, which cannot be stored."""
-    try:
-        text.encode("utf-32")
-    except UnicodeEncodeError:
-        texts = np.array([text])
-        codes = texts.view(np.uint32)
-        lone = (codes >= 0xD800) & (codes < 0xE000)
-        codes[lone] = _STAND_INS.take(codes[lone] - 0xDC7F, mode="clip")
-        return str(texts[0])
-    return text
+    """Replace lone surrogates, which cannot be stored. Stray bytes and UTF-7 can leave them."""
+    texts = np.array([text])
+    codes = texts.view(np.uint32)
+    lone = (codes >= 0xD800) & (codes < 0xE000)
+    codes[lone] = _STAND_INS.take(codes[lone].astype(np.int64) - 0xDC7F, mode="clip")
+    return str(texts[0])

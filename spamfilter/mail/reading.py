@@ -221,5 +221,7 @@ def _header_text(value: str) -> str:
 
 
 def _subject(value: str) -> str:
-    text = beginning(decode_header(value[:MAX_HEADER_BYTES]), 2 * MAX_HEADER_CHARS)
+    text = decode_header(value[:MAX_HEADER_BYTES])
+    if not (text.isascii() and text.isprintable()) or "  " in text:
+        text = beginning(text, 2 * MAX_HEADER_CHARS)
     return without_spam_tags(text)[:MAX_HEADER_CHARS]
