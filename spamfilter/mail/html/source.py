@@ -1,0 +1,48 @@
+"""Patterns that cut HTML where the standard's tokenizer does, in one pass over it."""
+
+import re
+from functools import cache
+
+SPACE = r"\t\n\f\r "
+
+# The tags that separate words. Any other, even an invented one, may sit inside a word.
+SEPARATORS = (
+    "td tr div p br table li th h1 h2 h3 h4 h5 h6 hr center ul ol dl dt dd pre blockquote caption"
+    " form button option section article aside header footer main nav figure address body html"
+    " textarea text foreignObject figcaption fieldset legend summary details dialog menu xmp"
+).split()
+FORMATTING = "a b font strong i u em small s big code tt strike nobr".split()
+NOT_TEXT = ("style", "script", "title")
+
+
+def attributes(never: str = "") -> str:
+    """Return a pattern for what follows a tag's name, up to its `>` or a character in `never`."""
+    end = "" if never else "?"  # the end of the input closes a quote
+    double, single = f'"[^"{never}]*+"{end}', f"'[^'{never}]*+'{end}"
+    value = rf"""(?:{double}|{single}|(?!["'])[^{SPACE}>{never}]*+)"""
+    name = rf"[^{SPACE}/>{never}][^{SPACE}/>={never}]*+"
+    return rf"(?:[{SPACE}/]*+{name}(?:[{SPACE}]*+=[{SPACE}]*+{value}|(?![{SPACE}]*+=)))*+[{SPACE}/]*+"
+
+
+@cache
+def tokens(*, has_foreign: bool) -> re.Pattern[str]:
+    """Match a tag, a comment, or an element of raw text, whose name is then the second group.
+
+    A match that has begun cannot fail, so nothing is scanned twice. In SVG and MathML no text
+    is raw, so a page that has them keeps as raw only what holds no tag either way.
+    """
+    names = "style|script|title|textarea|xmp|iframe|noembed|noframes"
+    end = rf"/(?ai:\2)[{SPACE}/>]"
+    if has_foreign:
+        content = rf"(?:(?<!/>)[^<]*+(?=<{end})|)"
+    else:
+        content = rf"(?:[^<]++|<(?!{end}))*+"
+    tag = rf"[a-zA-Z][^{SPACE}/>]*+(?:>|{attributes()}>?)"
+    raw = rf"(?=[sStTxXiInN][tTcCiIeEmMfFoO])(?=((?ai:{names}))[{SPACE}/>]){tag}{content}"
+    comment = r"!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)|[!?/][^>]*+>?"
+    return re.compile(rf"(<(?:{raw}|/?{tag}|{comment}))")
+
+
+def tokens_of(html: str) -> re.Pattern[str]:
+    """Return the pattern that suits a page."""
+    return tokens(has_foreign=re.search(r"<(?ai:svg|math)", html) is not None)
