@@ -18,12 +18,13 @@ __all__ = ["Budget", "Page", "read_html"]
 MARKUP_SOURCE_CHARS = 2500
 
 _MARKUP = re.compile(r"<[^/<>][^<>]*+")
+_WHOLE_TAG = re.compile(r"<[^/<>][^>]*+")
 # Without one of these, a browser is in quirks mode or may be.
 _STANDARD = re.compile(
     r'\s*+(?:<\?xml[^>]*+>\s*+)?<!doctype html(?:>| public "-//w3c//dtd xhtml 1[^>]*+>)',
     re.IGNORECASE | re.ASCII,
 )
-_INLINE = f":not({','.join(SEPARATORS)})"
+_INLINE = f"font,a,span,b,img,:not({','.join(SEPARATORS)})"  # the commonest first, for speed
 _LINK_TAGS = tuple(LINKS)
 
 
@@ -42,7 +43,7 @@ def read_html(html: str, budget: Budget | None = None) -> Page:
     The parts of one message should share a budget.
     """
     budget = budget or Budget()
-    markup = " ".join(_MARKUP.findall(html, 0, MARKUP_SOURCE_CHARS))
+    markup = _markup(html)
     is_standard = _STANDARD.match(html) is not None
     links: dict[str, None] = {}
 
@@ -64,6 +65,15 @@ def read_html(html: str, budget: Budget | None = None) -> Page:
         text = f"{text} {stripped(slices.rest)}"
         links.update(dict.fromkeys(filter(None, addresses(slices.rest, budget))))
     return Page(text, hidden, list(links)[:MAX_LINKS], markup)
+
+
+def _markup(html: str) -> str:
+    """Return the first start tags. A `<` ends one too, which is quicker to check afterwards."""
+    tags = _WHOLE_TAG.findall(html, 0, MARKUP_SOURCE_CHARS)
+    markup = " ".join(tags)
+    if markup.count("<") == len(tags):
+        return markup
+    return " ".join(_MARKUP.findall(html, 0, MARKUP_SOURCE_CHARS))
 
 
 def _take_sheets(document: Document) -> list[tuple[bool, str]]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 MAX_TAGS = 100_000  # that are parsed; later ones are only stripped
-MAX_COPIES = 1_500_000  # weight of the formatting tags that the parser copies
+MAX_COPIES = 2_400_000  # weight of the formatting tags that the parser copies
 MAX_STEPS = 250_000  # of styling; a step takes about a microsecond
 MAX_SHEET_STEPS = 150_000  # of reading style sheets
 MAX_LINK_TAGS = 20_000

@@ -62,7 +62,7 @@ class Cascade:
         ranked = []
         if self._sheets.rules:
             is_removed = _REMOVED[0] in own.normal or _REMOVED[0] in own.important
-            places = self._sheets.important_places if is_removed else self._sheets.places
+            places = self._sheets.reviving_places if is_removed else self._sheets.places
             ranked = self._matching(element, places) if places else []
         if not ranked:
             return hints + own.normal + own.important

@@ -1,6 +1,5 @@
 """Take the text that does not show out of a document."""
 
-import re
 from contextlib import suppress
 
 from turbohtml import Document, Element, Node, Text
@@ -10,14 +9,7 @@ from spamfilter.mail.html.cascade import Cascade
 from spamfilter.mail.html.declarations import Declarations
 from spamfilter.mail.html.looks import ANY, PAGE, Look, inherit
 from spamfilter.mail.html.sheets import Sheets
-from spamfilter.mail.html.signs import ELEMENT
 from spamfilter.mail.html.suspects import Suspects
-
-_SETS = {
-    "font": re.compile(r"font-size: ?[1-9][0-9]p").search,
-    "color": re.compile(r"color:(?<!-color:) ?#").search,
-    "visibility": re.compile(r"visibility: ?visible").search,
-}
 
 
 def take_hidden(document: Document, sheets: Sheets, budget: Budget, *, is_standard: bool) -> str:
@@ -25,11 +17,10 @@ def take_hidden(document: Document, sheets: Sheets, budget: Budget, *, is_standa
     search = _Search(Cascade(sheets, budget, is_standard=is_standard), budget)
     with suppress(SpentError):
         suspects = Suspects(document, sheets, budget)
-        for element, means in suspects.hiders():
-            if means == ELEMENT or _inherits(element, means, budget):
-                search.judge(element)
+        for element in suspects.hiders():
+            search.judge(element)
         # A column's background lies between its cells and their table, and is not followed.
-        blended = [each for each in suspects.blended() if _inherits(each, "color", budget)]
+        blended = list(suspects.blended())
         for element in blended if blended and not document.select_one("col,colgroup") else ():
             search.judge(element)
     # SVG's <use> can draw a copy of anything.
@@ -45,22 +36,6 @@ def take_hidden(document: Document, sheets: Sheets, budget: Budget, *, is_standa
             texts[-1] = node.text
             node.extract() if look.is_removed else node.clear()
     return " ".join(reversed(texts))
-
-
-def _inherits(element: Element, name: str, budget: Budget) -> bool:
-    """Say at a glance whether any text inherits a property. Layouts set it again on what shows."""
-    pending = list(element)
-    if len(pending) == 1 and element.tag == "span":  # even a space may split a word
-        return True
-    while pending:
-        node = pending.pop()
-        budget.spend(1)
-        if isinstance(node, Text):
-            if not node.data.isspace():
-                return True
-        elif isinstance(node, Element) and not _SETS[name](node.attr("style") or ""):
-            pending += node
-    return False
 
 
 class _Search:

@@ -17,7 +17,7 @@ from spamfilter.mail.html.source import FORMATTING, NOT_TEXT, SPACE, attributes,
 
 MAX_WHOLE_TAGS = 2500  # in a page that is parsed whole
 SLICE_TAGS = 500
-MAX_SLICE_COPIES = 700_000
+MAX_SLICE_COPIES = 1_200_000
 MAX_OPEN = 250  # elements that a slice reopens
 
 JOINT = "\ufeff"  # marks where slices meet, as a word may run across

@@ -16,8 +16,11 @@ UNKNOWN = INLINE - 1
 _NAME = r"-?[a-zA-Z_][a-zA-Z0-9_-]*+"
 _COMPOUND = re.compile(rf"(?:\*|({_NAME}))?((?:[.#]{_NAME}|\[[^\]|\\]*+\]|::?{_NAME})*+)")
 _PART = re.compile(rf"([.#]{_NAME})|(\[[\w-]*+)[^\]]*+|::?{_NAME}")
-_PLAIN = re.compile(r"[a-zA-Z0-9_.#,>\s-]++", re.ASCII)
-_LAST_KEY = re.compile(rf"([.#]{_NAME}|(?<![\w.#-]){_NAME})\s*+(?:,|\Z)")
+_PLAIN = re.compile(
+    rf"(?<![^,])\s*+(?:(?:[a-z]++(?=[.#]))?([.#]?{_NAME})[\s>]++(?:[.#]?{_NAME}[\s>]++(?![,]|\Z))*?)?"
+    rf"(?:[a-z]++(?=[.#]))?([.#]?{_NAME})\s*+(?![^,])",
+    re.ASCII,
+)
 _ARGUMENTS = re.compile(r"\([^()]*+\)")
 _BRACKETS = re.compile(r"\[[^\[\]]*+\]")
 _COMBINATOR = re.compile(r"[ \t\n\r\f]*+([>+~])[ \t\n\r\f]*+|[ \t\n\r\f]++")
@@ -80,13 +83,12 @@ def _read_one(text: str) -> Selector:
     return Selector((*compounds[::-1],), min(written, default="*"), specificity, is_exact)
 
 
-def _keys(prelude: str) -> tuple[str, ...]:
-    """Return a key for each selector, which every element that it matches must have."""
-    if _PLAIN.fullmatch(prelude):
-        keys = _LAST_KEY.findall(prelude)
-        if len(keys) > prelude.count(","):
-            return tuple(keys)
-    return tuple({selector.key: None for selector in SELECTORS[prelude]})
+def _keys(prelude: str) -> tuple[tuple[str, str], ...]:
+    """For each selector, return a key that an ancestor must have, if any, and the element's."""
+    found = _PLAIN.findall(prelude)
+    if len(found) > prelude.count(","):
+        return tuple(found)
+    return tuple({("", selector.key): None for selector in SELECTORS[prelude]})
 
 
 KEYS = Memo(_keys, 300_000)

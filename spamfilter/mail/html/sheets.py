@@ -4,6 +4,7 @@ A rule that only may apply, such as one under @media, can show text but never hi
 """
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ from spamfilter.mail.html.signs import SIGNS, Sign
 
 _FOR_SCREEN = re.compile(r"@media +(?:only +)?(?:screen|all)")
 _STATEMENTS = re.compile(r"(?:[\s\x01]*+@(?:import|charset)\b[^;]*+;)*+")
+_DISPLAY = re.compile(r"display(?!: ?none)|all\b|\\")
+_PLAIN = re.compile(r"[\w\s.#,>*-]++")
 _CHEAP = bytes(set(range(256)) - set(b"{};,.#[(/\\\"'>+~*:"))
 _NOT_ELEMENTS = ("@font-face", "@page", "@keyframes", "@-webkit-keyframes")
 
@@ -34,27 +37,34 @@ class Sheets:
         self.rules: list[Rule] = []
         for sheet in joined.split("\0") if joined else ():
             self._read(simplify(sheet[1:]), is_sure=sheet[0] == "+")
-        self.signs: dict[Sign, list[str]] = {}  # and the keys of the selectors that give each
+        # The selectors that give each sign, as the key of an ancestor and that of the element.
+        self.signs: dict[Sign, dict[str, list[str]]] = {}
         for prelude, is_sure, _, block in self.rules:
-            if is_sure and (sign := SIGNS[block]) and ":" not in prelude and "[" not in prelude:
-                self.signs.setdefault(sign, []).extend(KEYS[prelude])
+            if is_sure and (sign := SIGNS[block]) and _PLAIN.fullmatch(prelude):
+                for outer, key in KEYS[prelude]:
+                    if key == "*" and "*" not in prelude:  # it could not be read
+                        continue
+                    self.signs.setdefault(sign, {}).setdefault(outer, []).append(key)
 
     @cached_property
     def places(self) -> dict[str, list[int]]:
         """The rules that may apply to an element with each key, such as `p`, `.note` or `*`."""
-        return self._places("")
+        return self._places(range(len(self.rules)))
 
     @cached_property
-    def important_places(self) -> dict[str, list[int]]:
-        """The same, for the rules that might outrank a `style` attribute."""
-        return self._places("!")
+    def reviving_places(self) -> dict[str, list[int]]:
+        """The same, for the rules that might outrank `display:none` in a `style` attribute."""
+        return self._places(
+            place
+            for place, (_, _, _, block) in enumerate(self.rules)
+            if ("!" in block or "\\" in block) and _DISPLAY.search(block.lower())
+        )
 
-    def _places(self, mark: str) -> dict[str, list[int]]:
+    def _places(self, wanted: Iterable[int]) -> dict[str, list[int]]:
         places: dict[str, list[int]] = {}
-        for place, (prelude, _, _, block) in enumerate(self.rules):
-            if mark in block or "\\" in block or ":first-l" in prelude or "nimation" in block:
-                for key in KEYS[prelude]:
-                    places.setdefault(key.lower(), []).append(place)
+        for place in wanted:
+            for _, key in KEYS[self.rules[place].prelude]:
+                places.setdefault(key.lower(), []).append(place)
         return places
 
     def _read(self, css: str, *, is_sure: bool) -> None:

@@ -1,20 +1,23 @@
 """The few elements of a page that might hide text. Only these are worth styling in full."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import compress
+from typing import cast
 
-from turbohtml import Document, Element, Node
+from turbohtml import Document, Element, Node, Text
 
 from spamfilter.mail.html.budget import Budget
-from spamfilter.mail.html.declarations import ATTRIBUTE_COLOURS, Value
+from spamfilter.mail.html.declarations import ATTRIBUTE_COLOURS, DOUBT, Value
 from spamfilter.mail.html.looks import is_near
 from spamfilter.mail.html.sheets import Sheets
-from spamfilter.mail.html.signs import ELEMENT, SIGNS, Sign
+from spamfilter.mail.html.signs import ELEMENT, SIGNS, SIZE, Sign
 
 MAX_COLOURS = 100  # of text, and of backgrounds, that are compared loosely
 
-_HIDING_TAGS = ("iframe", "noembed", "noframes", "datalist", "dialog", "desc", "metadata")
+_BY_MARKUP = "[hidden],iframe,noembed,noframes,datalist,dialog,desc,metadata"
+_SIZED = re.compile(r"font-size: ?[1-9][0-9]p")
 
 
 class Suspects:
@@ -30,20 +33,23 @@ class Suspects:
         self._signs = {*filter(None, signs), *sheets.signs}
         self._by_sheets = sheets.signs
 
-    def hiders(self) -> list[tuple[Element, str]]:
-        """Return the elements that may hide text whatever is behind it, each with its means."""
-        document = self._document
-        found = [(element, sign.hides_by) for element, sign in self._signed if sign.hides_by]
-        for element in (*document.select("[hidden]"), *document.iter_elements(_HIDING_TAGS)):
-            found.append((element, ELEMENT))
+    def hiders(self) -> list[Element]:
+        """Return the elements that may hide text whatever is behind it."""
+        found = [(element, sign.hides) for element, sign in self._signed if sign.hides]
         for sign in self._by_sheets:
-            if sign.hides_by:
-                found += [(element, sign.hides_by) for element in self._matching(sign)]
-        return found
+            if sign.hides:
+                found += [(element, sign.hides) for element in self._matching(sign)]
+        return self._document.select(_BY_MARKUP) + [
+            element
+            for element, hides in found
+            if hides == ELEMENT
+            or (element.tag == "span" and len(element))  # even a space there may split a word
+            or self._has_text(element, _has_size if hides == SIZE else _never)
+        ]
 
     def blended(self) -> Iterator[Element]:
         """Yield the elements whose nearest stated colour is their nearest stated background."""
-        backgrounds = self._by_attribute("[bgcolor]", "bgcolor")
+        backgrounds = cast(dict[Node, Value], self._by_attribute("[bgcolor]", "bgcolor"))
         behind = {sign.background for sign in self._signs}.union(backgrounds.values())
         behind.discard(None)
         if not behind:
@@ -68,33 +74,72 @@ class Suspects:
             if background is not None:
                 backgrounds[element] = background
         for outer in compress(colours, map(risky.__contains__, colours.values())):
-            assert isinstance(outer, Element)
-            colour = colours[outer]
-            inside = list(outer.iter_elements())
-            self._budget.spend(8 + len(inside) // 4)
-            own = backgrounds.get(outer) or next(
-                filter(None, map(backgrounds.get, outer.ancestors)), None
+            self._budget.spend(8)
+            nearest = backgrounds.get(outer) or next(
+                filter(None, map(backgrounds.get, outer.ancestors)), DOUBT
             )
-            if own is not None and is_near(colour, own):
-                yield outer
-            for element in filter(backgrounds.__contains__, inside):
-                if is_near(colour, backgrounds[element]) and element not in colours:
-                    self._budget.spend(8)
-                    if next(filter(colours.__contains__, element.ancestors)) == outer:
-                        yield element
+            yield from self._blended_in(outer, nearest, colours, backgrounds)
 
-    def _by_attribute(self, selector: str, name: str) -> dict[Node, Value]:
+    def _blended_in(
+        self,
+        outer: Element,
+        nearest: Value,
+        colours: dict[Element, Value],
+        backgrounds: dict[Node, Value],
+    ) -> Iterator[Element]:
+        colour = colours[outer]
+        elements = [outer] if is_near(colour, nearest) else []
+        inside = list(outer.iter_elements())
+        self._budget.spend(len(inside) // 8)
+        for element in filter(backgrounds.__contains__, inside):
+            self._budget.spend(1)
+            if is_near(colour, backgrounds[element]) and element not in colours:
+                self._budget.spend(8)
+                if next(filter(colours.__contains__, element.ancestors)) == outer:
+                    elements.append(element)
+
+        def restores(inner: Element) -> bool:
+            return inner in colours or inner in backgrounds or inner.tag in ("a", "table")
+
+        return (element for element in elements if self._has_text(element, restores))
+
+    def _has_text(self, element: Element, restores: Callable[[Element], object]) -> bool:
+        """Say whether any text inherits from an element. Layouts set again what they mean to show."""
+        pending = list(element)
+        while pending:
+            node = pending.pop()
+            self._budget.spend(1)
+            if isinstance(node, Text):
+                if not node.data.isspace():
+                    return True
+            elif isinstance(node, Element) and not restores(node):
+                pending += node
+        return False
+
+    def _by_attribute(self, selector: str, name: str) -> dict[Element, Value]:
         elements = self._document.select(selector)
         self._budget.spend(len(elements))
         return {element: ATTRIBUTE_COLOURS[element.attr(name) or ""] for element in elements}
 
     def _matching(self, sign: Sign) -> list[Element]:
-        """Return the elements that the sheets may give a sign, whatever their ancestors."""
-        keys = self._by_sheets[sign]
-        self._budget.spend(20 * len(keys))  # each is tried on every element
-        elements = self._document.select(",".join(keys))
-        self._budget.spend(len(elements))
+        """Return the elements that the sheets may give a sign."""
+        elements: list[Element] = []
+        for outer, keys in self._by_sheets[sign].items():
+            self._budget.spend(20)  # a key is tried on every element
+            for root in self._document.select(outer) if outer else (self._document,):
+                self._budget.spend(20 * len(keys))
+                found = root.select(",".join(keys))
+                self._budget.spend(len(found))
+                elements += found
         return elements
+
+
+def _never(element: Element) -> bool:
+    return False
+
+
+def _has_size(element: Element) -> object:
+    return _SIZED.search(element.attr("style") or "", 0, 1000)
 
 
 @lru_cache(256)
