@@ -1,5 +1,6 @@
 """Messages past each limit. All have the subject "note" and show the word "visible"."""
 
+from tests.mail.hostile import HEAVY
 from tests.support import html, mail, multipart
 
 
@@ -42,6 +43,11 @@ OUTSIZE = {
     "100,000 hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
     "5,000 copies of a long style": lambda: html(
         f'<p><b style="{"a:b;" * 25_000}"></p>{"<p>visible</p>" * 5000}'
+    ),
+    "16 heavy tags, reopened 149,000 times": lambda: html(f"<p>{HEAVY}{'<p>x' * 149_000} visible"),
+    "10,000 misnested end tags": lambda: html(f"<b>{'<ul>' * 80_000}{'</b>' * 10_000}visible"),
+    "40,000 searches of 40,000 open tags": lambda: html(
+        f"{'<span>' * 40_000}{'<li></li>' * 40_000}visible"
     ),
     "100,000 attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
 }

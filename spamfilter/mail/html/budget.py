@@ -7,11 +7,12 @@ message reads the same on any machine, whatever was read before it.
 from collections.abc import Callable
 from typing import TypeVar
 
-MAX_TAGS = 100_000  # that are parsed; later ones are only stripped
-MAX_COPIES = 2_400_000  # weight of the formatting tags that the parser copies
-MAX_STEPS = 250_000  # of styling; a step takes about a microsecond
-MAX_SHEET_STEPS = 150_000  # of reading style sheets
-MAX_LINK_TAGS = 20_000
+MAX_TAGS = 60_000  # that are parsed; later ones are only stripped
+MAX_EXTRA_TAGS = 40_000  # that slices reopen, or that are weighed again for a smaller slice
+MAX_COPIES = 1_400_000  # weight of the formatting tags that the parser copies
+MAX_STEPS = 200_000  # of styling; a step takes about a microsecond
+MAX_SHEET_STEPS = 120_000  # of reading style sheets
+MAX_LINK_TAGS = 10_000
 
 _Value = TypeVar("_Value")
 
@@ -25,6 +26,7 @@ class Budget:
 
     def __init__(self) -> None:
         self.tags = MAX_TAGS
+        self.extra_tags = MAX_EXTRA_TAGS
         self.copies = MAX_COPIES
         self.steps = MAX_STEPS
         self.sheet_steps = MAX_SHEET_STEPS

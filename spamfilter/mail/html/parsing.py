@@ -13,11 +13,10 @@ from functools import cache
 from turbohtml import Document, Element, Node, Text, escape, parse
 
 from spamfilter.mail.html.budget import Budget
-from spamfilter.mail.html.source import FORMATTING, NOT_TEXT, SPACE, attributes, tokens_of
+from spamfilter.mail.html.source import FORMATTING, NOT_TEXT, SPACE, any_of, attributes, tokens_of
 
 MAX_WHOLE_TAGS = 2500  # in a page that is parsed whole
 SLICE_TAGS = 500
-MAX_SLICE_COPIES = 1_200_000
 MAX_OPEN = 250  # elements that a slice reopens
 
 JOINT = "\ufeff"  # marks where slices meet, as a word may run across
@@ -30,27 +29,26 @@ _ROOTS = ("html", "body")
 def parse_whole(html: str, budget: Budget) -> Document | None:
     """Parse a page, unless that could cost more than the budget allows at once."""
     tags = html.count("<")
-    if tags > MAX_WHOLE_TAGS:
-        return None
     # A page's cost grows with the square of its tags, so a long one pays more for each.
-    return _parse(html, tags, tags * max(tags // SLICE_TAGS, 1), budget)
-
-
-def _parse(html: str, tags: int, price: int, budget: Budget) -> Document | None:
-    if price > budget.tags:
+    price = tags * max(tags // SLICE_TAGS, 1)
+    if tags > MAX_WHOLE_TAGS or price > budget.tags:
         return None
+    budget.tags -= price
+    return _parse(html, tags, budget)
+
+
+def _parse(html: str, tags: int, budget: Budget) -> Document | None:
     # At worst, half of the tags are formatting that holds all the text, and half copy it.
     copies = tags * (tags * _TAG_WEIGHT // 4 + len(html) // _CHARS_TO_WEIGHT)
     heaviest = 0
-    if copies > min(MAX_SLICE_COPIES, budget.copies // 2):
+    if copies > budget.copies * 0.8:
         weights = _weights_left_open(html)
         copies, heaviest = min(copies, tags * sum(weights)), max(weights, default=0)
-        if copies > min(MAX_SLICE_COPIES, budget.copies):
+        if copies > budget.copies * 0.8:
             return None
     document = parse(html, positions=False, allow_declarative_shadow_roots=False)
     if heaviest and not document.select_one("frameset"):  # which discards the body uncounted
         copies = min(copies, heaviest * len(list(document.iter_elements(FORMATTING))))
-    budget.tags -= price
     budget.copies -= copies
     return document
 
@@ -70,7 +68,7 @@ def _formatting() -> re.Pattern[str]:
     rest = rf"(?:>|{attributes(never='<')}>)"
     inside = rf"(?:[^<]++|</?(?ai:img|br|span)(?=[{SPACE}/>]){rest})*+"
     return re.compile(
-        rf"<(?=[aAbBfFsSiIuUeEcCnN]|[tT][tT])((?ai:{'|'.join(FORMATTING)}))(?=[{SPACE}/>])"
+        rf"<(?=[aAbBfFsSiIuUeEcCnN]|[tT][tT])({any_of(FORMATTING)})(?=[{SPACE}/>])"
         rf"(?:({rest}){inside}(</(?ai:\1)>)?)?"
     )
 
@@ -82,21 +80,27 @@ class Slices:
         self._budget = budget
         self.sheets: list[tuple[bool, str]] = []  # each with whether it surely applies
         self._doctype = ""
-        most = max(budget.tags, 1)
-        pieces = tokens_of(html).split(html, most)
-        self.rest = pieces.pop() if len(pieces) > 3 * most else ""
+        self._pieces: list[str] = []  # each holds one tag, which bounds what the parser finds
+        self.rest = html
+        if budget.tags > 0 and budget.extra_tags > 0:
+            self._cut(html)
+
+    def _cut(self, html: str) -> None:
+        budget = self._budget
+        pieces = tokens_of(html).split(html, budget.tags)
+        self.rest = pieces.pop() if len(pieces) > 3 * budget.tags else ""
         pieces += [""] * (len(pieces) % 3 == 0)
-        # Each holds one tag, so that their number bounds what the parser finds.
         self._pieces = [pieces[0].replace("<", "&lt;")]
         is_sure = re.search("<(?ai:template)", html) is None  # in which a sheet does nothing
         tokens = pieces[1::3]
-        for after, (token, raw, text) in enumerate(zip(tokens, pieces[2::3], pieces[3::3]), 1):
+        budget.tags -= len(tokens)
+        rows = zip(tokens, pieces[2::3], pieces[3::3], strict=True)
+        for after, (token, raw, text) in enumerate(rows, 1):
             if raw and raw.lower() == "style":
                 is_whole = after == len(tokens) or tokens[after][:7].lower() == "</style"
                 self._keep_sheet(token, is_sure=is_sure, is_whole=is_whole and not text)
             if raw or token[1] in "!?" or token.count("<") > 1 or token[2:6].lower() in _ROOTS:
                 token = self._tame(token, raw)
-                budget.tags -= not token
             if token or text:
                 self._pieces.append(token + text.replace("<", "&lt;"))
 
@@ -126,15 +130,18 @@ class Slices:
         pieces, done, size = self._pieces, 0, SLICE_TAGS
         doctype = f"<{self._doctype}" if self._doctype else ""
         opening: str | None = ""
-        while done < len(pieces) and opening is not None and size >= SLICE_TAGS // 16:
+        while done < len(pieces) and opening is not None and self._budget.extra_tags > 0:
             html = "".join([doctype, opening, *pieces[done : done + size], _END])
-            tags = html.count("<")
-            document = _parse(html, tags, tags, self._budget)
+            document = _parse(html, html.count("<"), self._budget)
+            self._budget.extra_tags -= opening.count("<") + len(opening) // 50 + 20
             if document is None:
-                size //= 2
+                self._budget.extra_tags -= size + len(html) // 50
+                size //= 4
+                if size < SLICE_TAGS // 20:
+                    break
                 continue
             done += size
-            size = min(2 * size, SLICE_TAGS)
+            size = min(size + size // 4, SLICE_TAGS)
             opening = _left_open(document)
             yield document
         self.rest = "".join([*pieces[done:], self.rest])
@@ -151,7 +158,7 @@ def _left_open(document: Document) -> str | None:
     is_open = set(opened)
     carried = [each for each in around if each not in is_open and each.tag in FORMATTING]
     # An open element with a sibling after it was moved out of a table, which is open too.
-    is_lost = not opened or any(each.next_sibling is not None for each in opened[2:])
+    is_lost = end is None or any(each.next_sibling is not None for each in opened[2:])
     for mark in marks.values():
         if isinstance(mark.parent, Element):
             mark.replace_with(Text(JOINT))

@@ -1,6 +1,7 @@
 """Patterns that cut HTML where the standard's tokenizer does, in one pass over it."""
 
 import re
+from collections.abc import Collection
 from functools import cache
 
 SPACE = r"\t\n\f\r "
@@ -13,6 +14,15 @@ SEPARATORS = (
 ).split()
 FORMATTING = "a b font strong i u em small s big code tt strike nobr".split()
 NOT_TEXT = ("style", "script", "title")
+
+
+def any_of(names: Collection[str]) -> str:
+    """Return a pattern for these names in any case, which a first letter quickly rules out."""
+    rests: dict[str, list[str]] = {}
+    for name in sorted(names, key=len, reverse=True):
+        rests.setdefault(name[0], []).append(name[1:])
+    branches = (f"[{first}{first.upper()}](?ai:{'|'.join(rest)})" for first, rest in rests.items())
+    return f"(?:{'|'.join(branches)})"
 
 
 def attributes(never: str = "") -> str:
