@@ -15,6 +15,7 @@ def fill(size, unit):
         if size < 0:
             return "".join(pieces)
         pieces.append(piece)
+    return None
 
 
 def halves(first, second):
@@ -31,18 +32,32 @@ def blocks(start, unit, times, end):
 
 
 def styled(rule, element, sheet=30_000):
-    return lambda size: f"<style>{fill(min(size // 2, sheet), rule)}</style>{fill(size // 2, element)}"
+    return lambda size: (
+        f"<style>{fill(min(size // 2, sheet), rule)}</style>{fill(size // 2, element)}"
+    )
 
 
 HEAVY = "".join(f"<b z={n} {fill(500, 'a@ ')}>" for n in range(16))
 
+CUT_OFF = "</span>x" * 200
+
 KINDS = {
     "heavy formatting, reopened": within(f"<p>{HEAVY}", "<p>x"),
     "much formatting, reopened": within(f"<p>{fill(1800, '<b a=@>')}", "<p>x"),
-    "formatting, reopened in cells": blocks(f"<table><td><p>{fill(900, '<b a=@>')}", "<p>x", 200, "</table>"),
+    "formatting, reopened in cells": blocks(
+        f"<table><td><p>{fill(900, '<b a=@>')}", "<p>x", 200, "</table>"
+    ),
     "a long style, reopened": within(f'<p><b style="{"font-size:0;" * 2000}">', "<p>x"),
     "a long link, reopened": within(f'<p><a href="{"a" * 30_000}">', "<p>x"),
     "formatting behind false ends": within("<p>" + fill(3000, '<b a=@ c="></b>">'), "<p>x"),
+    "formatting cut off by spans": blocks("<span>" * 200 + "<b ", "a@ ", 9000, f">{CUT_OFF}</b>"),
+    "blank text under many suspects": within('<b style="font:0">' * 400, " ", "</b>" * 400),
+    "searches of many classes": lambda size: (
+        f"<style>{fill(20_000, '.a@{opacity:0}')}</style><p class='{fill(size - 20_000, 'a ')}'>"
+    ),
+    "searches of many attributes": lambda size: (
+        f"<style>{fill(20_000, '[z@]{top:0}')}</style><p {fill(size - 20_000, 'a@ ')} hidden></p>"
+    ),
     "misnested formatting": lambda size: "<b>" + halves("<ul>", "</b>")(size),
     "misnested formatting, in runs": blocks("<b>" + "<ul>" * 240, "</b>", 240, "</ul>" * 240),
     "scope searches": halves("<span>", "<li></li>"),
@@ -51,7 +66,9 @@ KINDS = {
     "text moved out of a table": within("<table>", "x<tr><b>"),
     "nested SVG": within("<svg><style>", "<g>", "</style></svg>"),
     "templates": lambda size: fill(size, "<template>") + fill(size // 10, "</template>") * 11,
-    "options": within("<select><selectedcontent></selectedcontent>", "<option selected>x", "</select>"),
+    "options": within(
+        "<select><selectedcontent></selectedcontent>", "<option selected>x", "</select>"
+    ),
     "empty tags": within("", "<b></b>"),
     "short tags": within("", "<p>"),
     "invented tags": within("", "<x@>"),
@@ -80,11 +97,15 @@ KINDS = {
     "braces": within("<style>", "{(", "</style>"),
     "rules times elements": styled("p{color:#@;opacity:0}", "<p>x"),
     "selectors times elements": styled(f"{fill(900, '.a@,')}p{{opacity:0}}", "<p>x"),
-    "ancestors times elements": styled(".a@ div div div{opacity:0}", "<div hidden>" * 200 + "</div>" * 200),
+    "ancestors times elements": styled(
+        ".a@ div div div{opacity:0}", "<div hidden>" * 200 + "</div>" * 200
+    ),
     "long selectors": styled(f"{'a ' * 2000}b@!,p{{opacity:0}}", "<p>x"),
     "long names": styled(f"{'a' * 4000}@ .{'b' * 900}.,p{{opacity:0}}", "<p>x", 2_000_000),
-    "spaces in a sheet": styled(f"p{' ' * 4000}@.{{a:{'(' * 9}{' ' * 4000}}}", "<p hidden>x", 2_000_000),
-}  # fmt: skip
+    "spaces in a sheet": styled(
+        f"p{' ' * 4000}@.{{a:{'(' * 9}{' ' * 4000}}}", "<p hidden>x", 2_000_000
+    ),
+}
 
 FRAGMENTS = [
     *"""

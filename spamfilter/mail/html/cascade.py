@@ -53,6 +53,7 @@ class Cascade:
         tag, written = element.tag, element.attr("style") or ""
         self._budget.spend(10 + min(len(written), MAX_STYLE_CHARS) // 3)
         own = STYLES[written]
+        hints: Declarations
         if element.namespace is not Namespace.HTML:
             hints = _FOREIGN + _REMOVED * (tag in ("desc", "metadata"))
         elif tag in ("iframe", "noembed", "noframes"):
@@ -155,9 +156,11 @@ class Cascade:
         written, keys = self._keys.get(element) or self._keys_of(element)
         if not compound.keys <= keys:
             return None
-        self._budget.spend(len(compound.attributes) + len(keys) // 8)
-        if any(element.attr(name) is None for name in compound.attributes):
-            return None
+        for name in compound.attributes:
+            self._budget.spend(1 + len(element.attrs) // 100)
+            if name not in element.attrs:
+                return None
+        self._budget.spend(len(compound.keys) // 20)
         return compound.written <= written
 
     def _keys_of(self, element: Element) -> tuple[frozenset[str], frozenset[str]]:

@@ -32,8 +32,12 @@ SPACE = " \t\n\r\f" + COMMENT
 _LENGTH = re.compile(r"([+-]?(?:[0-9]{0,9}\.)?[0-9]{1,9})(px|pt|em|rem|ex|in|cm|mm|pc|vw|vh|%|)")
 _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8}
 _HEX = re.compile(r"#(?:[0-9a-f]{3}){1,2}")
-_RGB = re.compile(r"rgba?\( *([0-9]{1,3}) *, *([0-9]{1,3}) *, *([0-9]{1,3}) *(?:, *([01]|0?\.0+|1\.0+) *)?\)")
-_FONT = re.compile(r"([0-9.]+[a-z]*)(?:/[0-9]+(?:px)?)? +[a-z]+(?:-serif)?(?: *, *[a-z]+(?:-serif)?)*")
+_RGB = re.compile(
+    r"rgba?\( *([0-9]{1,3}) *, *([0-9]{1,3}) *, *([0-9]{1,3}) *(?:, *([01]|0?\.0+|1\.0+) *)?\)"
+)
+_FONT = re.compile(
+    r"([0-9.]+[a-z]*)(?:/[0-9]+(?:px)?)? +[a-z]+(?:-serif)?(?: *, *[a-z]+(?:-serif)?)*"
+)
 _FAR = re.compile(r"-|[0-9]{3}|[0-9]{2}(?!p[xt])[a-z%]|\(")
 _OPAQUE = 1 << 24
 _COLOURS = {

@@ -11,9 +11,11 @@ from spamfilter.mail.html.looks import ANY, PAGE, Look, inherit
 from spamfilter.mail.html.sheets import Sheets
 from spamfilter.mail.html.suspects import Suspects
 
+MAX_HIDDEN_CHARS = 4000  # that are returned; a reading keeps fewer
+
 
 def take_hidden(document: Document, sheets: Sheets, budget: Budget, *, is_standard: bool) -> str:
-    """Remove the text that does not show, as far as the budget goes, and return it."""
+    """Remove the text that does not show, as far as the budget goes, and return its start."""
     search = _Search(Cascade(sheets, budget, is_standard=is_standard), budget)
     with suppress(SpentError):
         suspects = Suspects(document, sheets, budget)
@@ -26,16 +28,21 @@ def take_hidden(document: Document, sheets: Sheets, budget: Budget, *, is_standa
     # SVG's <use> can draw a copy of anything.
     if not search.hidden or document.select_one("use"):
         return ""
-    texts = []
-    for node, look in reversed(search.hidden.items()):
-        texts.append(node.text if isinstance(node, Text) else "")
+    texts: list[str] = []
+    room = MAX_HIDDEN_CHARS
+    for node, look in search.hidden.items():
+        if room > 0:
+            text = node.text
+            texts.append(text.lstrip()[:room])
+            room -= len(texts[-1]) + len(text) // 50  # blank text takes time too
         if isinstance(node, Text):
             # A letter in its background's colour leaves a gap, and may be meant as one.
             node.data = "" if look.is_void else " "
+        elif look.is_removed:
+            node.extract()
         elif isinstance(node, Element):
-            texts[-1] = node.text
-            node.extract() if look.is_removed else node.clear()
-    return " ".join(reversed(texts))
+            node.clear()
+    return " ".join(texts)
 
 
 class _Search:

@@ -17,10 +17,11 @@ from spamfilter.mail.html.declarations import (
 
 NEAR = 4  # colours this close in each of red, green and blue look the same
 
-_BLOCKS = frozenset(
-    "div p center h1 h2 h3 h4 h5 h6 ul ol li dl dt dd pre blockquote form address section article"
-    " aside header footer main nav figure".split()
-)
+_BLOCKS = frozenset((
+    "div", "p", "center", "h1", "h2", "h3", "h4", "h5", "h6", "ul", "ol", "li", "dl", "dt", "dd",
+    "pre", "blockquote", "form", "address", "section", "article", "aside", "header", "footer",
+    "main", "nav", "figure",
+))  # fmt: skip
 
 
 class Look(NamedTuple):

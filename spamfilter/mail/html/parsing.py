@@ -18,6 +18,7 @@ from spamfilter.mail.html.source import FORMATTING, NOT_TEXT, SPACE, any_of, att
 MAX_WHOLE_TAGS = 2500  # in a page that is parsed whole
 SLICE_TAGS = 500
 MAX_OPEN = 250  # elements that a slice reopens
+MAX_OPEN_ATTRIBUTES = 50  # of each of those
 
 JOINT = "\ufeff"  # marks where slices meet, as a word may run across
 
@@ -66,7 +67,8 @@ def _weights_left_open(html: str) -> list[int]:
 def _formatting() -> re.Pattern[str]:
     """Match the name, the rest of the tag unless it holds a `<`, and an end tag if one is near."""
     rest = rf"(?:>|{attributes(never='<')}>)"
-    inside = rf"(?:[^<]++|</?(?ai:img|br|span)(?=[{SPACE}/>]){rest})*+"
+    ends = rf"(?=[{SPACE}/>]){rest}"
+    inside = rf"(?:[^<]++|<(?ai:img|br){ends}|<span{ends}[^<]*+</span>)*+"
     return re.compile(
         rf"<(?=[aAbBfFsSiIuUeEcCnN]|[tT][tT])({any_of(FORMATTING)})(?=[{SPACE}/>])"
         rf"(?:({rest}){inside}(</(?ai:\1)>)?)?"
@@ -164,10 +166,12 @@ def _left_open(document: Document) -> str | None:
             mark.replace_with(Text(JOINT))
     if is_lost or len(opened) + len(carried) > MAX_OPEN:
         return None
+    if any(len(element.attrs) > MAX_OPEN_ATTRIBUTES for element in opened + carried):
+        return None
     opening = "".join(map(_start_tag, opened))
     if carried:
         opening += f"<span>{''.join(map(_start_tag, carried))}</span>"
-    return opening + _START if len(opening) < 200 * MAX_OPEN else None
+    return opening + _START
 
 
 def _comments(document: Document) -> list[Node]:
@@ -180,7 +184,5 @@ def _ancestors(node: Node) -> list[Element]:
 
 
 def _start_tag(element: Element) -> str:
-    if len(element.attrs) > 50:
-        return "<" + " " * 200 * MAX_OPEN
     pairs = (f' {name}="{escape(element.attr(name) or "")}"' for name in element.attrs)
     return f"<{element.tag}{''.join(pairs)}>"

@@ -10,10 +10,11 @@ from spamfilter.mail.html.declarations import HIDES, MAX_STYLE_CHARS, Value, col
 SIZE, TEXT, ELEMENT = 1, 2, 3
 
 _SIGN = re.compile(
-    r";(display:(?:none|/\*)|opacity:[0.]++(?![1-9])|(?:left|top):-[0-9.]{3}"
-    r"|(?:max-)?height:0|visibility:[hc]"
-    r"|font(?:-size)?:(?:[0.]++(?![0-9])|[01]?(?:\.[0-9]++)?p)"
-    r"|(?:color|background(?:-color)?):[^;!]*+)"
+    r";\s*+(color\s*+:[^;!]*+|background(?:-color)?\s*+:[^;!]*+|display\s*+:\s*+(?:none|/)"
+    r"|font(?:-size)?\s*+:\s*+(?:[0.]++(?![0-9])|[01]?(?:\.[0-9]++)?p)"
+    r"|opacity\s*+:\s*+[0.]++(?![1-9])|overflow(?=\s*+:)|visibility\s*+:\s*+[hc]"
+    r"|height\s*+:\s*+0|max-height\s*+:\s*+0|left\s*+:\s*+-[0-9]{3}|top\s*+:\s*+-[0-9]{3})",
+    re.ASCII,
 )
 
 
@@ -26,14 +27,13 @@ class Sign(NamedTuple):
 
 
 def _sign(style: str) -> Sign | None:
-    compact = "".join(style[:MAX_STYLE_CHARS].lower().split())
-    found = _SIGN.findall(";" + compact)
-    return _MEANINGS[";".join(found) + ";overflow" * ("overflow" in compact)] if found else None
+    found = _SIGN.findall(";" + style[:MAX_STYLE_CHARS].lower())
+    return _MEANINGS[";".join(found)] if found else None
 
 
 def _meaning(found: str) -> Sign:
     hides, text, background = 0, None, None
-    for declaration in found.split(";"):
+    for declaration in "".join(found.split()).split(";"):
         name, _, value = declaration.partition(":")
         if name.startswith("b"):
             background = colour(value)
@@ -44,7 +44,7 @@ def _meaning(found: str) -> Sign:
             hides = ELEMENT
         elif name.startswith("font"):
             hides = max(hides, SIZE)
-        elif value and ("height" not in name or found.endswith("overflow")):
+        elif value and ("height" not in name or "overflow" in found):
             hides = max(hides, TEXT)
     return Sign(hides, text, background)
 

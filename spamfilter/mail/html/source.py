@@ -8,11 +8,15 @@ SPACE = r"\t\n\f\r "
 
 # The tags that separate words. Any other, even an invented one, may sit inside a word.
 SEPARATORS = (
-    "td tr div p br table li th h1 h2 h3 h4 h5 h6 hr center ul ol dl dt dd pre blockquote caption"
-    " form button option section article aside header footer main nav figure address body html"
-    " textarea text foreignObject figcaption fieldset legend summary details dialog menu xmp"
-).split()
-FORMATTING = "a b font strong i u em small s big code tt strike nobr".split()
+    "td", "tr", "div", "p", "br", "table", "li", "th", "h1", "h2", "h3", "h4", "h5", "h6", "hr",
+    "center", "ul", "ol", "dl", "dt", "dd", "pre", "blockquote", "caption", "form", "button",
+    "option", "section", "article", "aside", "header", "footer", "main", "nav", "figure", "address",
+    "body", "html", "textarea", "figcaption", "fieldset", "legend", "summary", "details", "dialog",
+    "menu", "xmp", "text", "foreignObject",
+)  # fmt: skip
+FORMATTING = (
+    "a", "b", "font", "strong", "i", "u", "em", "small", "s", "big", "code", "tt", "strike", "nobr",
+)  # fmt: skip
 NOT_TEXT = ("style", "script", "title")
 
 
@@ -31,7 +35,9 @@ def attributes(never: str = "") -> str:
     double, single = f'"[^"{never}]*+"{end}', f"'[^'{never}]*+'{end}"
     value = rf"""(?:{double}|{single}|(?!["'])[^{SPACE}>{never}]*+)"""
     name = rf"[^{SPACE}/>{never}][^{SPACE}/>={never}]*+"
-    return rf"(?:[{SPACE}/]*+{name}(?:[{SPACE}]*+=[{SPACE}]*+{value}|(?![{SPACE}]*+=)))*+[{SPACE}/]*+"
+    return (
+        rf"(?:[{SPACE}/]*+{name}(?:[{SPACE}]*+=[{SPACE}]*+{value}|(?![{SPACE}]*+=)))*+[{SPACE}/]*+"
+    )
 
 
 @cache
@@ -43,10 +49,7 @@ def tokens(*, has_foreign: bool) -> re.Pattern[str]:
     """
     names = "style|script|title|textarea|xmp|iframe|noembed|noframes"
     end = rf"/(?ai:\2)[{SPACE}/>]"
-    if has_foreign:
-        content = rf"(?:(?<!/>)[^<]*+(?=<{end})|)"
-    else:
-        content = rf"(?:[^<]++|<(?!{end}))*+"
+    content = rf"(?:(?<!/>)[^<]*+(?=<{end})|)" if has_foreign else rf"(?:[^<]++|<(?!{end}))*+"
     tag = rf"[a-zA-Z][^{SPACE}/>]*+(?:>|{attributes()}>?)"
     raw = rf"(?=[sStTxXiInN][tTcCiIeEmMfFoO])(?=((?ai:{names}))[{SPACE}/>]){tag}{content}"
     comment = r"!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)|[!?/][^>]*+>?"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from typing import cast
 
@@ -32,6 +32,8 @@ class Suspects:
         self._signed = list(zip(compress(styled, signs), filter(None, signs), strict=True))
         self._signs = {*filter(None, signs), *sheets.signs}
         self._by_sheets = sheets.signs
+        self._styles = styled, styles
+        self._searches = 0
 
     def hiders(self) -> list[Element]:
         """Return the elements that may hide text whatever is behind it."""
@@ -39,12 +41,17 @@ class Suspects:
         for sign in self._by_sheets:
             if sign.hides:
                 found += [(element, sign.hides) for element in self._matching(sign)]
+        style_of = dict(zip(*self._styles, strict=True)) if found else {}
+
+        def has_size(element: Element) -> object:
+            return _SIZED.search(style_of.get(element, ""), 0, 1000)
+
         return self._document.select(_BY_MARKUP) + [
             element
             for element, hides in found
             if hides == ELEMENT
             or (element.tag == "span" and len(element))  # even a space there may split a word
-            or self._has_text(element, _has_size if hides == SIZE else _never)
+            or self._has_text(element, has_size if hides == SIZE else lambda _: False)
         ]
 
     def blended(self) -> Iterator[Element]:
@@ -73,44 +80,37 @@ class Suspects:
                 colours[element] = colour
             if background is not None:
                 backgrounds[element] = background
-        for outer in compress(colours, map(risky.__contains__, colours.values())):
-            self._budget.spend(8)
-            nearest = backgrounds.get(outer) or next(
-                filter(None, map(backgrounds.get, outer.ancestors)), DOUBT
-            )
-            yield from self._blended_in(outer, nearest, colours, backgrounds)
-
-    def _blended_in(
-        self,
-        outer: Element,
-        nearest: Value,
-        colours: dict[Element, Value],
-        backgrounds: dict[Node, Value],
-    ) -> Iterator[Element]:
-        colour = colours[outer]
-        elements = [outer] if is_near(colour, nearest) else []
-        inside = list(outer.iter_elements())
-        self._budget.spend(len(inside) // 8)
-        for element in filter(backgrounds.__contains__, inside):
-            self._budget.spend(1)
-            if is_near(colour, backgrounds[element]) and element not in colours:
-                self._budget.spend(8)
-                if next(filter(colours.__contains__, element.ancestors)) == outer:
-                    elements.append(element)
 
         def restores(inner: Element) -> bool:
             return inner in colours or inner in backgrounds or inner.tag in ("a", "table")
 
-        return (element for element in elements if self._has_text(element, restores))
+        for outer in compress(colours, map(risky.__contains__, colours.values())):
+            colour = colours[outer]
+            inside = list(outer.iter_elements())
+            self._budget.spend(8 + len(inside) // 8)
+            nearest = backgrounds.get(outer) or next(
+                filter(None, map(backgrounds.get, outer.ancestors)), DOUBT
+            )
+            if is_near(colour, nearest) and self._has_text(outer, restores):
+                yield outer
+            for element in filter(backgrounds.__contains__, inside):
+                self._budget.spend(1)
+                if is_near(colour, backgrounds[element]) and element not in colours:
+                    self._budget.spend(8)
+                    is_nearest = next(filter(colours.__contains__, element.ancestors)) == outer
+                    if is_nearest and self._has_text(element, restores):
+                        yield element
 
     def _has_text(self, element: Element, restores: Callable[[Element], object]) -> bool:
-        """Say whether any text inherits from an element. Layouts set again what they mean to show."""
+        """Say whether any text inherits from an element. Layouts restyle what they show."""
         pending = list(element)
         while pending:
             node = pending.pop()
             self._budget.spend(1)
             if isinstance(node, Text):
-                if not node.data.isspace():
+                text = node.data
+                self._budget.spend(len(text) // 300)
+                if not text.isspace():
                     return True
             elif isinstance(node, Element) and not restores(node):
                 pending += node
@@ -125,28 +125,36 @@ class Suspects:
         """Return the elements that the sheets may give a sign."""
         elements: list[Element] = []
         for outer, keys in self._by_sheets[sign].items():
-            self._budget.spend(20)  # a key is tried on every element
-            for root in self._document.select(outer) if outer else (self._document,):
-                self._budget.spend(20 * len(keys))
-                found = root.select(",".join(keys))
-                self._budget.spend(len(found))
-                elements += found
+            for root in self._search(self._document, [outer]) if outer else (self._document,):
+                elements += self._search(root, keys)
         return elements
 
+    def _search(self, root: Node, keys: list[str]) -> list[Element]:
+        # Each key is tried on every element. Past a few, that is worth pricing by their bulk.
+        self._searches += len(keys)
+        self._budget.spend(len(keys) * (20 if self._searches < 20 else 20 + self._bulk // 500))
+        found = root.select(",".join(keys))
+        self._budget.spend(len(found))
+        return found
 
-def _never(element: Element) -> bool:
-    return False
-
-
-def _has_size(element: Element) -> object:
-    return _SIZED.search(element.attr("style") or "", 0, 1000)
+    @cached_property
+    def _bulk(self) -> int:
+        """How many attributes, and characters of classes, a search may pass over."""
+        attributes = cast(float, self._document.xpath("count(//@*)"))
+        classes = cast(list[str], self._document.xpath("//@class"))
+        return int(attributes) + sum(map(len, classes))
 
 
 @lru_cache(256)
-def _meeting(texts: frozenset[Value | None], behind: frozenset[Value | None]) -> set[Value | None]:
+def _meeting(texts: frozenset[Value | None], behind: frozenset[Value | None]) -> set[int]:
     """Return the colours of text that some background has, or nearly has."""
     ones = [each for each in texts if isinstance(each, int)]
     others = [each for each in behind if isinstance(each, int)]
     if max(len(ones), len(others)) > MAX_COLOURS:
         return {*ones} & {*others}
-    return {one for one in ones for other in others if abs(one - other) < 0x50000 and is_near(one, other)}
+    return {
+        one
+        for one in ones
+        for other in others
+        if abs(one - other) < 0x50000 and is_near(one, other)
+    }
