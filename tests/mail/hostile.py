@@ -69,6 +69,7 @@ KINDS = {
     "options": within(
         "<select><selectedcontent></selectedcontent>", "<option selected>x", "</select>"
     ),
+    "raw text": within("<svg></svg>", "<xmp><i></xmp>"),
     "empty tags": within("", "<b></b>"),
     "short tags": within("", "<p>"),
     "invented tags": within("", "<x@>"),

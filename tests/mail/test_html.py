@@ -131,6 +131,22 @@ def test_costly_html_reaches_the_parser_only_within_the_budget(kind, monkeypatch
     assert "//pay.example" in page.links or kind in ("links", "distinct styles")
 
 
+@pytest.mark.parametrize("tags", [3000, budget.MAX_TAGS], ids=["in slices", "stripped"])
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<textarea><!--</textarea> shown",
+        "<xmp> shown </xmp>",
+        "<plaintext><!-- shown",
+        '<svg></svg><script>"<!--"</script> shown',
+        "<div hidden><svg><style></div> shown",
+        "<svg><title/><text> shown",
+    ],
+)
+def test_raw_text_swallows_nothing_in_a_long_page(markup, tags):
+    assert "shown" in seen("<br>" * tags + markup).split()
+
+
 def test_past_the_budget_all_text_and_links_count():
     shared = Budget()
     read_html("<b></b>" * budget.MAX_TAGS, shared)

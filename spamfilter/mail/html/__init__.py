@@ -62,7 +62,7 @@ def read_html(html: str, budget: Budget | None = None) -> Page:
     text = " ".join(text for text, _ in parts).replace(f"{JOINT} {JOINT}", "").replace(JOINT, "")
     hidden = " ".join(hidden for _, hidden in parts).replace(JOINT, "")
     if slices.rest:
-        text = f"{text} {stripped(slices.rest)}"
+        text = f"{text} {stripped(slices.rest, is_foreign=slices.is_foreign)}"
         links.update(dict.fromkeys(filter(None, addresses(slices.rest, budget))))
     return Page(text, hidden, list(links)[:MAX_LINKS], markup)
 

@@ -13,7 +13,17 @@ from functools import cache
 from turbohtml import Document, Element, Node, Text, escape, parse
 
 from spamfilter.mail.html.budget import Budget
-from spamfilter.mail.html.source import FORMATTING, NOT_TEXT, SPACE, any_of, attributes, tokens_of
+from spamfilter.mail.html.source import (
+    FORMATTING,
+    NOT_TEXT,
+    SHOWN_RAW,
+    SPACE,
+    any_of,
+    attributes,
+    has_foreign,
+    may_hold_tags,
+    tokens,
+)
 
 MAX_WHOLE_TAGS = 2500  # in a page that is parsed whole
 SLICE_TAGS = 500
@@ -83,45 +93,44 @@ class Slices:
         self.sheets: list[tuple[bool, str]] = []  # each with whether it surely applies
         self._doctype = ""
         self._pieces: list[str] = []  # each holds one tag, which bounds what the parser finds
-        self.rest = html
+        self.rest, self.is_foreign = html, has_foreign(html)
         if budget.tags > 0 and budget.extra_tags > 0:
             self._cut(html)
 
     def _cut(self, html: str) -> None:
         budget = self._budget
-        pieces = tokens_of(html).split(html, budget.tags)
+        pieces = tokens().split(html, budget.tags)
         self.rest = pieces.pop() if len(pieces) > 3 * budget.tags else ""
         pieces += [""] * (len(pieces) % 3 == 0)
         self._pieces = [pieces[0].replace("<", "&lt;")]
         is_sure = re.search("<(?ai:template)", html) is None  # in which a sheet does nothing
-        tokens = pieces[1::3]
-        budget.tags -= len(tokens)
-        rows = zip(tokens, pieces[2::3], pieces[3::3], strict=True)
-        for after, (token, raw, text) in enumerate(rows, 1):
+        budget.tags -= len(pieces) // 3
+        rows = zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True)
+        for token, raw, text in rows:
+            if raw and self.is_foreign and may_hold_tags(token):
+                self.rest = "".join([token, text, *(a + b for a, _, b in rows), self.rest])
+                return
             if raw and raw.lower() == "style":
-                is_whole = after == len(tokens) or tokens[after][:7].lower() == "</style"
-                self._keep_sheet(token, is_sure=is_sure, is_whole=is_whole and not text)
+                self._keep_sheet(token, is_sure=is_sure)
             if raw or token[1] in "!?" or token.count("<") > 1 or token[2:6].lower() in _ROOTS:
                 token = self._tame(token, raw)
             if token or text:
                 self._pieces.append(token + text.replace("<", "&lt;"))
 
-    def _keep_sheet(self, token: str, *, is_sure: bool, is_whole: bool) -> None:
+    def _keep_sheet(self, token: str, *, is_sure: bool) -> None:
         tag, _, css = token.partition(">")
         is_plain = tag[6:].lower() in ("", ' type="text/css"')
-        if not is_whole:
-            self.sheets.append((False, "*{all:unset!important}"))
-        elif is_plain or tag.count('"') % 2 == tag.count("'") % 2 == 0:
-            self.sheets.append((is_sure and is_plain, css))
-        else:
-            self.sheets.append((False, token))
+        is_cut_right = tag.count('"') % 2 == tag.count("'") % 2 == 0
+        self.sheets.append((is_sure and is_plain, css if is_cut_right else token))
 
     def _tame(self, token: str, raw: str | None) -> str:
         """Return a token without the `<` inside it, or nothing if it is neither tag nor text."""
         if token[:9].lower() == "<!doctype" and len(self._pieces) == 1:
             self._doctype = self._doctype or token[:200].replace("<", "")
-        if token.startswith("<![CDATA["):
+        if self.is_foreign and token.startswith("<![CDATA["):
             return token[9:].removesuffix("]]>").replace("<", "&lt;")
+        if raw and raw.lower() in SHOWN_RAW:
+            return f" {token.partition('>')[2].replace('<', '&lt;')} "
         # After </body>, the mark of a slice's end would not stand where text does.
         is_end = token[1] == "/" and token[2:7].lower().rstrip(" \t\n\f\r/>") in _ROOTS
         if token[1] in "!?" or is_end or (raw and raw.lower() in NOT_TEXT):
@@ -184,5 +193,6 @@ def _ancestors(node: Node) -> list[Element]:
 
 
 def _start_tag(element: Element) -> str:
-    pairs = (f' {name}="{escape(element.attr(name) or "")}"' for name in element.attrs)
+    names = filter(str.isascii, element.attrs)  # no other matters, and some cannot be looked up
+    pairs = (f' {name}="{escape(element.attr(name) or "")}"' for name in names)
     return f"<{element.tag}{''.join(pairs)}>"

@@ -18,6 +18,7 @@ FORMATTING = (
     "a", "b", "font", "strong", "i", "u", "em", "small", "s", "big", "code", "tt", "strike", "nobr",
 )  # fmt: skip
 NOT_TEXT = ("style", "script", "title")
+SHOWN_RAW = ("textarea", "xmp", "plaintext")
 
 
 def any_of(names: Collection[str]) -> str:
@@ -41,21 +42,26 @@ def attributes(never: str = "") -> str:
 
 
 @cache
-def tokens(*, has_foreign: bool) -> re.Pattern[str]:
-    """Match a tag, a comment, or an element of raw text, whose name is then the second group.
+def tokens() -> re.Pattern[str]:
+    """Match a tag, a comment, or a tag and its raw text, whose name is then the second group.
 
-    A match that has begun cannot fail, so nothing is scanned twice. In SVG and MathML no text
-    is raw, so a page that has them keeps as raw only what holds no tag either way.
+    A match that has begun cannot fail, so nothing is scanned twice.
     """
-    names = "style|script|title|textarea|xmp|iframe|noembed|noframes"
-    end = rf"/(?ai:\2)[{SPACE}/>]"
-    content = rf"(?:(?<!/>)[^<]*+(?=<{end})|)" if has_foreign else rf"(?:[^<]++|<(?!{end}))*+"
+    names = any_of((*NOT_TEXT, *SHOWN_RAW, "iframe", "noembed", "noframes"))
+    content = rf"(?:[^<]++|<(?!/(?ai:\2(?<!plaintext))[{SPACE}/>]))*+"
     tag = rf"[a-zA-Z][^{SPACE}/>]*+(?:>|{attributes()}>?)"
-    raw = rf"(?=[sStTxXiInN][tTcCiIeEmMfFoO])(?=((?ai:{names}))[{SPACE}/>]){tag}{content}"
+    raw = rf"(?=[sStTxXiInNpP][tTcCiIeEmMfFoOlL])(?=({names})[{SPACE}/>]){tag}{content}"
     comment = r"!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)|[!?/][^>]*+>?"
     return re.compile(rf"(<(?:{raw}|/?{tag}|{comment}))")
 
 
-def tokens_of(html: str) -> re.Pattern[str]:
-    """Return the pattern that suits a page."""
-    return tokens(has_foreign=re.search(r"<(?ai:svg|math)", html) is not None)
+def has_foreign(html: str) -> bool:
+    """Say whether a page may hold SVG or MathML, in which no text is raw."""
+    return re.search(r"<(?ai:svg|math)", html) is not None
+
+
+def may_hold_tags(token: str) -> bool:
+    """Say whether a tag and its raw text would read otherwise in SVG or MathML."""
+    tag, _, content = token.partition(">")
+    before, _, rest = content.partition("<![CDATA[")
+    return tag.endswith("/") or "<" in before or "<" in rest.partition("]]>")[2]

@@ -2,19 +2,36 @@
 
 import re
 from functools import cache
-from itertools import islice
+from itertools import compress, count, islice, repeat
 
 from turbohtml import tokenize, unescape
 
 from spamfilter.mail.html.budget import Budget
-from spamfilter.mail.html.source import SEPARATORS, SPACE, any_of, attributes, tokens_of
+from spamfilter.mail.html.source import (
+    SEPARATORS,
+    SHOWN_RAW,
+    SPACE,
+    any_of,
+    attributes,
+    may_hold_tags,
+    tokens,
+)
 
 LINKS = {"a": "href", "area": "href", "image": "href", "img": "src", "form": "action"}
 
 
-def stripped(html: str) -> str:
-    """Return the text between the tags."""
-    return unescape(tokens_of(html).sub("", _separator().sub(" <", html)))
+def stripped(html: str, *, is_foreign: bool) -> str:
+    """Return the text between the tags. `is_foreign` says that the page may hold SVG or MathML."""
+    pieces = tokens().split(_separator().sub(" <", html))
+    texts = pieces[::3]
+    for place in compress(count(), pieces[2::3]):
+        token, name = pieces[3 * place + 1 : 3 * place + 3]
+        if name.lower() in SHOWN_RAW or (is_foreign and may_hold_tags(token)):
+            texts[place] += re.sub("<[^<>]*+>", " ", token)
+    if is_foreign and "<![CDATA[" in html:
+        for place in compress(count(), map(str.startswith, pieces[1::3], repeat("<![CDATA["))):
+            texts[place] += pieces[3 * place + 1][9:].removesuffix("]]>")
+    return unescape("".join(texts))
 
 
 @cache
