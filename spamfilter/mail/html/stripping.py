@@ -27,7 +27,7 @@ def stripped(html: str, *, is_foreign: bool) -> str:
     for place in compress(count(), pieces[2::3]):
         token, name = pieces[3 * place + 1 : 3 * place + 3]
         if name.lower() in SHOWN_RAW or (is_foreign and may_hold_tags(token)):
-            texts[place] += re.sub("<[^<>]*+>", " ", token)
+            texts[place] += re.sub(r"<!\[CDATA\[|]]>|<[^<>]*+>", " ", token)
     if is_foreign and "<![CDATA[" in html:
         for place in compress(count(), map(str.startswith, pieces[1::3], repeat("<![CDATA["))):
             texts[place] += pieces[3 * place + 1][9:].removesuffix("]]>")
