@@ -16,5 +16,4 @@ MAX_ATTACHED_BYTES = 1 << 19  # of attached pages, drawings and invitations
 MAX_UNSHOWN_BYTES = 4800  # of the alternatives that a client passes over
 MAX_ENCLOSED_BYTES = 4 << 20  # of messages that are signed, or forwarded in an encoding
 
-MAX_TAGS = 150_000  # in one HTML part
 MAX_LINKS = 30

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
 from spamfilter.mail.header_names import is_ignored_header, is_last_hop, without_spam_tags
@@ -20,6 +20,9 @@ from spamfilter.mail.limits import (
 from spamfilter.mail.links import is_redirected, real_links
 from spamfilter.mail.mime import Part, decode_body, decode_text, normalise, parse_part, walk
 from spamfilter.mail.report_wrapper import WRAPPER_TYPE, Wrapper, pitch_in, unwrap
+
+if TYPE_CHECKING:
+    from spamfilter.mail.html import Budget
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
 HEAD_CHARS = 2000
@@ -114,6 +117,7 @@ class _Findings:
         self.markup: list[str] = []
         self.structure: list[str] = []
         self.names: list[str] = []
+        self._html_budget: Budget | None = None
 
     def add(self, part: Part, shown: bool) -> None:
         self.structure.append(f"{part.type} {part.parameters.get('charset', '')} {part.encoding}")
@@ -153,9 +157,10 @@ class _Findings:
 
     def _add_page(self, html: str, layer: _Layer) -> None:
         # Imported here, as plain mail need not wait for it.
-        from spamfilter.mail.html import read_html
+        from spamfilter.mail.html import Budget, read_html
 
-        page = read_html(html)
+        self._html_budget = self._html_budget or Budget()
+        page = read_html(html, self._html_budget)
         layer.add(page.text)
         layer.links += page.links
         self.hidden.append(page.hidden)
