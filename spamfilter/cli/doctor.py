@@ -13,14 +13,16 @@ _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 
 
 @click.command("doctor")
-@click.option("--spamd", metavar="ADDR", help="Where the daemon listens, if not in the settings.")
+@click.option("--milter", metavar="ADDR", help="The milter's address, if not in the settings.")
+@click.option("--spamd", metavar="ADDR", help="The same for spamd.")
+@click.option("--http", metavar="ADDR", help="The same for HTTP.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.pass_obj
-def command(options: Options, spamd: str | None, as_json: bool) -> None:
+def command(options: Options, as_json: bool, **addresses: str | None) -> None:
     """Check the store and the daemon, and name the fix for each fault.
 
     It changes nothing, and is safe while others write. It exits with 3 if it finds a fault;
-    a note is no fault.
+    a note is no fault. The daemon must score a test message at each configured address.
 
     \b
     Example:
@@ -29,10 +31,10 @@ def command(options: Options, spamd: str | None, as_json: bool) -> None:
     from spamfilter.filter import SpamFilter
     from spamfilter.serve.probe import probe
 
-    settings = options.settings(serve={"spamd": spamd or None})
+    settings = options.settings(serve={name: given or None for name, given in addresses.items()})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
         findings = list(spam_filter.examine(cores(), progress))
-    findings.append(probe(settings.serve.spamd, spam_filter.location))
+    findings += probe(settings.serve, spam_filter.location)
     for finding in findings:
         if as_json:
             print(json.dumps(finding._asdict()))

@@ -17,9 +17,12 @@ from spamfilter.errors import StoreLockedError
 from spamfilter.mail.verdict_headers import (
     Judgement,
     error_code,
+    replaced_by,
     tagged_head,
     verdict_headers,
 )
+from spamfilter.settings import HEADER_PREFIX, check_prefix
+from spamfilter.settings.file import load_settings
 from spamfilter.terminal import printable
 
 EX_TEMPFAIL = 75
@@ -50,9 +53,10 @@ def command(options: Options, timeout: float) -> None:
         output = sys.stdout.buffer
         raw = sys.stdin.buffer.read()
         scorer = _Scorer(options, raw)
-        headers = verdict_headers(scorer.judgement_within(timeout))
+        judgement, prefix = scorer.judgement_within(timeout), scorer.prefix
+        headers = verdict_headers(judgement, prefix)
         message = io.BytesIO(raw)
-        output.write(b"".join(tagged_head(message, headers)))
+        output.write(b"".join(tagged_head(message, headers, replaced_by(prefix))))
         output.write(memoryview(raw)[message.tell() :])
         output.flush()
     except Exception as fault:
@@ -70,6 +74,7 @@ class _Scorer(threading.Thread):
         super().__init__(daemon=True)
         self._options = options
         self._raw = raw
+        self.prefix = HEADER_PREFIX
         self._outcome: Judgement | Exception = StoreLockedError("the store did not answer in time")
 
     def judgement_within(self, seconds: float) -> Judgement:
@@ -83,9 +88,15 @@ class _Scorer(threading.Thread):
 
     def run(self) -> None:
         try:
+            # First, so that another filter's verdict stays whatever else is wrong.
+            prefix = load_settings(self._options.config).header_prefix
+            check_prefix(prefix)
+            self.prefix = prefix
             with self._options.open() as spam_filter:
-                spam_filter.require_store()
-                self._outcome = spam_filter.judgement(self._raw)
+                judgement = spam_filter.judgement(self._raw)
+                if not judgement.rule:  # GTUBE needs no store
+                    spam_filter.require_store()
+                self._outcome = judgement
         except Exception as fault:
             self._outcome = fault
 

@@ -1,4 +1,4 @@
-"""`spamfilter serve`: the milter and spamd daemon."""
+"""`spamfilter serve`: the daemon."""
 
 from typing import Any
 
@@ -10,28 +10,29 @@ from spamfilter.cli.options import Options
 @click.command("serve")
 @click.option("--milter", metavar="ADDR", help="Serve Postfix or Sendmail here.")
 @click.option("--spamd", metavar="ADDR", help="Serve spamc, Exim or aiospamc here.")
+@click.option("--http", metavar="ADDR", help="Serve rspamd's clients, and /metrics, here.")
 @click.option("--workers", type=int, metavar="N", help="Scoring processes. Default: one a core.")
 @click.option("--socket-group", metavar="GROUP", help="Let this group use the Unix sockets.")
 @click.option(
     "--reject-score",
     type=float,
     metavar="POINTS",
-    help="Have the milter reject mail from this score up. Spam starts at 5.0. Default: only tag.",
+    help="Reject mail from this score up. Spam starts at 5.0. Default: only tag.",
 )
 @click.option(
     "--tell-over-tcp/--no-tell-over-tcp",
     default=None,
-    help="Let anyone who can reach a TCP spamd address teach the filter. Default: no.",
+    help="Let anyone who can reach a TCP spamd or HTTP address teach the filter. Default: no.",
 )
 @click.option(
     "--personal-models/--no-personal-models",
     default=None,
-    help="Trust spamd's User header on a Unix socket. Default: no.",
+    help="Give each user a model of their own. Default: no.",
 )
 @click.option("--retrain-every", metavar="TIME", help="Retrain at this interval, such as 24h.")
 @click.pass_obj
 def command(options: Options, /, retrain_every: str | None, **chosen: Any) -> None:
-    """Filter a mail server's traffic, by the milter and spamd protocols.
+    """Filter a mail server's traffic, by the milter, spamd and rspamd protocols.
 
     ADDR is unix:PATH or HOST:PORT. With no address here or in the settings, spamd listens on
     127.0.0.1:7830 and the milter on 127.0.0.1:7831. The log goes to stderr. SIGTERM finishes

@@ -5,14 +5,16 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.mail.header_names import is_verdict_header
+from spamfilter.settings import HEADER_PREFIX
 from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 
 MAX_STARS = 50
+MAX_REASONS = 3
 
 # A longer line is handled in pieces of this size.
 _PIECE = 65536
@@ -37,6 +39,11 @@ class Judgement(NamedTuple):
         """Whether the message belongs in Junk."""
         return self.verdict == "spam"
 
+    @property
+    def symbol(self) -> str:
+        """The outcome as SpamAssassin and rspamd would name a test."""
+        return f"SPAMFILTER_{'ERROR' if self.error else self.verdict.upper()}"
+
 
 def error_code(fault: BaseException) -> str:
     """What mail and clients are told of a fault: a fixed code, with no local detail."""
@@ -51,21 +58,43 @@ def points(verdict: str, log_odds: float, spam_threshold: float) -> float:
     return min(high, max(low, scaled)) or 0.0  # never -0.0
 
 
-def verdict_headers(judgement: Judgement) -> list[tuple[str, str]]:
+def reasons(judgement: Judgement) -> list[str]:
+    """The rule that decided, or else the strongest fields with their log-odds. Never a word."""
+    if judgement.rule:
+        return [judgement.rule]
+    strongest = sorted(judgement.fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
+    return [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
+
+
+def verdict_headers(judgement: Judgement, prefix: str = HEADER_PREFIX) -> list[tuple[str, str]]:
     """The headers to add, as (name, value)."""
     if judgement.error:
-        return [("X-Spam-Error", judgement.error)]
+        return [(f"{prefix}-Error", judgement.error)]
     answer = "Yes" if judgement.is_spam else "No"
     return [
-        ("X-Spam-Flag", answer.upper()),
-        ("X-Spam-Status", f"{answer}, score={judgement.points:.1f} required={SPAM_POINTS:.1f}"),
-        ("X-Spam-Level", "*" * min(int(judgement.points), MAX_STARS)),
-        ("X-Spam-Verdict", judgement.verdict),
-        ("X-Spam-Probability", f"{judgement.probability:.6f}"),
+        # spamass-milter takes this header for spam, whatever it says.
+        *([(f"{prefix}-Flag", "YES")] if judgement.is_spam else []),
+        (f"{prefix}-Status", f"{answer}, score={judgement.points:.1f} required={SPAM_POINTS:.1f}"),
+        (f"{prefix}-Level", "*" * min(int(judgement.points), MAX_STARS)),
+        (f"{prefix}-Verdict", judgement.verdict),
+        (f"{prefix}-Probability", f"{judgement.probability:.6f}"),
+        (f"{prefix}-Reasons", ", ".join(reasons(judgement)) or "none"),
     ]
 
 
-def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Iterator[bytes]:
+def replaced_by(prefix: str) -> Callable[[str], bool]:
+    """A test for the names that ours replace: any filter's, or under another prefix only ours."""
+    if prefix.lower() == HEADER_PREFIX.lower():
+        return is_verdict_header
+    start = f"{prefix.lower()}-"
+    return lambda name: f"{name.lower()}-".startswith(start)
+
+
+def tagged_head(
+    message: IO[bytes],
+    headers: Sequence[tuple[str, str]],
+    is_replaced: Callable[[str], bool] = is_verdict_header,
+) -> Iterator[bytes]:
     """Yield the header block with `headers` in place of any verdicts; leave `message` at its body.
 
     A byte order mark and an mbox line stay first. Our headers end as the first header does.
@@ -92,7 +121,7 @@ def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Itera
             return
         if starts_line and not line.startswith(_FOLD):
             name = _NAME.match(line)
-            forged = name is not None and is_verdict_header(name[1].decode("latin-1"))
+            forged = name is not None and is_replaced(name[1].decode("latin-1"))
         if not forged:
             yield line
         starts_line = line.endswith(b"\n")

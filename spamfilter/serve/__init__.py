@@ -1,1 +1,1 @@
-"""The daemon: milter and spamd as protocols without sockets, and one server under them."""
+"""The daemon: milter, spamd and HTTP as protocols without sockets, and one server under them."""

@@ -1,4 +1,4 @@
-"""What the two protocols share. Neither sees a socket.
+"""What the protocols share. None sees a socket.
 
 A protocol is a generator. It reads from an Inbox, and yields:
 
@@ -9,7 +9,8 @@ A protocol is a generator. It reads from an Inbox, and yields:
 When it returns, or raises ProtocolError, the connection is closed.
 """
 
-from collections.abc import Generator
+import re
+from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
@@ -23,10 +24,21 @@ from spamfilter.mail.verdict_headers import Judgement
 CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
 # The most of one message that a connection holds in memory.
 IN_MEMORY = 1024 * 1024
+SENT_HEAD = 64 * 1024  # the most that is learned of an outgoing message's headers
+
+_BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
 class ProtocolError(SpamFilterError):
     """The client broke the protocol. The message is fixed text, never the client's own."""
+
+
+class Refusal(ProtocolError):
+    """A request that will not be served, with the status that its protocol gives for that."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
 
 
 class Wait(Enum):
@@ -75,24 +87,42 @@ class Spool:
         """The start of the message."""
         return self.rewound().read(min(most, self.size))
 
+    def head(self, most: int) -> bytes:
+        """The message's headers, or as many of them as fit."""
+        start = self.read(most)
+        blank = _BLANK_LINE.search(start)
+        return start[: blank.start() + 1] if blank else start
 
-@dataclass(frozen=True, slots=True)
-class Score:
+
+@dataclass(slots=True)
+class _Job:
+    message: Spool
+    queue_id: str
+    user: str | None = None
+    personal: bool = False  # whether the user's own model takes part
+
+
+@dataclass(slots=True)
+class Score(_Job):
     """Judge a message. The outcome is a Judgement."""
 
-    message: Spool
-    queue_id: str
-    user: str | None = None
+    counts: bool = True  # as mail: a probe does not, nor does a message that is judged again
 
 
-@dataclass(frozen=True, slots=True)
-class Teach:
+@dataclass(slots=True)
+class Teach(_Job):
     """Learn a message as `label`, or forget it if that is None. The outcome is a Receipt."""
 
-    message: Spool
-    queue_id: str
-    label: str | None
-    user: str | None = None
+    label: str | None = None
+    teacher: str = "spamd"
+
+
+@dataclass(slots=True)
+class Outgoing(_Job):
+    """Let a user's own message pass, and learn whom it is for. The outcome says nothing."""
+
+    recipients: Sequence[str] = ()
+    teaches: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +133,7 @@ class Receipt:
     error: str | None = None
 
 
-Job: TypeAlias = Score | Teach
+Job: TypeAlias = Score | Teach | Outgoing
 Outcome: TypeAlias = Judgement | Receipt
 T = TypeVar("T")
 Steps: TypeAlias = Generator[bytes | Job | Wait, Any, T]

@@ -1,23 +1,31 @@
-"""The daemon's processes: a supervisor, scoring workers, one trainer, and perhaps a retrainer."""
+"""The daemon's processes: a supervisor, scoring workers, one trainer, and what the settings add."""
 
 import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
+from spamfilter.serve.conversation import Conversation, Receipt
 from spamfilter.serve.jobs import Jobs
-from spamfilter.serve.log import start_log
+from spamfilter.serve.log import Record, start_log
+from spamfilter.serve.metrics import Counters, Metrics
 from spamfilter.serve.milter import Milter
-from spamfilter.serve.spamd import Spamd, store_digest
-from spamfilter.serve.trainer import take_lessons
+from spamfilter.serve.notes import Bookkeeper, Notebook
+from spamfilter.serve.policy import Policy, store_digest
+from spamfilter.serve.rspamd import Rspamd
+from spamfilter.serve.spamd import Spamd
+from spamfilter.serve.spool import take_spooled
+from spamfilter.serve.trainer import LAST_WRITE, Lesson, learn, send_notes, take_errands
 from spamfilter.serve.worker import GRACE, Listener, Worker
 from spamfilter.settings import Settings
-from spamfilter.settings.serve import ServeSettings, parse_address, spell_address
+from spamfilter.settings.serve import parse_address, spell_address
 from spamfilter.system import process
 from spamfilter.system.log import log
 from spamfilter.system.sockets import listening
@@ -30,16 +38,23 @@ def serve(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. Bad settings raise SettingsError; a bad store does not."""
     with SpamFilter(settings=settings) as spam_filter:
         location = spam_filter.location
+    if not settings.serve.addresses:
+        defaults = settings.serve._replace(milter=DEFAULT_MILTER, spamd=DEFAULT_SPAMD)
+        settings = settings._replace(serve=defaults)
     start_log()
     process.allow_many_files()
     process.return_freed_memory()
-    supervisor = Supervisor()
+    supervisor, metrics = Supervisor(), Metrics()
     with ExitStack() as stack:
-        roles = _Roles(settings, list(_listen(settings.serve, store_digest(location), stack)))
+        roles = _Roles(settings, list(_listen(settings, store_digest(location), metrics, stack)))
         log.info(f"using the store {location}")
-        work = partial(roles.work, supervisor.ready)
-        workers = [Child("worker", work) for _ in range(settings.serve.workers or process.cores())]
-        helpers = [Child("trainer", roles.train)]
+        workers = [
+            Child("worker", partial(roles.work, supervisor.ready, metrics.new_row()))
+            for _ in range(settings.serve.workers or process.cores())
+        ]
+        helpers = [Child("trainer", partial(roles.train, metrics))]
+        if folder := settings.serve.lesson_spool:
+            helpers.append(Child("spool", partial(roles.take_spooled, folder, metrics.new_row())))
         if settings.retrain.every:
             helpers.append(Child("retrainer", roles.retrain))
         try:
@@ -48,7 +63,7 @@ def serve(settings: Settings) -> None:
             log.info("stopping")
             roles.close_worker_sockets()
             end(workers, GRACE + 2)
-            end(helpers, 1)  # a lesson is atomic, and nobody is waiting for one now
+            end(helpers, LAST_WRITE)  # a write is atomic, and nobody is waiting for one now
     log.info("stopped")
 
 
@@ -66,19 +81,38 @@ class _Roles:
         for listener in self._listeners:
             listener.socket.close()
 
-    def work(self, ready: Callable[[], None]) -> None:
+    def work(self, ready: Callable[[], None], counters: Counters) -> None:
         self._from_workers.close()
-        worker = Worker(self._listeners, Jobs(self._settings, self._to_trainer).start)
+        notebook = Notebook(partial(send_notes, self._to_trainer))
+        jobs = Jobs(self._settings, self._to_trainer, notebook)
+        worker = Worker(self._listeners, jobs.start, Record(counters, notebook))
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
         ready()
         log.info(f"worker ready, pid {os.getpid()}")
         worker.run()
+        notebook.close(1)
 
-    def train(self) -> None:
+    def train(self, metrics: Metrics) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # workers may still have lessons in flight
         self.close_worker_sockets()
-        with SpamFilter(settings=self._settings) as spam_filter:
-            take_lessons(self._from_workers, spam_filter)
+        settings = self._settings
+        books = Bookkeeper(SpamFilter(settings=settings), metrics if settings.serve.http else None)
+        with SpamFilter(settings=settings) as spam_filter:
+            take_errands(self._from_workers, spam_filter, books)
+
+    def take_spooled(self, folder: str, counters: Counters) -> None:
+        self.close_worker_sockets()
+        self._from_workers.close()
+        spam_filter, record = SpamFilter(settings=self._settings), Record(counters)
+        personal = self._settings.serve.personal_models
+
+        def take(raw: bytes, label: str, user: str) -> None:
+            lesson, started = Lesson(raw, label, user, personal), time.monotonic()
+            with spam_filter:  # closed each time, as an idle connection can die without a word
+                receipt = Receipt(learn(spam_filter, lesson))
+            record.spooled(lesson, receipt, time.monotonic() - started)
+
+        take_spooled(Path(folder), take)
 
     def retrain(self) -> None:
         self.close_worker_sockets()
@@ -87,20 +121,19 @@ class _Roles:
         retrain_every(self._settings, threading.Event(), log.info, log.warning)
 
 
-def _listen(options: ServeSettings, digest: str, stack: ExitStack) -> Iterator[Listener]:
-    if not (options.milter or options.spamd):
-        options = options._replace(milter=DEFAULT_MILTER, spamd=DEFAULT_SPAMD)
+def _listen(
+    settings: Settings, digest: str, metrics: Metrics, stack: ExitStack
+) -> Iterator[Listener]:
+    options = settings.serve
     mode = int(options.socket_mode, 8)
-
-    def listen(name: str, address: str) -> socket.socket:
+    for name, address in options.addresses.items():
         bound = stack.enter_context(listening(parse_address(address), mode, options.socket_group))
         log.info(f"{name} listening on {spell_address(bound.getsockname())}")
-        return bound
-
-    if options.milter:
-        bound, milter = listen("milter", options.milter), partial(Milter, options)
-        yield Listener(bound, milter, options.milter_timeout, options.max_connections)
-    if options.spamd:
-        bound = listen("spamd", options.spamd)
-        spamd = partial(Spamd, options, local=bound.family == socket.AF_UNIX, digest=digest)
-        yield Listener(bound, spamd, options.spamd_timeout, options.max_connections)
+        policy = Policy(settings, local=bound.family == socket.AF_UNIX, digest=digest)
+        protocols: dict[str, Callable[[], Conversation]] = {
+            "milter": partial(Milter, policy),
+            "spamd": partial(Spamd, policy),
+            "http": partial(Rspamd, policy, metrics.text),
+        }
+        timeout = options.milter_timeout if name == "milter" else options.spamd_timeout
+        yield Listener(bound, protocols[name], timeout, options.max_connections)

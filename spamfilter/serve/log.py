@@ -1,10 +1,13 @@
-"""The daemon's log: one line an event, on stderr."""
+"""The daemon's log and counters: each job gets one line on stderr, and is counted once."""
 
 import sys
 import time
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import Job, Outcome, Teach
+from spamfilter.serve.conversation import Job, Outcome, Receipt, Score, Teach
+from spamfilter.serve.metrics import Counters
+from spamfilter.serve.notes import Notebook
+from spamfilter.serve.trainer import Lesson
 from spamfilter.system.log import Outlet, log, log_to
 
 
@@ -14,20 +17,67 @@ def start_log() -> None:
     log_to(Outlet(sys.__stderr__, lambda line: f"{time.strftime(stamp)} {line[:2000]}"))
 
 
-def log_job(protocol: str, job: Job, outcome: Outcome, seconds: float) -> None:
-    """Write a message's line. It holds none of the message's text."""
-    words = [protocol, f"id={_word(job.queue_id) or '-'}"]
-    if job.user:
-        words.append(f"user={_word(job.user)}")
-    if isinstance(job, Teach):
-        words.append(f"tell={job.label or 'forget'}")
-    if outcome.error:
-        words.append(f"error={outcome.error}")
-    elif isinstance(outcome, Judgement):
-        words.append(f"verdict={outcome.verdict} score={outcome.points:.1f}")
-    else:
-        words.append(f"changed={'yes' if outcome.changed else 'no'}")
-    log.info(f"{' '.join(words)} bytes={job.message.size} ms={1000 * seconds:.1f}")
+class Record:
+    """What one process has done. Only a process that scores has a `notebook`."""
+
+    def __init__(self, counters: Counters, notebook: Notebook | None = None) -> None:
+        self._counters = counters
+        self._notebook = notebook
+
+    def job(self, protocol: str, job: Job, outcome: Outcome, seconds: float) -> None:
+        """Count a job and write its line, which holds none of the message's text."""
+        user = job.user if job.personal or isinstance(job, Teach) else None
+        if isinstance(outcome, Judgement):
+            what = _judged(outcome)
+            if isinstance(job, Score) and job.counts:
+                self._count_judged(user, outcome, seconds)
+        elif isinstance(job, Teach):
+            what = self._count_lesson(job.label, outcome)
+        else:
+            what = "skipped=outgoing"
+            self._counters.add("outgoing_messages")
+        _write(protocol, job.queue_id, user, what, job.message.size, seconds)
+
+    def spooled(self, lesson: Lesson, receipt: Receipt, seconds: float) -> None:
+        """Do the same for a lesson that came by the spool."""
+        what = self._count_lesson(lesson.label, receipt)
+        _write("spool", "", lesson.author, what, len(lesson.raw), seconds)
+
+    def dropped(self, protocol: str, reason: str) -> None:
+        """Note a connection that did not end as it should."""
+        self._counters.add("dropped_connections")
+        log.warning(f"{protocol} closed a connection: {reason}")
+
+    def _count_judged(self, user: str | None, judgement: Judgement, seconds: float) -> None:
+        if judgement.error:
+            self._counters.add("errors", judgement.error)
+        else:
+            self._counters.add("messages", judgement.verdict)
+        self._counters.add_scan(seconds)
+        if self._notebook:
+            self._notebook.count(user or "", "error" if judgement.error else judgement.verdict)
+
+    def _count_lesson(self, label: str | None, receipt: Receipt) -> str:
+        error = receipt.error
+        self._counters.add(*(("errors", error) if error else ("lessons", label or "forget")))
+        result = f"error={error}" if error else f"changed={'yes' if receipt.changed else 'no'}"
+        return f"tell={label or 'forget'} {result}"
+
+
+def _judged(judgement: Judgement) -> str:
+    if judgement.error:
+        return f"error={judgement.error}"
+    rule = f" rule={judgement.rule}" if judgement.rule else ""
+    return f"verdict={judgement.verdict} score={judgement.points:.1f}{rule}"
+
+
+def _write(
+    protocol: str, queue_id: str, user: str | None, what: str, size: int, seconds: float
+) -> None:
+    who = f" user={_word(user)}" if user else ""
+    log.info(
+        f"{protocol} id={_word(queue_id) or '-'}{who} {what} bytes={size} ms={1000 * seconds:.1f}"
+    )
 
 
 def _word(text: str) -> str:

@@ -8,25 +8,26 @@ import struct
 from collections import Counter
 from datetime import datetime
 
-from spamfilter.mail.header_names import is_verdict_header
-from spamfilter.mail.verdict_headers import Judgement, verdict_headers
+from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import (
     CHUNK,
+    SENT_HEAD,
     Conversation,
+    Outgoing,
     ProtocolError,
     Score,
     Spool,
     Steps,
     Wait,
 )
+from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
 from spamfilter.serve.received import Envelope, received_header
-from spamfilter.settings.serve import ServeSettings
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
 FRAMES_PER_TURN = 256
 MAX_MACROS = 100
-MAX_FORGED_NAMES = 1000
+MAX_ADDRESS = 512
 REJECTION = b"550 5.7.1 Message rejected as spam"
 
 # Commands from the mail server.
@@ -53,11 +54,6 @@ SKIP_UNKNOWN, LEADING_SPACE = 0x100, 0x100000
 WANTED_FLAGS = sum(NO_ANSWER.values()) | SKIP_UNKNOWN | LEADING_SPACE
 
 _LENGTH = struct.Struct("!I")
-_OWN_NAMES = {
-    name.lower()
-    for judgement in (Judgement(), Judgement(error="error"))
-    for name, _ in verdict_headers(judgement)
-}
 
 
 def frame(command: bytes, data: bytes = b"") -> bytes:
@@ -71,8 +67,9 @@ CONTINUE = frame(b"c")
 class _Message:
     """The copy that is scored, and a count of the verdict headers that the original came with."""
 
-    def __init__(self, envelope: Envelope, limit: int) -> None:
+    def __init__(self, envelope: Envelope, policy: Policy, limit: int) -> None:
         self.spool = Spool(limit)
+        self._policy = policy
         self.forged: Counter[str] = Counter()
         self._in_body = False
         # Headers gather here, as a write to the spool costs more than the rest of their handling.
@@ -81,8 +78,10 @@ class _Message:
     def add_header(self, name: bytes, value: bytes) -> None:
         key = name.decode("latin-1").strip().lower()
         # A flood of made-up names must neither fill memory nor shield a forgery that matters.
-        if is_verdict_header(key) and (
-            len(self.forged) < MAX_FORGED_NAMES or key in self.forged or key in _OWN_NAMES
+        if self._policy.is_replaced(key) and (
+            len(self.forged) < MAX_FORGED_NAMES
+            or key in self.forged
+            or key in map(str.lower, self._policy.own_names)
         ):
             self.forged[key] += 1
         self._head += b"%b:%b\n" % (name, value)
@@ -101,13 +100,14 @@ class _Message:
 
 
 class Milter(Conversation):
-    """Tags each message, or rejects it at `reject_score`."""
+    """Tags each message, or rejects it at `reject_score`. A user's own mail passes as it is."""
 
     name = "milter"
 
-    def __init__(self, settings: ServeSettings) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
-        self._settings = settings
+        self._policy = policy
+        self._login = ""  # of the current message's sender, if the mail server has checked it
         self._version = self._actions = self._flags = 0
         self._envelope = Envelope()
         self._message: _Message | None = None
@@ -198,10 +198,11 @@ class Milter(Conversation):
             envelope.helo = _strings(data)[0]
         elif command == MAIL:
             self._drop_message()
+            self._login = envelope.macros.pop("auth_authen", "")  # it comes with each MAIL
             self.in_flight = True
         elif command == RECIPIENT:
-            # Only a sole recipient is named in a Received header, so two tell all.
-            envelope.recipients = [*envelope.recipients[:1], _strings(data)[0]]
+            if len(envelope.recipients) < MAX_RECIPIENTS:
+                envelope.recipients.append(_strings(data)[0][:MAX_ADDRESS])
         elif command == ABORT:
             self._drop_message()
             envelope.macros.pop("i", None)
@@ -212,17 +213,29 @@ class Milter(Conversation):
             raise ProtocolError("unknown command")
 
     def _finish(self, last_chunk: bytes) -> Steps[None]:
-        message = self._current()
+        policy, recipients, message = self._policy, self._envelope.recipients, self._current()
         message.add_body(last_chunk)
-        queue_id = self._envelope.macros.pop("i", "")
-        judgement: Judgement = yield Score(message.spool, queue_id)
-        if _rejects(self._settings, judgement):
-            yield frame(b"y", REJECTION + b"\0")
+        queue_id, personal = self._envelope.macros.pop("i", ""), policy.settings.personal_models
+        if self._login:
+            addresses = [_utf8(recipient).strip("<>") for recipient in recipients]
+            sender = policy.user_at(_utf8(self._login))
+            yield Outgoing(message.spool, queue_id, sender, personal, addresses)
+            yield CONTINUE
         else:
-            yield self._edits(message.forged, judgement) + CONTINUE
+            user, is_probe = policy.sole_user(map(_utf8, recipients)), queue_id == PROBE_ID
+            judgement: Judgement = yield Score(
+                message.spool, queue_id, user, personal, not is_probe
+            )
+            headers = policy.headers(judgement)
+            if is_probe:
+                headers.append((f"{policy.prefix}-Store", policy.digest))
+            if policy.rejects(judgement) and not is_probe:
+                yield frame(b"y", REJECTION + b"\0")
+            else:
+                yield self._edits(message.forged, headers) + CONTINUE
         self._drop_message()
 
-    def _edits(self, forged: Counter[str], judgement: Judgement) -> bytes:
+    def _edits(self, forged: Counter[str], added: list[tuple[str, str]]) -> bytes:
         edits = []
         if self._actions & CHANGE_HEADERS:
             for name, count in forged.items():
@@ -231,7 +244,7 @@ class Milter(Conversation):
                     edits.append(frame(b"m", index.to_bytes(4) + name.encode("latin-1") + b"\0\0"))
         if self._actions & ADD_HEADERS:
             space = " " if self._flags & LEADING_SPACE else ""
-            headers = [f"{n}\0{space}{v}\0".encode() for n, v in verdict_headers(judgement)]
+            headers = [f"{n}\0{space}{v}\0".encode() for n, v in added]
             if self._version > 2:
                 edits += [frame(b"i", bytes(4) + header) for header in reversed(headers)]
             else:  # inserting at the top came later
@@ -240,7 +253,8 @@ class Milter(Conversation):
 
     def _current(self) -> _Message:
         if self._message is None:
-            self._message = _Message(self._envelope, self._settings.max_scan_bytes)
+            limit = SENT_HEAD if self._login else self._policy.settings.max_scan_bytes
+            self._message = _Message(self._envelope, self._policy, limit)
             self.in_flight = True
         return self._message
 
@@ -249,13 +263,13 @@ class Milter(Conversation):
             self._message.spool.close()
         self._message = None
         self._envelope.recipients = []
+        self._login = ""
         self.in_flight = False
 
 
-def _rejects(settings: ServeSettings, judgement: Judgement) -> bool:
-    """Whether the administrator has chosen to refuse mail that scores this high."""
-    limit = settings.reject_score
-    return limit is not None and judgement.is_spam and judgement.points >= limit
+def _utf8(text: str) -> str:
+    """An address as SMTPUTF8 means it."""
+    return text if text.isascii() else text.encode("latin-1").decode(errors="replace")
 
 
 def _strings(data: bytes) -> list[str]:

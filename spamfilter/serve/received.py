@@ -30,8 +30,7 @@ def received_header(envelope: Envelope, now: datetime) -> bytes:
     if not envelope.client_port:  # handed to the sendmail command, not sent by SMTP
         lines = [by, f"{queue_id}; {date}"]
     else:
-        secure, known = macros.get("tls_version"), macros.get("auth_authen")
-        by += f" with ESMTP{'S' if secure else ''}{'A' if known else ''}"
+        by += " with ESMTPS" if macros.get("tls_version") else " with ESMTP"
         if len(envelope.recipients) == 1:
             rest = [f"{by} {queue_id}", f"for {envelope.recipients[0]}; {date}"]
         else:

@@ -1,29 +1,31 @@
 """SpamAssassin's spamd protocol, as spamc, Exim and aiospamc speak it.
 
 One request a connection: `VERB SPAMC/1.5`, headers, a blank line, then the message.
-STORE is our own verb. It tells which store the daemon reads, without naming it.
+STORE is our own verb, and Probe our own header. Both ask which store the daemon reads.
 """
 
-import hashlib
 import re
 import zlib
 from contextlib import closing
 from dataclasses import dataclass
 
+from spamfilter.errors import NotAllowedError
 from spamfilter.mail.header_names import is_last_hop
-from spamfilter.mail.verdict_headers import Judgement, tagged_head, verdict_headers
+from spamfilter.mail.verdict_headers import Judgement, tagged_head
 from spamfilter.serve.conversation import (
     CHUNK,
     Conversation,
     ProtocolError,
     Receipt,
+    Refusal,
     Score,
     Spool,
     Steps,
     Teach,
     Wait,
 )
-from spamfilter.settings.serve import SPAM_POINTS, ServeSettings
+from spamfilter.serve.policy import PROBE_ID, Policy
+from spamfilter.settings.serve import SPAM_POINTS
 
 MAX_LINE = 8192
 MAX_HEADERS = 64
@@ -39,14 +41,6 @@ _RECEIVED = re.compile(r"^Received:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILI
 _QUEUE_ID = re.compile(r"\sid ([\w+/-]{1,64})", re.ASCII)
 
 
-class Refusal(ProtocolError):
-    """A well-formed request that will not be served."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
-
-
 @dataclass(frozen=True, slots=True)
 class _Request:
     verb: str
@@ -54,27 +48,16 @@ class _Request:
     headers: dict[str, str]
 
 
-def store_digest(location: str) -> str:
-    """Stands for a store's location in replies."""
-    return hashlib.sha256(location.encode(errors="surrogateescape")).hexdigest()
-
-
-def store_reply(digest: str) -> bytes:
-    """The answer to STORE."""
-    return OK + f"Store: {digest}\r\n\r\n".encode()
-
-
 class Spamd(Conversation):
-    """Serves one request. `local` says that it came by a Unix socket, whose mode guards it."""
+    """Serves one request."""
 
     name = "spamd"
 
-    def __init__(self, settings: ServeSettings, *, local: bool, digest: str) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
         self.in_flight = True
-        self._settings = settings
-        self._local = local
-        self._digest = digest
+        self._policy = policy
+        self._settings = policy.settings
 
     def run(self) -> Steps[None]:
         """Read the request and answer it. On any refusal, spamc passes the message on as it is."""
@@ -98,7 +81,7 @@ class Spamd(Conversation):
         if verb == "PING":
             yield b"SPAMD/1.5 0 PONG\r\n"
         elif verb == "STORE":
-            yield store_reply(self._digest)
+            yield OK + f"Store: {self._policy.digest}\r\n\r\n".encode()
         elif verb == "TELL" or verb in SCORING_VERBS:
             request = _Request(verb, (int(found[2]), int(found[3])), (yield from self._headers()))
             yield from self._tell(request) if verb == "TELL" else self._score(request)
@@ -117,26 +100,31 @@ class Spamd(Conversation):
             headers[name.strip().lower()] = value.strip()
         raise ProtocolError("too many headers")
 
-    def _user(self, request: _Request) -> str | None:
-        # spamc always sends its login, and any client can claim any name.
-        if self._settings.personal_models and self._local:
-            return request.headers.get("user") or None
-        return None
-
     def _score(self, request: _Request) -> Steps[None]:
+        policy, settings = self._policy, self._settings
         echoes = request.verb in ("PROCESS", "HEADERS")
-        limit = self._settings.max_message_bytes if echoes else self._settings.max_scan_bytes
+        limit = settings.max_message_bytes if echoes else settings.max_scan_bytes
+        # Any client can claim any name, so only a Unix socket's clients are believed.
+        user = _user(request) if policy.local else None
         with closing(Spool(limit)) as message:
             yield from self._read_message(request, message, whole=echoes)
-            judgement: Judgement = yield Score(message, _queue_id(message), self._user(request))
+            head = message.head(4096).decode("latin-1")
+            # At delivery, a message may be judged again for each recipient. It is counted once.
+            is_again = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
+            is_probe = "probe" in request.headers
+            queue_id = PROBE_ID if is_probe else _queue_id(head)
+            judgement: Judgement = yield Score(
+                message, queue_id, user, settings.personal_models, not (is_again or is_probe)
+            )
             if echoes:
-                yield from _echo(request, judgement, message)
+                yield from _echo(request, judgement, message, policy)
             else:
                 body = _summary(request.verb, judgement).encode()
-                yield _reply_head(request, judgement, len(body)) + body
+                store = f"Store: {policy.digest}\r\n" if is_probe else ""
+                yield _reply_head(request, judgement, len(body), store) + body
 
     def _tell(self, request: _Request) -> Steps[None]:
-        if not (self._local or self._settings.tell_over_tcp):
+        if not self._policy.may_teach:
             raise Refusal(EX_NOPERM, "TELL over TCP is off")
         learn, forget = (_names_local(request.headers.get(name, "")) for name in ("set", "remove"))
         label = request.headers.get("message-class", "").lower()
@@ -148,10 +136,12 @@ class Spamd(Conversation):
         with closing(Spool(self._settings.max_message_bytes)) as message:
             yield from self._read_message(request, message, whole=True)
             if learn or forget:
-                user = self._user(request)
-                receipt = yield Teach(message, _queue_id(message), label if learn else None, user)
+                queue_id = _queue_id(message.head(4096).decode("latin-1"))
+                author = _user(request), self._policy.teaches_personal
+                receipt = yield Teach(message, queue_id, *author, label if learn else None)
         if receipt.error:
-            yield _failure(EX_TEMPFAIL, receipt.error)
+            is_final = receipt.error == NotAllowedError.code
+            yield _failure(EX_NOPERM if is_final else EX_TEMPFAIL, receipt.error)
         elif receipt.changed:
             yield OK + (b"DidSet" if learn else b"DidRemove") + b": local\r\n\r\n"
         else:
@@ -194,11 +184,12 @@ def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: Spool) -> Step
         yield Wait.TURN
 
 
-def _echo(request: _Request, judgement: Judgement, message: Spool) -> Steps[None]:
+def _echo(request: _Request, judgement: Judgement, message: Spool, policy: Policy) -> Steps[None]:
     """Send the tagged header block, and for PROCESS the body after it."""
     source = message.rewound()
     with closing(Spool(message.size + CHUNK)) as head:
-        for count, piece in enumerate(tagged_head(source, verdict_headers(judgement)), 1):
+        pieces = tagged_head(source, policy.headers(judgement), policy.is_replaced)
+        for count, piece in enumerate(pieces, 1):
             head.write(piece)
             if count % 1024 == 0:
                 yield Wait.TURN
@@ -216,8 +207,8 @@ def _echo(request: _Request, judgement: Judgement, message: Spool) -> Steps[None
         yield reply
 
 
-def _reply_head(request: _Request, judgement: Judgement, length: int) -> bytes:
-    head = f"Spam: {judgement.is_spam} ; {judgement.points:.1f} / {SPAM_POINTS:.1f}\r\n\r\n"
+def _reply_head(request: _Request, judgement: Judgement, length: int, more: str = "") -> bytes:
+    head = f"Spam: {judgement.is_spam} ; {judgement.points:.1f} / {SPAM_POINTS:.1f}\r\n{more}\r\n"
     # Before 1.3 a reply has one header, and Exim holds us to that.
     if request.verb != "CHECK" and request.version >= (1, 3):
         head = f"Content-length: {length}\r\n{head}"
@@ -226,13 +217,14 @@ def _reply_head(request: _Request, judgement: Judgement, length: int) -> bytes:
 
 def _summary(verb: str, judgement: Judgement) -> str:
     if verb == "SYMBOLS":
-        return f"SPAMFILTER_{'ERROR' if judgement.error else judgement.verdict.upper()}"
+        return judgement.symbol
     if verb == "CHECK" or (verb == "REPORT_IFSPAM" and not judgement.is_spam):
         return ""
     if judgement.error:
         return f"error={judgement.error}\n"
     fields = "".join(f"{log_odds:+8.2f} {name}\n" for name, log_odds in judgement.fields)
-    return f"verdict={judgement.verdict} probability={judgement.probability:.6f}\n{fields}"
+    rule = f" rule={judgement.rule}" if judgement.rule else ""
+    return f"verdict={judgement.verdict} probability={judgement.probability:.6f}{rule}\n{fields}"
 
 
 def _failure(status: int, reason: str) -> bytes:
@@ -252,8 +244,12 @@ def _names_local(targets: str) -> bool:
     return "local" in (target.strip() for target in targets.lower().split(","))
 
 
-def _queue_id(message: Spool) -> str:
-    for header in _RECEIVED.finditer(message.read(2048).decode("latin-1")):
+def _user(request: _Request) -> str | None:
+    return request.headers.get("user") or None
+
+
+def _queue_id(head: str) -> str:
+    for header in _RECEIVED.finditer(head):
         if not is_last_hop(header[0]):
             found = _QUEUE_ID.search(header[0])
             return found[1] if found else ""

@@ -14,7 +14,7 @@ from spamfilter.errors import StoreError
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.serve.client import Client, Need
 from spamfilter.serve.conversation import Conversation, Deferred, Job, Outcome, failure
-from spamfilter.serve.log import log_job
+from spamfilter.serve.log import Record
 from spamfilter.system.log import cause, log
 from spamfilter.system.sockets import wake_one_process
 
@@ -45,9 +45,13 @@ class Worker:
     """Serves many clients on one thread. `start` does a job at once, or defers it."""
 
     def __init__(
-        self, listeners: Sequence[Listener], start: Callable[[Job], Outcome | Deferred]
+        self,
+        listeners: Sequence[Listener],
+        start: Callable[[Job], Outcome | Deferred],
+        record: Record,
     ) -> None:
         self._start = start
+        self._record = record
         self._selector = selectors.DefaultSelector()
         self._clients: dict[Listener, set[Client]] = {each: set() for each in listeners}
         self._waiting: dict[Client, _Waiting] = {}
@@ -128,7 +132,7 @@ class Worker:
                 self._waiting[client] = _Waiting(need, started, answer)
                 answer.future.add_done_callback(self._wake)
                 return
-            log_job(client.conversation.name, need, answer, time.monotonic() - started)
+            self._record.job(client.conversation.name, need, answer, time.monotonic() - started)
             need = client.advance(answer)
         between_messages = need is Need.TURN and not client.in_flight
         if need is Need.CLOSE or (self._stopping and between_messages):
@@ -170,7 +174,7 @@ class Worker:
                 outcome = _failed(waiting.job, fault)
             del self._waiting[client]
             client.last_active = now
-            log_job(client.conversation.name, waiting.job, outcome, elapsed)
+            self._record.job(client.conversation.name, waiting.job, outcome, elapsed)
             self._advance(client, outcome)
 
     def _close_idle(self, now: float) -> None:
@@ -178,7 +182,7 @@ class Worker:
             for client in clients.difference(self._waiting):
                 silence = now - client.last_active
                 if silence > listener.idle_timeout:
-                    self._close(client, "idle for too long")
+                    self._close(client, "idle for too long" if client.in_flight else None)
                 elif self._stopping and not client.in_flight and silence > TICK:
                     self._close(client)
 
@@ -186,7 +190,7 @@ class Worker:
         if client.fault:
             reason = cause(client.fault)
         if reason:
-            log.warning(f"{client.conversation.name} closed a connection: {reason}")
+            self._record.dropped(client.conversation.name, reason)
         self._watch(client, 0)
         if waiting := self._waiting.pop(client, None):
             waiting.deferred.future.cancel()

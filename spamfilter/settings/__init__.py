@@ -1,6 +1,7 @@
 """The settings, their defaults, and what makes them valid. `overridden` checks them all."""
 
 import os
+import re
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
@@ -9,6 +10,7 @@ from spamfilter.settings.serve import ServeSettings
 from spamfilter.settings.watch import WatchSettings, check_mailbox, parse_location
 
 MODELS = ("adaptive", "multinomial", "bernoulli")
+HEADER_PREFIX = "X-Spam"
 MAX_USER_CHARS = 254  # room for any mail address
 
 
@@ -38,6 +40,7 @@ class Settings(NamedTuple):
     junk_cost: float = 10.0
     unsure_cost: float = 0.3
     teachers: tuple[str, ...] = ()
+    header_prefix: str = HEADER_PREFIX
     lock_timeout: float = 20.0
     retrain: RetrainSettings = RetrainSettings()
     serve: ServeSettings = ServeSettings()
@@ -71,6 +74,7 @@ class Settings(NamedTuple):
             _ = self.retrain.interval
         if self.user is not None:
             check_user(self.user)
+        check_prefix(self.header_prefix)
         self.serve.check()
         check_mailbox(self.watch)
         for mailbox in self.watch.mailboxes:
@@ -84,6 +88,12 @@ def check_user(name: str) -> None:
     """Refuse a name that could not be stored or shown."""
     if not 0 < len(name) <= MAX_USER_CHARS or not name.isprintable():
         raise SettingsError(f"a user's name must be 1 to {MAX_USER_CHARS} printable characters")
+
+
+def check_prefix(prefix: str) -> None:
+    """Refuse a `header_prefix` that would not make names of our own."""
+    if len(prefix) > 50 or not re.fullmatch(r"[Xx](-[A-Za-z0-9]+)+", prefix):
+        raise SettingsError(f'header_prefix is a name like "X-Spamfilter", not {prefix!r}')
 
 
 def xdg_folder(variable: str, default: str) -> str:

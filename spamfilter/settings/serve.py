@@ -22,17 +22,26 @@ class ServeSettings(NamedTuple):
 
     milter: str | None = None
     spamd: str | None = None
+    http: str | None = None
     socket_mode: str = "0660"
     socket_group: str | None = None
     workers: int | None = None
     reject_score: float | None = None
     tell_over_tcp: bool = False
     personal_models: bool = False
+    user_names: str = "address"
+    lesson_spool: str | None = None
     max_scan_bytes: int = 64 * 1024 * 1024
     max_message_bytes: int = 256 * 1024 * 1024
     max_connections: int = 1024
     spamd_timeout: float = 30.0
     milter_timeout: float = 3600.0
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """The address of each protocol that has one."""
+        named = {"milter": self.milter, "spamd": self.spamd, "http": self.http}
+        return {protocol: address for protocol, address in named.items() if address}
 
     def check(self) -> None:
         """Refuse a value that the daemon could not use."""
@@ -47,7 +56,9 @@ class ServeSettings(NamedTuple):
             )
         if not re.fullmatch(r"0?[0-7]{3}", mode := self.socket_mode):
             raise SettingsError(f'serve.socket_mode is octal, like "0660"; not {mode!r}')
-        for address in filter(None, (self.milter, self.spamd)):
+        if (names := self.user_names) not in ("address", "local-part"):
+            raise SettingsError(f'serve.user_names is "address" or "local-part", not {names!r}')
+        for address in self.addresses.values():
             parse_address(address)
 
 

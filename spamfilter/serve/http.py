@@ -1,0 +1,146 @@
+"""HTTP/1.0 and 1.1 for a server: requests in, replies out. llhttp does the parsing.
+
+Its parser takes 5 microseconds a request. h11 takes 140, a third of the time to judge a message.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+
+from spamfilter.serve.conversation import Inbox, Refusal, Steps, Wait
+
+MAX_HEAD = 256 * 1024  # room for a thousand recipients
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+
+_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
+
+
+@dataclass(slots=True)
+class Request:
+    """A request's head. Header names are in lower case, and each has all its values."""
+
+    method: str = ""
+    target: bytes = b""
+    headers: dict[bytes, list[bytes]] = field(default_factory=dict)
+    keep_alive: bool = False
+    expects_continue: bool = False
+
+    def values(self, name: bytes) -> list[str]:
+        """Each value of a header."""
+        return [value.strip().decode(errors="replace") for value in self.headers.get(name, ())]
+
+    def value(self, name: bytes) -> str:
+        """A header's first value, or nothing."""
+        return self.values(name)[0] if name in self.headers else ""
+
+
+class Requests:
+    """Reads one connection's requests: for each, `head`, and then `piece` until the body ends."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._events = _Events()
+        self._parser = HttpRequestParser(self._events)
+        self._events.parser = self._parser
+        self._unaccounted = 0  # bytes parsed since the last event
+
+    def close(self) -> None:
+        """Part the parser from its callbacks, so that neither waits for the garbage collector."""
+        del self._events.parser
+
+    def is_finished(self) -> Steps[bool]:
+        """Wait for another request, and say whether the client has hung up instead."""
+        if self._events.queue or self._events.request:
+            return False
+        return (yield from self._inbox.is_empty())
+
+    def head(self) -> Steps[Request]:
+        """Read up to a request's body."""
+        request = yield from self._next()
+        assert isinstance(request, Request)
+        return request
+
+    def piece(self) -> Steps[bytes]:
+        """Read some of the body. No bytes means that it has ended."""
+        piece = yield from self._next()
+        return piece if isinstance(piece, bytes) else b""
+
+    def _next(self) -> Steps[Request | bytes | None]:
+        queue, inbox = self._events.queue, self._inbox
+        while not queue:
+            if inbox.buffer:
+                self._parse()
+            elif inbox.ended:
+                raise Refusal(400, "request cut short")
+            else:
+                yield Wait.INPUT
+        if isinstance(event := queue.popleft(), Refusal):
+            raise event
+        return event
+
+    def _parse(self) -> None:
+        # A fault takes its place in the queue, after the good requests that came before it.
+        queue, buffer = self._events.queue, self._inbox.buffer
+        try:
+            self._parser.feed_data(buffer)
+        except (HttpParserError, HttpParserUpgrade):
+            queue.append(Refusal(400, "bad HTTP request"))
+        self._unaccounted = 0 if queue else self._unaccounted + len(buffer)
+        if self._unaccounted > MAX_HEAD:
+            queue.append(Refusal(431, "headers too large"))
+        buffer.clear()
+
+
+class _Events:
+    """The parser's callbacks. They queue a Request, the pieces of its body, and None."""
+
+    parser: HttpRequestParser
+
+    def __init__(self) -> None:
+        self.queue: deque[Request | bytes | Refusal | None] = deque()
+        self.request: Request | None = None  # whose head is being read
+
+    def on_message_begin(self) -> None:
+        self.request = Request()
+
+    def on_url(self, piece: bytes) -> None:
+        if self.request:
+            self.request.target += piece
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.request:  # or else it is a trailer
+            self.request.headers.setdefault(name.lower(), []).append(value)
+
+    def on_headers_complete(self) -> None:
+        request, parser, self.request = self.request, self.parser, None
+        assert request
+        request.method = parser.get_method().decode()
+        request.keep_alive = parser.should_keep_alive()
+        request.expects_continue = (
+            request.value(b"expect").lower() == "100-continue"
+            and parser.get_http_version() == "1.1"
+        )
+        # The parser would skip such a request's body, and an empty message would be judged.
+        self.queue.append(Refusal(400, "no upgrades") if parser.should_upgrade() else request)
+
+    def on_body(self, piece: bytes) -> None:
+        if piece:
+            self.queue.append(piece)
+
+    def on_message_complete(self) -> None:
+        self.queue.append(None)
+
+
+def reply(status: int, kind: str, body: bytes, request: Request | None, *headers: str) -> bytes:
+    """A whole reply. With no `request`, it is the connection's last."""
+    lines = [
+        _STATUS_LINES[status],
+        f"Content-Type: {kind}",
+        f"Content-Length: {len(body)}",
+        f"Connection: {'keep-alive' if request and request.keep_alive else 'close'}",
+        *headers,
+        "\r\n",
+    ]
+    return "\r\n".join(lines).encode() + (b"" if request and request.method == "HEAD" else body)

@@ -1,0 +1,60 @@
+"""What the administrator has chosen, as every protocol applies it."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import lru_cache
+
+from spamfilter.mail.verdict_headers import Judgement, replaced_by, verdict_headers
+from spamfilter.settings import MAX_USER_CHARS, Settings
+
+# The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
+PROBE_ID = "spamfilter-doctor"
+MAX_RECIPIENTS = 1000  # as in Postfix
+MAX_FORGED_NAMES = 1000
+
+
+def store_digest(location: str) -> str:
+    """Stands for a store's location in replies."""
+    return hashlib.sha256(location.encode(errors="surrogateescape")).hexdigest()
+
+
+class Policy:
+    """The rules at one address. `local` says that it is a Unix socket, whose mode guards it."""
+
+    def __init__(self, settings: Settings, *, local: bool, digest: str) -> None:
+        self.settings = settings.serve
+        self.prefix = settings.header_prefix
+        self.local = local
+        self.digest = digest  # of the store's location
+        self.may_teach = local or settings.serve.tell_over_tcp
+        # Over TCP a name only signs a lesson: it never opens a personal model to strangers.
+        self.teaches_personal = local and settings.serve.personal_models
+        self.is_replaced = lru_cache(4096)(replaced_by(self.prefix))
+        self.own_names = [
+            name
+            for judgement in (Judgement("spam"), Judgement(error="error"))
+            for name, _ in self.headers(judgement)
+        ]
+
+    def headers(self, judgement: Judgement) -> list[tuple[str, str]]:
+        """The headers to add, as (name, value)."""
+        return verdict_headers(judgement, self.prefix)
+
+    def rejects(self, judgement: Judgement) -> bool:
+        """Whether mail that scores this high is refused."""
+        limit = self.settings.reject_score
+        return limit is not None and judgement.is_spam and judgement.points >= limit
+
+    def user_at(self, address: str) -> str | None:
+        """The user whom an address or a login stands for: in lower case, without a +detail."""
+        address = address.strip(" <>").lower()
+        local_part, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
+        name = local_part.partition("+")[0]
+        if name and self.settings.user_names == "address":
+            name += at + domain
+        return name if 0 < len(name) <= MAX_USER_CHARS and name.isprintable() else None
+
+    def sole_user(self, recipients: Iterable[str]) -> str | None:
+        """The user whom all these recipients stand for, if there is one."""
+        users = set(map(self.user_at, recipients))
+        return users.pop() if len(users) == 1 else None

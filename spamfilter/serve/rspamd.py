@@ -1,0 +1,211 @@
+"""rspamd's scanning protocol, as rspamc, Haraka, maddy and OpenSMTPD's filter speak it.
+
+A message is the body of a POST, its envelope is in the request's headers, and the answer is JSON.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import orjson
+import zstandard
+
+from spamfilter.errors import NotAllowedError
+from spamfilter.mail.verdict_headers import Judgement, reasons
+from spamfilter.serve.conversation import (
+    CHUNK,
+    IN_MEMORY,
+    Conversation,
+    Outgoing,
+    Receipt,
+    Refusal,
+    Score,
+    Spool,
+    Steps,
+    Teach,
+    Wait,
+)
+from spamfilter.serve.http import CONTINUE, Request, Requests, reply
+from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
+from spamfilter.settings.serve import SPAM_POINTS
+
+JSON, TEXT = "application/json", "text/plain; version=0.0.4; charset=utf-8"
+MAX_WINDOW = 8 << 20  # the most that RFC 8878 asks of a decoder
+ZSTD_STEP = 128  # bytes; each four can stand for 128 kB
+
+_LABELS = {b"/learnspam": "spam", b"/learnham": "ham"}
+# Browsers put these on whatever a page posts, and the page cannot leave them off.
+_FROM_BROWSER = {b"origin", b"sec-fetch-site"}
+# With these, rspamd would read the message from the server's own disk or memory.
+_NAMES_A_FILE = {b"file", b"path", b"shm"}
+_X_NAME = re.compile(rb"\n([xX]-[!-9;-~]{0,200}+[ \t]{0,200}+):")
+
+
+class Rspamd(Conversation):
+    """Serves one connection's requests. A refusal is its last answer."""
+
+    name = "http"
+
+    def __init__(self, policy: Policy, metrics: Callable[[], str]) -> None:
+        super().__init__()
+        self.in_flight = True
+        self._policy = policy
+        self._metrics = metrics
+        self._requests = Requests(self.inbox)
+
+    def run(self) -> Steps[None]:
+        """Answer requests until the client has had enough."""
+        with closing(self._requests) as requests:
+            try:
+                while not (yield from requests.is_finished()):
+                    self.in_flight = True
+                    request = yield from requests.head()
+                    yield (yield from self._answer(request))
+                    if not request.keep_alive:
+                        return
+                    self.in_flight = False
+                    yield Wait.TURN
+            except Refusal as refusal:
+                allowed = ["Allow: POST"] if refusal.status == 405 else []
+                yield reply(refusal.status, JSON, _error(str(refusal)), None, *allowed)
+                raise
+            except OSError:
+                yield reply(503, JSON, _error("cannot spool the message"), None)
+                raise
+
+    def _answer(self, request: Request) -> Steps[bytes]:
+        path = request.target.partition(b"?")[0].lower()
+        if path in (b"/ping", b"/metrics"):
+            while (yield from self._requests.piece()):
+                pass
+            text = "pong\r\n" if path == b"/ping" else self._metrics()
+            return reply(200, TEXT, text.encode(), request)
+        if path != b"/checkv2" and path not in _LABELS:
+            raise Refusal(404, "no such path")
+        if request.method != "POST":
+            raise Refusal(405, "send the message by POST")
+        if not _FROM_BROWSER.isdisjoint(request.headers):
+            raise Refusal(403, "web pages are not served")
+        if not _NAMES_A_FILE.isdisjoint(request.headers):
+            raise Refusal(400, "files are never read; send the message as the body")
+        if b"key" in request.headers:
+            raise Refusal(400, "encryption is not supported")
+        if path in _LABELS:
+            return (yield from self._learn(request, _LABELS[path]))
+        return reply(200, JSON, orjson.dumps((yield from self._check(request))), request)
+
+    def _check(self, request: Request) -> Steps[dict[str, Any]]:
+        policy, queue_id = self._policy, request.value(b"queue-id")
+        recipients = request.values(b"rcpt")[:MAX_RECIPIENTS]
+        personal = policy.settings.personal_models
+        with closing(Spool(policy.settings.max_scan_bytes)) as message:
+            yield from self._read_message(request, message, whole=False)
+            if login := request.value(b"user"):
+                sender = policy.user_at(login)
+                yield Outgoing(message, queue_id, sender, personal, recipients, policy.may_teach)
+                return _result(Judgement(), "no action") | {"is_skipped": True}
+            user = policy.sole_user(request.values(b"deliver-to") or recipients)
+            is_probe = queue_id == PROBE_ID
+            judgement: Judgement = yield Score(message, queue_id, user, personal, not is_probe)
+            forged = self._forged_names(message)
+        if policy.rejects(judgement):
+            result = _result(judgement, "reject")
+            result["messages"]["smtp_message"] = "Message rejected as spam"
+        else:
+            result = _result(judgement, "add header" if judgement.is_spam else "no action")
+        # OpenSMTPD's filter adds only plain strings, and removes names only as they are spelt.
+        result["milter"] = {
+            "add_headers": dict(policy.headers(judgement)),
+            "remove_headers": dict.fromkeys(forged, 0),  # 0 stands for every one of that name
+        }
+        result["symbols"] = _symbols(judgement)
+        return result | {"store": policy.digest} if is_probe else result
+
+    def _forged_names(self, message: Spool) -> list[str]:
+        try:
+            head = message.head(IN_MEMORY)
+        except OSError:  # it was not scored either, and the answer says so
+            return self._policy.own_names
+        names = dict.fromkeys(map(bytes.decode, _X_NAME.findall(b"\n" + head)))
+        forged = [name for name in names if self._policy.is_replaced(name.rstrip())]
+        if len(forged) <= MAX_FORGED_NAMES and len(head) < min(IN_MEMORY, message.limit):
+            return forged
+        # A flood of headers must neither swell the answer nor shield a forgery that matters.
+        own = {name.lower() for name in self._policy.own_names}
+        forged.sort(key=lambda name: name.rstrip().lower() not in own)
+        return self._policy.own_names + forged[:MAX_FORGED_NAMES]
+
+    def _learn(self, request: Request, label: str) -> Steps[bytes]:
+        policy = self._policy
+        if not policy.may_teach:
+            raise Refusal(403, "teaching over TCP is off")
+        user = policy.user_at(request.value(b"deliver-to") or request.value(b"user"))
+        with closing(Spool(policy.settings.max_message_bytes)) as message:
+            yield from self._read_message(request, message, whole=True)
+            if not message.size:
+                raise Refusal(400, "the message is empty")
+            queue_id, personal = request.value(b"queue-id"), policy.teaches_personal
+            receipt: Receipt = yield Teach(message, queue_id, user, personal, label, self.name)
+        if receipt.error:
+            status = 403 if receipt.error == NotAllowedError.code else 503
+            return reply(status, JSON, _error(receipt.error), request)
+        answer = {"success": True, "changed": receipt.changed}
+        return reply(200, JSON, orjson.dumps(answer), request)
+
+    def _read_message(self, request: Request, message: Spool, *, whole: bool) -> Steps[None]:
+        """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
+        coding = (request.value(b"compression") or request.value(b"content-encoding")).lower()
+        if coding not in ("", "identity", "zstd"):
+            raise Refusal(415, "unknown compression")
+        inflater = None
+        if coding == "zstd":
+            inflater = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW).decompressobj()
+        if request.expects_continue:
+            yield CONTINUE
+        while piece := (yield from self._requests.piece()):
+            if inflater:
+                yield from _inflate(inflater, piece, message)
+            else:
+                message.write(piece)
+            if whole and message.overflowed:
+                raise Refusal(413, "message too large")
+        if inflater and not (inflater.eof or message.overflowed):
+            raise Refusal(400, "message cut short")
+
+
+def _inflate(inflater: "zstandard.ZstdDecompressionObj", data: bytes, into: Spool) -> Steps[None]:
+    """Decompress a little at a time, and no further than the spool can hold."""
+    pause_at = into.size + CHUNK
+    for start in range(0, len(data), ZSTD_STEP):
+        if into.overflowed:
+            return
+        try:
+            into.write(inflater.decompress(data[start : start + ZSTD_STEP]))
+            if inflater.unused_data:
+                raise Refusal(400, "bad zstd data")
+        except zstandard.ZstdError:
+            raise Refusal(400, "bad zstd data") from None
+        if into.size >= pause_at:
+            pause_at = into.size + CHUNK
+            yield Wait.TURN
+
+
+def _result(judgement: Judgement, action: str) -> dict[str, Any]:
+    return {
+        "is_skipped": False,
+        "score": judgement.points,
+        "required_score": SPAM_POINTS,
+        "action": action,
+        "symbols": {},
+        "messages": {},
+    }
+
+
+def _symbols(judgement: Judgement) -> dict[str, Any]:
+    name, options = judgement.symbol, [judgement.error] if judgement.error else reasons(judgement)
+    return {name: {"name": name, "score": judgement.points, "options": options}}
+
+
+def _error(text: str) -> bytes:
+    return orjson.dumps({"error": text})
