@@ -18,7 +18,7 @@ _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 @click.option("--http", metavar="ADDR", help="The same for HTTP.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.pass_obj
-def command(options: Options, as_json: bool, **addresses: str | None) -> None:
+def command(options: Options, /, as_json: bool, **addresses: str | None) -> None:
     """Check the store and the daemon, and name the fix for each fault.
 
     It changes nothing, and is safe while others write. It exits with 3 if it finds a fault;

@@ -8,12 +8,14 @@ from spamfilter.cli.options import Options
 from spamfilter.cli.output import when
 from spamfilter.terminal import printable
 
+DAYS_SHOWN = 7
+
 
 @click.command("status")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with times in Unix seconds.")
 @click.pass_obj
 def command(options: Options, as_json: bool) -> None:
-    """Show where the store is, what it has learned, and what it lacks.
+    """Show where the store is, what it has learned, what it lacks, and what it has judged.
 
     \b
     Example:
@@ -22,7 +24,7 @@ def command(options: Options, as_json: bool) -> None:
     with options.open() as spam_filter:
         status = spam_filter.status()
     if as_json:
-        print(json.dumps(status._asdict()))
+        print(json.dumps(status._asdict() | {"judged": [day._asdict() for day in status.judged]}))
         return
     lines = {
         "store": printable(status.store),
@@ -37,3 +39,9 @@ def command(options: Options, as_json: bool) -> None:
         lines["not yet counted"] = f"{status.pending}; train again, or retrain, to finish"
     for name, value in lines.items():
         print(f"{name + ':':<17}{value}")
+    if status.judged:
+        print(
+            "\n{:<10}{:>11}{:>11}{:>11}{:>11}".format("judged", "spam", "ham", "unsure", "errors")
+        )
+    for day, *counts in status.judged[-DAYS_SHOWN:]:
+        print(day + "".join(f"{count:>11,}" for count in counts))

@@ -1,7 +1,7 @@
 """The report's charts, as SVG shapes. Colours come from the page's style sheet, by class."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date
 
 import numpy as np
@@ -63,17 +63,20 @@ class Plot:
         return HEIGHT - BOTTOM - y / self._top * (HEIGHT - TOP - BOTTOM)
 
 
-def lessons_chart(starts: Sequence[date], spam: Sequence[int], ham: Sequence[int]) -> Plot:
-    """Draw a bar for each period, with its spam on top of its ham."""
-    plot = Plot("Lessons over time", WIDE, max(4, *map(sum, zip(spam, ham, strict=True))))
-    width = 1 / len(starts)
-    for place, (day, bad, good) in enumerate(zip(starts, spam, ham, strict=True)):
-        sides = (place + 0.12) * width, (place + 0.88) * width
-        tip = f"{day}: {bad:,} spam, {good:,} ham"
-        if good:
-            plot.box("ham", *sides, 0, good, tip)
-        if bad:
-            plot.box("spam", *sides, good, good + bad, tip)
+def days_chart(
+    name: str, starts: Sequence[date | str], counts: Mapping[str, Sequence[int]]
+) -> Plot:
+    """Draw a bar for each period, with each kind's count on top of the one before."""
+    periods = list(zip(*counts.values(), strict=True))
+    plot, width = Plot(name, WIDE, max(4, *map(sum, periods))), 1 / len(starts)
+    for place, (day, period) in enumerate(zip(starts, periods, strict=True)):
+        sides, below = ((place + 0.12) * width, (place + 0.88) * width), 0
+        parts = dict(zip(counts, period, strict=True))
+        tip = f"{day}: " + ", ".join(f"{count:,} {kind}" for kind, count in parts.items())
+        for kind, count in parts.items():
+            if count:
+                plot.box(kind, *sides, below, below + count, tip)
+                below += count
         if (len(starts) - place) % math.ceil(len(starts) / 7) == 0:
             plot.label((place + 0.5) * width, str(day))
     return plot

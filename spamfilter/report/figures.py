@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from datetime import date, timedelta
 from typing import NamedTuple
 
@@ -10,10 +11,12 @@ import numpy as np
 from spamfilter.health.overview import Lessons
 from spamfilter.models.model import Floats
 from spamfilter.rates import Rate
+from spamfilter.results import JudgedDay
 
 LABELS = ("spam", "ham")
 MIN_PERIODS, MAX_PERIODS = 14, 60
 MAX_STRETCHES, MIN_STRETCH = 12, 25
+RECENT_DAYS = 30
 
 
 class Stretch(NamedTuple):
@@ -56,6 +59,13 @@ def stretches(label: str, lessons: Lessons) -> list[Stretch]:
         for run in runs
         if len(run)
     ]
+
+
+def recent_days(judged: Sequence[JudgedDay], now: int) -> list[JudgedDay]:
+    """Return each of the last RECENT_DAYS, oldest first, with zeros where nothing was judged."""
+    known, today = {each.day: each for each in judged}, date.fromtimestamp(now)
+    days = (str(today - timedelta(back)) for back in reversed(range(RECENT_DAYS)))
+    return [known.get(day, JudgedDay(day, 0, 0, 0, 0)) for day in days]
 
 
 def calendar(lessons: dict[str, Lessons], now: int) -> tuple[int, list[date], dict[str, list[int]]]:

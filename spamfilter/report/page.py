@@ -10,9 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from spamfilter.health.overview import Figures
 from spamfilter.rates import Rate
 from spamfilter.report import charts
-from spamfilter.report.figures import calendar, errors, stretches, verdicts
+from spamfilter.report.figures import calendar, errors, recent_days, stretches, verdicts
 from spamfilter.terminal import printable
 
+_OUTCOMES = ("ham", "unsure", "spam", "errors")
 _FILTERS = {
     "number": "{:,}".format,
     "share": lambda rate: f"{rate.share:.2%}" if rate.trials else "–",
@@ -37,6 +38,8 @@ def render(figures: Figures) -> str:
     lessons = {label: figures.lessons[label] for label in ("ham", "spam")}
     scores = {label: group.log_odds for label, group in lessons.items()}
     days, starts, counts = calendar(figures.lessons, figures.made_at)
+    recent = recent_days(figures.judged, figures.made_at)
+    judged = {kind: [getattr(day, kind) for day in recent] for kind in _OUTCOMES}
     return jinja.get_template("page.html").render(
         figures._asdict(),
         style=style,
@@ -47,6 +50,11 @@ def render(figures: Figures) -> str:
         errors=Rate(*map(sum, zip(*(errors(*each) for each in scores.items()), strict=True))),
         stretches={label: stretches(label, group) for label, group in lessons.items()},
         period_days=days,
-        lessons_chart=charts.lessons_chart(starts, counts["spam"], counts["ham"]),
+        lessons_chart=charts.days_chart(
+            "Lessons over time", starts, {k: counts[k] for k in lessons}
+        ),
+        recent=recent,
+        judged={kind: sum(by_day) for kind, by_day in judged.items()},
+        judged_chart=charts.days_chart("Mail judged", [day.day for day in recent], judged),
         last_lesson=max(int(group.times.max(initial=0)) for group in lessons.values()),
     )

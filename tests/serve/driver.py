@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import ProtocolError, Receipt, Score, Wait
+from spamfilter.serve.policy import Policy
+from spamfilter.settings import Settings
+from spamfilter.settings.serve import ServeSettings
 
 SPAM = Judgement("spam", 0.999, 7.5, (("subject", 2.0), ("body", 4.9)))
 HAM = Judgement("ham", 0.001, -7.5)
@@ -21,6 +24,11 @@ class Transcript:
     jobs: list = field(default_factory=list, compare=False)
     messages: list = field(default_factory=list, compare=False)
     fault: str | None = None
+
+
+def policy(local=True, header_prefix="X-Spam", **serve):
+    settings = Settings(header_prefix=header_prefix, serve=ServeSettings(**serve))
+    return Policy(settings, local=local, digest="d")
 
 
 def converse(conversation, wire, cuts=(), judgement=SPAM, receipt=LEARNED):

@@ -18,9 +18,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import SettingsError
-from spamfilter.serve.probe import Daemon, probe
-from spamfilter.settings import Settings
-from spamfilter.settings.serve import ServeSettings, parse_address, spell_address
+from spamfilter.settings.serve import parse_address, spell_address
 from tests.servers import clients
 from tests.servers.clients import spamd_request, tell_request
 from tests.servers.daemon import SPAMFILTER, daemon, started
@@ -67,7 +65,7 @@ def test_spamc(server, folder, trained_db, spam, ham):
     assert re.fullmatch(rb"\S+\nverdict=spam probability=\S+\n( +[-+][\d.]+ [a-z -]+\n)+", report)
 
     large = spam + b"filler line\n" * 400_000
-    assert spamc(large)[1].split(b"\n", 5)[5] == large
+    assert spamc(large)[1].split(b"\n", 6)[6] == large
 
     assert spamc(ham, "-L", "spam") == (0, b"Message successfully un/learned\n")
     assert spamc(ham, "-L", "spam") == (0, b"Message was already un/learned\n")
@@ -168,23 +166,6 @@ def test_a_textbook_model_is_served(folder, trained_db, spam):
         expected = spam_filter.classify(spam).log_odds * 5 / spam_filter.thresholds[1]
     with daemon(folder, trained_db, top={"model": "multinomial"}) as server:
         assert server.points(spam) == min(round(expected, 1), 99.9)
-
-
-def test_user_is_ignored_by_default(server, ham):
-    server.spamd(tell_request(ham, "spam", "User: ann"))
-    wait_for(lambda: server.points(ham, "User: bob") > 0)
-
-
-def test_personal_lessons_change_only_their_owners_verdicts(folder, trained_db, ham):
-    name = "User: ../ann'; DROP TABLE models; --"
-    with daemon(folder, trained_db, personal_models=True) as server:
-        before = server.points(ham)
-        assert server.points(ham, name) == before < 0
-        assert b"DidSet" in server.spamd(tell_request(ham, "spam", name))
-        wait_for(lambda: server.points(ham, name) > 0)
-        assert server.points(ham, "User: bob") == server.points(ham) == before
-        assert b"DidRemove" in server.spamd(tell_request(ham, None, name))
-        wait_for(lambda: server.points(ham, name) == before)
 
 
 def test_slow_and_broken_clients_delay_no_other(server, spam):
@@ -326,12 +307,8 @@ def test_a_log_that_nobody_reads_stops_no_mail(folder, trained_db, spam):
         try:
             (folder / "log").write_text(f"spamd listening on unix:{folder}/spamd.sock")
             server = RunningDaemon(process, folder / "log")
-            wait_for(
-                lambda: (
-                    probe(Settings(serve=ServeSettings(spamd=server.address("spamd"))))
-                    is not Daemon.ABSENT
-                )
-            )
+            with socket.socket(socket.AF_UNIX) as client:
+                wait_for(lambda: client.connect_ex(f"{folder}/spamd.sock") == 0)
             assert all(server.points(spam) >= 5 for _ in range(100))
             assert os.get_blocking(writer.fileno())
         finally:
@@ -365,18 +342,3 @@ def test_addresses(text, meaning):
 def test_bad_addresses(text):
     with pytest.raises(SettingsError, match="unix:PATH or HOST:PORT"):
         parse_address(text)
-
-
-def test_probe(server, folder, trained_db):
-    def ask(db, name):
-        address = name and f"unix:{folder / name}"
-        return probe(Settings(db=str(db), serve=ServeSettings(spamd=address)), timeout=0.5)
-
-    assert ask(trained_db, "spamd.sock") is Daemon.SAME_STORE
-    assert ask(folder / "other.db", "spamd.sock") is Daemon.OTHER_STORE
-    assert ask(trained_db, None) is Daemon.NOT_CONFIGURED
-    assert ask(trained_db, "none.sock") is Daemon.ABSENT
-    assert ask(trained_db, "milter.sock") is Daemon.ABSENT
-    with socket.create_server(str(folder / "silent.sock"), family=socket.AF_UNIX):
-        assert ask(trained_db, "silent.sock") is Daemon.ABSENT
-    assert trained_db.name.encode() not in server.spamd(b"STORE SPAMC/1.5\r\n\r\n")

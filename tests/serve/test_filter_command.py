@@ -24,11 +24,12 @@ def test_spam_is_tagged_and_otherwise_unchanged(trained_db, spam, end):
     opening = b"From a@example.net Tue Mar  5 10:00:00 2024\n"
     done = run(opening + (FORGED + spam).replace(b"\n", end), "--db", trained_db)
     assert (done.returncode, done.stderr) == (0, b"")
-    *ours, rest = done.stdout.removeprefix(opening).split(end, 5)
+    *ours, rest = done.stdout.removeprefix(opening).split(end, 6)
     assert done.stdout.startswith(opening)
     assert rest == spam.replace(b"\n", end)
     with SpamFilter(trained_db) as spam_filter:
         result = spam_filter.classify(spam)
+        fields = spam_filter.explain(spam).fields[:3]
         score = round(5 * result.log_odds / spam_filter.thresholds[1], 1)
     assert [line.decode() for line in ours] == [
         "X-Spam-Flag: YES",
@@ -36,6 +37,7 @@ def test_spam_is_tagged_and_otherwise_unchanged(trained_db, spam, end):
         f"X-Spam-Level: {'*' * int(score)}",
         "X-Spam-Verdict: spam",
         f"X-Spam-Probability: {result.probability:.6f}",
+        "X-Spam-Reasons: " + ", ".join(f"{each.name}={each.log_odds:+.1f}" for each in fields),
     ]
 
 
@@ -45,7 +47,7 @@ def test_an_undertrained_filter_never_shows_five_points(tmp_path, sample, spam):
         spam_filter.train(spam, "spam")
         assert spam_filter.classify(spam).log_odds > spam_filter.thresholds[1]
     tagged = run(spam, "--db", tmp_path / "db").stdout
-    assert tagged.startswith(b"X-Spam-Flag: NO\nX-Spam-Status: No, score=4.9 required=5.0\n")
+    assert tagged.startswith(b"X-Spam-Status: No, score=4.9 required=5.0\n")
 
 
 def passed_unscored(done, raw, code):
@@ -69,6 +71,25 @@ def test_mail_goes_through_whatever_is_wrong(tmp_path, spam, options, content, c
         (tmp_path / "file").write_bytes(content)
     assert passed_unscored(run(FORGED + spam, *options, tmp_path / "file"), spam, code)
     assert (tmp_path / "file").exists() == bool(content)
+
+
+def test_under_another_prefix_other_filters_verdicts_stay(tmp_path, trained_db, spam):
+    (tmp_path / "config").write_text('header_prefix = "X-Trial"')
+    options, raw = ("--config", tmp_path / "config", "--db", trained_db), FORGED + spam
+    tagged = run(b"X-Trial-Flag: NO\n" + raw, *options).stdout
+    *ours, rest = tagged.split(b"\n", 6)
+    assert (ours[0], rest) == (b"X-Trial-Flag: YES", raw)
+    assert run(raw, *options, "--model", "psychic").stdout == b"X-Trial-Error: bad-settings\n" + raw
+    with SpamFilter(trained_db) as spam_filter:
+        assert spam_filter.tokens(tagged) == spam_filter.tokens(spam)
+
+
+@pytest.mark.parametrize("prefix", ["", "X", "X-Spam-", "Subject", "X-A: b", "X-A\\n"])
+def test_a_prefix_must_make_names_of_our_own(tmp_path, trained_db, spam, prefix):
+    (tmp_path / "config").write_text(f'header_prefix = "{prefix}"')
+    done = run(spam, "--config", tmp_path / "config", "--db", trained_db)
+    assert passed_unscored(done, spam, b"bad-settings")
+    assert b"header_prefix is a name like" in done.stderr
 
 
 def test_mail_does_not_wait_for_a_locked_store(trained_db, spam):

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
+from spamfilter.serve.conversation import Outgoing, Score
 from spamfilter.serve.milter import Milter
 from spamfilter.serve.received import Envelope, received_header
-from spamfilter.settings.serve import ServeSettings
-from tests.serve.driver import HAM, SPAM, converse, cuts, damaged
+from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import (
     POSTFIX_OFFER,
     added_headers,
@@ -28,12 +28,12 @@ MESSAGE = (
 
 
 def milter(**options):
-    return Milter(ServeSettings(**options))
+    return Milter(policy(**options))
 
 
-def session(raw=MESSAGE, offer=POSTFIX_OFFER):
+def session(raw=MESSAGE, offer=POSTFIX_OFFER, **envelope):
     flags = agreed_flags(converse(milter(), negotiation(offer)).sent)
-    return negotiation(offer) + b"".join(milter_rounds(raw, flags))
+    return negotiation(offer) + b"".join(milter_rounds(raw, flags, **envelope))
 
 
 def deletions(wire):
@@ -42,7 +42,7 @@ def deletions(wire):
 
 def test_forged_verdicts_go_highest_first_and_then_ours_are_inserted():
     sent = converse(milter(), session()).sent
-    assert b"".join(command for command, _ in frames(sent)) == b"Ocmmmiiiiic"
+    assert b"".join(command for command, _ in frames(sent)) == b"Ocmmmiiiiiic"
     assert deletions(sent) == [(b"x-spam-flag", 2), (b"x-spam-flag", 1), (b"x-bogosity", 1)]
     assert frames(sent)[-2] == (b"i", b"\0\0\0\0X-Spam-Flag\0 YES\0")
     assert added_headers(sent)["X-Spam-Status"] == "Yes, score=7.5 required=5.0"
@@ -65,7 +65,7 @@ def test_the_scored_copy_is_the_message_under_a_received_header(offer):
 def test_an_old_server_gets_an_answer_to_every_command_and_appended_headers():
     sent = converse(milter(), session(offer=(2, 0x3F, 0x7F))).sent
     assert frames(sent)[0] == (b"O", struct.pack("!III", 2, 0x11, 0))
-    assert b"".join(command for command, _ in frames(sent)) == b"O" + b"c" * 12 + b"mmmhhhhhc"
+    assert b"".join(command for command, _ in frames(sent)) == b"O" + b"c" * 12 + b"mmmhhhhhhc"
     assert (b"h", b"X-Spam-Flag\0YES\0") in frames(sent)
 
 
@@ -93,6 +93,62 @@ def test_nothing_carries_over_to_the_next_message():
 def test_rejecting_is_the_administrators_choice(limit, judgement, answer):
     sent = converse(milter(reject_score=limit), session(), judgement=judgement).sent
     assert frames(sent)[-1] == answer
+
+
+@pytest.mark.parametrize(
+    ("judgement", "flag", "reasons"),
+    [
+        (SPAM, "YES", "body=+4.9, subject=+2.0"),
+        (SPAM._replace(rule="blocked-sender"), "YES", "blocked-sender"),
+        (HAM, None, "none"),
+        (
+            Judgement(fields=(("to", 0.1), ("body", -3.0), ("link", 2.0), ("from", 1.0))),
+            None,
+            "body=-3.0, link=+2.0, from=+1.0",
+        ),
+    ],
+)
+def test_only_spam_is_flagged_and_every_verdict_has_reasons(judgement, flag, reasons):
+    headers = added_headers(converse(milter(), session(), judgement=judgement).sent)
+    assert (headers.get("X-Spam-Flag"), headers["X-Spam-Reasons"]) == (flag, reasons)
+
+
+def test_under_another_prefix_other_filters_verdicts_stay():
+    wire = session(b"X-SPAMFILTER-Flag: NO\n" + MESSAGE)
+    sent = converse(milter(header_prefix="X-Spamfilter"), wire).sent
+    assert deletions(sent) == [(b"x-spamfilter-flag", 1)]
+    assert {name.rpartition("-")[0] for name in added_headers(sent)} == {"X-Spamfilter"}
+
+
+def test_authenticated_mail_passes_untouched_and_the_next_message_does_not():
+    flags = agreed_flags(converse(milter(), negotiation()).sent)
+    first = session(login="Ann@Example.test", to=["a@example.net", "bcc@example.net"])
+    second = b"".join(milter_rounds(MESSAGE, flags, connect=False))
+    alone = converse(milter(reject_score=5.0), first)
+    assert b"".join(command for command, _ in frames(alone.sent)) == b"Occ"
+    outgoing, incoming = converse(milter(), first + second).jobs
+    assert (type(outgoing), type(incoming)) == (Outgoing, Score)
+    assert outgoing.user == "ann@example.test"
+    assert outgoing.recipients == ["a@example.net", "bcc@example.net"]
+
+
+@pytest.mark.parametrize(
+    ("recipients", "address", "local_part"),
+    [
+        (["Ann+shop@Example.TEST"], "ann@example.test", "ann"),
+        (["ann@example.test", "ann+x@example.test"], "ann@example.test", "ann"),
+        (["ann@example.test", "ann@example.org"], None, "ann"),
+        (["ann@example.test", "bob@example.test"], None, None),
+        (["Åsa@example.test"], "åsa@example.test", "åsa"),
+        (["postmaster"], "postmaster", "postmaster"),
+        (["+x@example.test"], None, None),
+        (["a\x07@example.test"], None, None),
+        (["a" * 300 + "@example.test"], None, None),
+    ],
+)
+def test_mail_for_one_user_is_judged_for_that_user(recipients, address, local_part):
+    for rule, user in (("address", address), ("local-part", local_part)):
+        assert converse(milter(user_names=rule), session(to=recipients)).jobs[0].user == user
 
 
 def test_oversize_mail_is_judged_on_what_fits_and_still_loses_its_forgeries():

@@ -7,14 +7,13 @@ from hypothesis import strategies as st
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import Receipt
 from spamfilter.serve.spamd import Spamd
-from spamfilter.settings.serve import ServeSettings
-from tests.serve.driver import HAM, converse, cuts, damaged
+from tests.serve.driver import HAM, converse, cuts, damaged, policy
 from tests.servers.clients import spamd_request, tell_request
 
 MESSAGE = b"Received: from a\n\tby b id 4ABC;\nX-Spam-Flag: NO\nSubject: hello\n\nbody\n"
 TAGGED_HEAD = (
     b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=7.5 required=5.0\nX-Spam-Level: *******\n"
-    b"X-Spam-Verdict: spam\nX-Spam-Probability: 0.999000\n"
+    b"X-Spam-Verdict: spam\nX-Spam-Probability: 0.999000\nX-Spam-Reasons: body=+4.9, subject=+2.0\n"
     b"Received: from a\n\tby b id 4ABC;\nSubject: hello\n\n"
 )
 REPORT = b"verdict=spam probability=0.999000\n   +2.00 subject\n   +4.90 body\n"
@@ -23,7 +22,7 @@ IS_SPAM = b"Spam: True ; 7.5 / 5.0\r\n\r\n"
 
 
 def spamd(local=True, **options):
-    return Spamd(ServeSettings(**options), local=local, digest="d")
+    return Spamd(policy(local, **options))
 
 
 def compressed(verb, raw):
@@ -83,6 +82,7 @@ def test_a_message_that_cannot_be_scored_comes_back_without_its_forgery():
         ("ham", Receipt(False), OK + b"\r\n"),
         (None, Receipt(True), OK + b"DidRemove: local\r\n\r\n"),
         ("spam", Receipt(error="store-locked"), b"SPAMD/1.0 75 store-locked\r\n"),
+        ("spam", Receipt(error="not-allowed"), b"SPAMD/1.0 77 not-allowed\r\n"),
     ],
 )
 def test_tell(label, receipt, reply):
@@ -97,17 +97,30 @@ def test_tell_over_tcp_is_off_until_enabled():
     assert b"DidSet" in allowed.sent
 
 
-@pytest.mark.parametrize(
-    ("enabled", "local", "user"),
-    [(False, True, None), (False, False, None), (True, False, None), (True, True, "ann")],
-)
-def test_user_counts_only_when_enabled_and_on_the_unix_socket(enabled, local, user):
-    for wire in (
-        spamd_request("CHECK", MESSAGE, "User: ann"),
-        tell_request(MESSAGE, "ham", "User: ann"),
-    ):
-        transcript = converse(spamd(local, personal_models=enabled, tell_over_tcp=True), wire)
-        assert transcript.jobs[0].user == user
+@pytest.mark.parametrize("enabled", [False, True])
+@pytest.mark.parametrize("local", [False, True])
+def test_a_personal_model_is_used_only_when_enabled_and_on_the_unix_socket(enabled, local):
+    def job(wire):
+        return converse(spamd(local, personal_models=enabled, tell_over_tcp=True), wire).jobs[0]
+
+    score = job(spamd_request("CHECK", MESSAGE, "User: ann"))
+    assert (score.user, score.personal) == ("ann" if local else None, enabled)
+    lesson = job(tell_request(MESSAGE, "ham", "User: ann"))
+    assert (lesson.user, lesson.personal) == ("ann", enabled and local)
+
+
+def test_under_another_prefix_other_filters_verdicts_stay():
+    wire = spamd_request("PROCESS", b"x-trial-FLAG: NO\nX-Trials: 2\n" + MESSAGE)
+    body = converse(spamd(header_prefix="X-Trial"), wire).sent.partition(IS_SPAM)[2]
+    ours = TAGGED_HEAD.partition(b"Received")[0].replace(b"X-Spam", b"X-Trial")
+    assert body == ours + b"X-Trials: 2\n" + MESSAGE
+
+
+@pytest.mark.parametrize(("milter", "counts"), [("7831", False), (None, True)])
+def test_mail_that_our_milter_has_judged_is_not_counted_again(milter, counts):
+    for raw, expected in ((TAGGED_HEAD, counts), (MESSAGE, True)):
+        wire = spamd_request("PROCESS", raw, "User: ann")
+        assert converse(spamd(milter=milter), wire).jobs[0].counts is expected
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,11 @@
-"""The client's side of both protocols, written from their specifications."""
+"""The client's side of each protocol, written from their specifications."""
 
+import io
+import json
 import re
 import struct
+from http.client import HTTPResponse
+from types import SimpleNamespace
 
 POSTFIX_OFFER = (6, 0x1FF, 0x1FFFFF)
 LEADING_SPACE = 0x100000
@@ -46,7 +50,9 @@ def agreed_flags(wire):
     return int.from_bytes(frames(wire)[0][1][8:12])
 
 
-def milter_rounds(raw, flags, queue_id=b"4ABC123", *, connect=True):
+def milter_rounds(
+    raw, flags, queue_id=b"4ABC123", *, connect=True, login="", to=("reader@example.test",)
+):
     """A message as Postfix sends it: a list of writes, each of which gets one final answer."""
     head, _, body = raw.replace(b"\r\n", b"\n").partition(b"\n\n")
     body = body.replace(b"\n", b"\r\n")
@@ -55,8 +61,9 @@ def milter_rounds(raw, flags, queue_id=b"4ABC123", *, connect=True):
         (b"C", b"out.example.net\x004\xc0\x00192.0.2.7\0"),
         (b"H", b"helo.example.net\0"),
     ] * connect + [
+        (b"D", b"M{auth_authen}\0%b\0" % login.encode() if login else b"M"),
         (b"M", b"<sender@example.net>\0"),
-        (b"R", b"<reader@example.test>\0"),
+        *((b"R", f"<{recipient}>\0".encode()) for recipient in to),
         (b"D", b"Ti\0%b\0" % queue_id),
         (b"T", b""),
     ]
@@ -106,6 +113,23 @@ def spamd_request(verb, raw, *headers, version="1.5"):
 def tell_request(raw, label, *headers):
     action = ["Set: local", f"Message-class: {label}"] if label else ["Remove: local"]
     return spamd_request("TELL", raw, *action, *headers)
+
+
+def http_request(path, raw, *headers, version="1.1"):
+    lines = [f"POST {path} HTTP/{version}", *headers, f"Content-Length: {len(raw)}", "", ""]
+    return "\r\n".join(lines).encode() + raw
+
+
+def http_replies(wire):
+    """Each final reply in `wire` as (status, body), by the standard library's parser."""
+    stream, replies = io.BytesIO(wire), []
+    stream.close = lambda: None
+    while stream.tell() < len(wire):
+        reply = HTTPResponse(SimpleNamespace(makefile=lambda _: stream))
+        reply.begin()
+        is_json = reply.getheader("Content-Type") == "application/json"
+        replies.append((reply.status, json.loads(reply.read()) if is_json else reply.read()))
+    return replies
 
 
 def spamd_points(reply):

@@ -38,20 +38,34 @@ class Daemon:
 
     def spamd(self, request):
         """Send a request as spamc does, and return the reply."""
-        with self.connect("spamd") as client, client.makefile("rb") as replies:
-            client.sendall(request)
-            client.shutdown(socket.SHUT_WR)
-            return replies.read()
+        return self._ask("spamd", request)
+
+    def http(self, path, raw=b"", *headers):
+        """Post a message, and return the status and the answer."""
+        [reply] = clients.http_replies(self._ask("http", clients.http_request(path, raw, *headers)))
+        return reply
+
+    def metrics(self):
+        lines = self.http("/metrics")[1].decode().splitlines()
+        samples = (line.removeprefix("spamfilter_").split() for line in lines if line[0] != "#")
+        return {name: float(value) for name, value in samples}
 
     def points(self, raw, *headers):
         return clients.spamd_points(self.spamd(clients.spamd_request("CHECK", raw, *headers)))
 
-    def milter(self, raw):
+    def milter(self, raw, **envelope):
         """Send a message as Postfix does, and return the headers that are added."""
         with self.connect("milter") as client:
             flags = clients.agreed_flags(clients.exchange(client, clients.negotiation()))
-            answers = [clients.exchange(client, data) for data in clients.milter_rounds(raw, flags)]
+            rounds = clients.milter_rounds(raw, flags, **envelope)
+            answers = [clients.exchange(client, data) for data in rounds]
         return clients.added_headers(answers[-1])
+
+    def _ask(self, protocol, request):
+        with self.connect(protocol) as client, client.makefile("rb") as replies:
+            client.sendall(request)
+            client.shutdown(socket.SHUT_WR)
+            return replies.read()
 
     def _opening(self):
         with open(self.log_file) as log:

@@ -46,6 +46,34 @@ def report(db, *options):
     return output
 
 
+def tile(texts, name):
+    return texts[texts.index(name) + 1 :][:2]
+
+
+def test_status_and_the_headline_show_what_was_judged(trained_db):
+    today, yesterday, old = (str(date.today() - timedelta(back)) for back in (0, 1, 30))
+    with SpamFilter(trained_db) as spam_filter:
+        served = {("", today, "spam"): 1000, ("ann", today, "ham"): 890, ("", old, "spam"): 7}
+        spam_filter.note_judged("serve", served | {("", yesterday, "error"): 10})
+        spam_filter.note_judged("watch", {("ann", today, "spam"): 60, ("ann", today, "unsure"): 40})
+    texts = Page(report(trained_db)).texts
+    assert tile(texts, "Mail judged") == ["2,000", "in the last 30 days, 10 unscored"]
+    assert tile(texts, "Judged spam") == ["53.0%", "1,060 of 2,000"]
+    assert tile(texts, "Unsure") == ["2.0%", "40 of 2,000"]
+    assert f"{today}: 890 ham, 40 unsure, 1,060 spam, 0 errors" in texts
+    assert tile(Page(report(trained_db, "--user", "ann")).texts, "Judged spam")[1] == "60 of 990"
+
+    table = [line.split() for line in call(trained_db, "status")[1].splitlines()[-4:]]
+    assert table == [
+        ["judged", "spam", "ham", "unsure", "errors"],
+        [old, "7", "0", "0", "0"],
+        [yesterday, "0", "0", "0", "10"],
+        [today, "1,060", "890", "40", "0"],
+    ]
+    [status] = records(call(trained_db, "--user", "ann", "status", "--json")[1])
+    assert status["judged"] == [{"day": today, "spam": 60, "ham": 890, "unsure": 40, "errors": 0}]
+
+
 def test_the_figures_are_those_of_the_lessons(db, sample):
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(sample)
@@ -64,11 +92,11 @@ def test_the_figures_are_those_of_the_lessons(db, sample):
     assert wrong.events >= 2
 
     texts = Page(report(db)).texts
-    for name, rate in (("Spam caught", caught), ("Errors at even odds", wrong)):
-        assert texts[texts.index(name) + 1 :][:2] == [
-            f"{rate.share:.2%}",
-            "95%: {:.2%} to {:.2%}".format(*rate.interval()),
-        ]
+    interval = "{:.2%} to {:.2%}".format
+    assert f"{caught.events} · {caught.share:.2%} ({interval(*caught.interval())})" in texts
+    leaned = f"{wrong.share:.2%} of the scored lessons leaned the wrong way"
+    assert f"In all, {leaned} (95%: {interval(*wrong.interval())})." in texts
+    assert tile(texts, "Judged spam") == ["–", "0 of 0"]  # lessons make no claim of a catch
     assert [lesson.id for lesson in gathered.corrections] == [len(sample) + 2, len(sample) + 1]
     for label, words in gathered.words.items():
         assert len(words) == WORDS
