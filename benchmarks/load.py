@@ -1,4 +1,4 @@
-"""A load generator for the spamd and milter protocols, light enough to share a CPU with a server.
+"""A load generator for each of the daemon's protocols, light enough to share a CPU with a server.
 
 Each client opens a connection, sends one message, waits for the verdict, and starts again.
 """
@@ -10,7 +10,8 @@ import selectors
 import socket
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +24,8 @@ class Script:
 
     path: str
     writes: list[bytes]
-    milter: bool
+    is_whole: Callable[[bytes], bool]  # whether an answer is
+    proof: bytes = b""  # of a verdict, in the last answer
 
 
 @dataclass
@@ -33,10 +35,15 @@ class Load:
     seconds: float = 0.0
     latencies: list[float] = field(default_factory=list)
     failed: int = 0
+    cpu_seconds: float = 0.0  # of the server, if they were measured
 
     @property
     def rate(self) -> float:
         return len(self.latencies) / self.seconds
+
+    @property
+    def cpu_us(self) -> float:
+        return 1e6 * self.cpu_seconds / len(self.latencies)
 
     @property
     def p99_ms(self) -> float:
@@ -61,16 +68,31 @@ def spread(items: list, most: int) -> list:
 def spamd_scripts(path: Path, messages: list[bytes], *headers: str) -> list[Script]:
     """A CHECK of each message."""
     requests = [clients.spamd_request("CHECK", raw, *headers) for raw in messages]
-    return [Script(str(path), [request], milter=False) for request in requests]
+    return [Script(str(path), [request], _has_head, b"\r\nSpam: ") for request in requests]
 
 
-def milter_scripts(path: Path, messages: list[bytes]) -> list[Script]:
+def http_scripts(path: Path, messages: list[bytes], *headers: str) -> list[Script]:
+    """A POST of each message, as rspamc sends it."""
+    requests = [clients.http_request("/checkv2", raw, *headers, version="1.0") for raw in messages]
+    return [Script(str(path), [request], _has_body, b'"action"') for request in requests]
+
+
+def _has_head(reply: bytes) -> bool:
+    return b"\r\n\r\n" in reply
+
+
+def _has_body(reply: bytes) -> bool:
+    head, blank, body = reply.partition(b"\r\n\r\n")
+    return bool(blank) and len(body) >= int(re.search(rb"Content-Length: (\d+)", head)[1])
+
+
+def milter_scripts(path: Path, messages: list[bytes], **envelope) -> list[Script]:
     """A session for each message, as Postfix would hold it with this server."""
     with socket.socket(socket.AF_UNIX) as client:
         client.connect(str(path))
         flags = clients.agreed_flags(clients.exchange(client, clients.negotiation()))
-    sessions = [[clients.negotiation(), *clients.milter_rounds(raw, flags)] for raw in messages]
-    return [Script(str(path), writes, milter=True) for writes in sessions]
+    sessions = (clients.milter_rounds(raw, flags, **envelope) for raw in messages)
+    return [Script(str(path), [clients.negotiation(), *s], clients.is_answered) for s in sessions]
 
 
 def run(load: Load, scripts: Iterator[Script], concurrency: int, seconds: float = math.inf) -> Load:
@@ -108,14 +130,13 @@ def _play(client: socket.socket, script: Script, load: Load) -> Iterator[int]:
     start = time.perf_counter()
     client.connect(script.path)
     client.setblocking(False)
-    is_whole = clients.is_answered if script.milter else lambda reply: b"\r\n\r\n" in reply
     try:
         for write in script.writes:
             unsent = memoryview(write)
             while unsent := unsent[client.send(unsent) :]:
                 yield selectors.EVENT_WRITE
             reply = b""
-            while not is_whole(reply):
+            while not script.is_whole(reply):
                 yield selectors.EVENT_READ
                 if not (more := client.recv(65536)):
                     raise ConnectionError
@@ -124,9 +145,19 @@ def _play(client: socket.socket, script: Script, load: Load) -> Iterator[int]:
         load.failed += 1
         yield selectors.EVENT_READ
         return
-    if not script.milter and b"\r\nSpam: " not in reply:
+    if script.proof not in reply:
         raise RuntimeError(f"no verdict from {script.path}: {reply[:100]!r}")
     load.latencies.append(time.perf_counter() - start)
+
+
+def cpu_seconds(pid: int) -> float:
+    """The processor time that a process and its living descendants have used."""
+    total = 0.0
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            total += int((thread / "schedstat").read_text().split()[0]) / 1e9
+            total += sum(map(cpu_seconds, map(int, (thread / "children").read_text().split())))
+    return total
 
 
 def memory_mb(pid: int, measure: str = "Rss") -> float:

@@ -1,11 +1,12 @@
 """The daemon's speed, beside rspamd with Bayes only, and spamc's beside starting bogofilter.
 
     python -m benchmarks.serve SMALL_MAIL/index LARGE_MAIL/index
-    python -m benchmarks.serve SMALL_MAIL/index --users 1000 --db private
+    python -m benchmarks.serve SMALL_MAIL/index --users 1000 --senders 10000 --db private
 
 Every filter learns the same messages and is timed on others. Each server has a worker per core
 and the same client, and they take turns in short rounds. rspamd needs root.
-With --users or --db, the daemon is compared with itself on plain SQLite instead.
+With --users, --senders or --db, the daemon is compared with itself on plain SQLite instead.
+On a busy machine, trust the processor time for each message rather than the rate.
 """
 
 import http.client
@@ -15,12 +16,14 @@ import statistics
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 from benchmarks.load import (
     Load,
     corpus_parser,
+    cpu_seconds,
+    http_scripts,
     memory_mb,
     milter_scripts,
     run,
@@ -39,6 +42,8 @@ CORES = len(os.sched_getaffinity(0))
 ROUNDS = 4
 CLIENTS = (1, 32)
 LESSONS_PER_USER = 3
+SCRIPTS = {"spamd": spamd_scripts, "http": http_scripts, "milter": milter_scripts}
+TARGETS = {"spamd": 3, "http": 3, "milter": 2.5}  # times rspamd's rate, on 32 kB mail
 
 
 def main():
@@ -48,7 +53,8 @@ def main():
     parser.add_argument(
         "--db", help='the URL of an empty PostgreSQL database to fill, or "private" to start one'
     )
-    parser.add_argument("--users", type=int, help="how many users have a personal model")
+    parser.add_argument("--users", type=int, default=0, help="how many users have a personal model")
+    parser.add_argument("--senders", type=int, default=0, help="allowed or blocked, in all")
     options = parser.parse_args()
 
     lessons, mail = [], {}
@@ -61,19 +67,19 @@ def main():
 
     print(f"{len(lessons):,} lessons; {CORES} cores, shared by the server and its clients.\n")
     with open_folder() as folder, trained_daemon(folder / "plain", lessons) as plain:
-        if options.db or options.users:
+        if options.db or options.users or options.senders:
             beside_itself(folder, plain, lessons, mail, options)
         else:
-            beside_rspamd(folder, lessons, mail, options.seconds)
+            beside_rspamd(folder, plain, lessons, mail, options.seconds)
             beside_bogofilter(folder, lessons, mail)
 
 
 @contextmanager
-def trained_daemon(folder, lessons, db=None, users=0):
+def trained_daemon(folder, lessons, db=None, users=0, senders=0):
     folder.mkdir()
     db = db or folder / "store.db"
     with SpamFilter(db) as spam_filter:
-        if spam_filter.exists:
+        if spam_filter.status().size:
             raise SystemExit("--db must name an empty database")
         spam_filter.train_many((path.read_bytes(), label) for path, label in lessons)
         personal = cycle(lessons)
@@ -82,10 +88,22 @@ def trained_daemon(folder, lessons, db=None, users=0):
                 # The user disagrees with the shared model, so each lesson carries weight.
                 opposite = "ham" if label == "spam" else "spam"
                 spam_filter.for_user(f"user{user}").train(path.read_bytes(), opposite)
-    with daemon(folder, db, workers=CORES, personal_models=bool(users)) as running:
+        list_senders(spam_filter, users, senders)
+    options = {"http": f"unix:{folder}/http.sock", "user_names": "local-part"}
+    with daemon(folder, db, workers=CORES, personal_models=bool(users), **options) as running:
         yield running
         if "error=" in running.log:
             raise SystemExit("the daemon passed some mail unscored, so these figures are void")
+
+
+def list_senders(spam_filter, users, count):
+    """Give half the entries to the site, and share the rest among the users."""
+    entries = [f"{'' if n % 4 else 'someone'}@site{n}.example" for n in range(count)]
+    theirs = count // 2 if users else 0
+    if count:
+        spam_filter.block(entries[theirs:])
+    for user in range(min(users, theirs)):
+        spam_filter.for_user(f"user{user}").allow(entries[user:theirs:users])
 
 
 @contextmanager
@@ -99,7 +117,7 @@ def trained_rspamd(folder, lessons):
                 controller.sock.connect(str(folder / "ctl.sock"))
                 controller.request("POST", f"/learn{label}", path.read_bytes())
                 controller.getresponse().read()
-        yield
+        yield [int((folder / f"{name}.pid").read_text()) for name in ("rspamd", "redis")]
         log = (folder / "rspamd.log").read_text(errors="replace")
         scans, classified = log.count("rspamd_task_write_log"), log.count("BAYES_PROB(")
         print(f"rspamd's classifier had an opinion on {classified:,} of {scans:,} messages.\n")
@@ -108,37 +126,47 @@ def trained_rspamd(folder, lessons):
 
 
 def race(contenders, concurrency, seconds):
-    """A Load for each list of scripts. They take turns, so that a noisy moment hits all alike."""
+    """A Load for each (scripts, server's pids). They take turns, so that noise hits all alike."""
     loads = [Load() for _ in contenders]
-    endless = [cycle(scripts) for scripts in contenders]
-    for scripts in endless:
+    endless = [(cycle(scripts), pids) for scripts, pids in contenders]
+    for scripts, _ in endless:
         run(Load(), scripts, concurrency, seconds=0.2)
     for _ in range(ROUNDS):
-        for load, scripts in zip(loads, endless, strict=True):
+        for load, (scripts, pids) in zip(loads, endless, strict=True):
+            before = sum(map(cpu_seconds, pids))
             run(load, scripts, concurrency, seconds / ROUNDS)
+            load.cpu_seconds += sum(map(cpu_seconds, pids)) - before
     if any(load.failed for load in loads):
         raise SystemExit("a server dropped connections, so these figures are void")
     return loads
 
 
-def beside_rspamd(folder, lessons, mail, seconds):
+def beside_rspamd(folder, plain, lessons, mail, seconds):
     rows = []
-    with trained_rspamd(folder / "rspamd", lessons):
-        for protocol, scripts_for in (("spamd", spamd_scripts), ("milter", milter_scripts)):
+    with trained_rspamd(folder / "rspamd", lessons) as pids:
+        for protocol, scripts_for in SCRIPTS.items():
+            theirs = "milter.sock" if protocol == "milter" else "spamd.sock"  # which speaks both
             for name, messages in mail.items():
-                sockets = [folder / server / f"{protocol}.sock" for server in ("plain", "rspamd")]
-                contenders = [scripts_for(path, messages) for path in sockets]
+                contenders = [
+                    (scripts_for(socket_of(plain, protocol), messages), [plain.process.pid]),
+                    (scripts_for(folder / "rspamd" / theirs, messages), pids),
+                ]
                 for concurrency in CLIENTS:
-                    ours, theirs = race(contenders, concurrency, seconds)
-                    rows.append([protocol, name, concurrency, *compared(ours, theirs)])
-    columns = ["Messages/s", "rspamd", "Ratio (target 2+)"]
-    columns += ["p99 ms", "rspamd", "Ratio (target 0.5 or less)"]
-    table("Beside rspamd, Bayes only", ["Protocol", "Mail", "Clients", *columns], rows)
+                    figures = compared(*race(contenders, concurrency, seconds))
+                    rows.append([protocol, name, concurrency, TARGETS[protocol], *figures])
+    columns = ["Protocol", "Mail", "Clients", "Target", "Messages/s", "rspamd", "Ratio"]
+    columns += ["CPU µs", "rspamd", "Ratio", "p99 ms", "rspamd", "Ratio (target 0.5 or less)"]
+    table("Beside rspamd, Bayes only", columns, rows)
+
+
+def socket_of(server, protocol):
+    return server.address(protocol).removeprefix("unix:")
 
 
 def compared(ours, theirs):
     return [
         *(f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", f"{ours.rate / theirs.rate:.2f}"),
+        *(f"{ours.cpu_us:,.0f}", f"{theirs.cpu_us:,.0f}", f"{theirs.cpu_us / ours.cpu_us:.2f}"),
         *(f"{ours.p99_ms:.1f}", f"{theirs.p99_ms:.1f}", f"{ours.p99_ms / theirs.p99_ms:.2f}"),
     ]
 
@@ -175,34 +203,41 @@ def beside_itself(folder, plain, lessons, mail, options):
             url = stack.enter_context(Postgres()).new_database() if is_private else options.db
             started = trained_daemon(folder / "postgres", lessons, db=url)
             setups["PostgreSQL"] = (stack.enter_context(started), 0)
-        if options.users:
-            started = trained_daemon(folder / "users", lessons, users=options.users)
-            setups[f"SQLite, {options.users:,} users"] = (
-                stack.enter_context(started),
-                options.users,
-            )
+        users, senders = options.users, options.senders
+        if users or senders:
+            started = trained_daemon(folder / "users", lessons, users=users, senders=senders)
+            setups[f"{users:,} users, {senders:,} senders"] = stack.enter_context(started), users
         rows = []
-        for name, messages in mail.items():
-            contenders = [as_users(server, messages, users) for server, users in setups.values()]
-            for scripts in contenders:  # until each worker has met nearly every user
+        for protocol, (name, messages) in product(SCRIPTS, mail.items()):
+            contenders = [
+                (as_users(server, protocol, messages, users), [server.process.pid])
+                for server, users in setups.values()
+            ]
+            for scripts, _ in contenders:  # until each worker has met nearly every user
                 run(Load(), iter(scripts * 3 * CORES), max(CLIENTS))
             for concurrency in CLIENTS:
                 loads = race(contenders, concurrency, options.seconds)
                 for (setup, (server, _)), load in zip(setups.items(), loads, strict=True):
                     memory = max(map(memory_mb, server.pids("worker")))
                     speed = [f"{load.rate:,.0f}", f"{load.rate / loads[0].rate:.2f}"]
-                    rows.append([name, concurrency, setup, *speed, f"{memory:.0f}"])
-    columns = ["Mail", "Clients", "Store", "Messages/s", "Ratio (target 0.8+)", "Worker, MB"]
-    table("Beside one shared model in SQLite", columns, rows)
+                    speed += [f"{load.cpu_us:,.0f}", f"{loads[0].cpu_us / load.cpu_us:.2f}"]
+                    rows.append([protocol, name, concurrency, setup, *speed, f"{memory:.0f}"])
+    columns = ["Protocol", "Mail", "Clients", "Store", "Messages/s", "Ratio (target 0.9+)"]
+    table("Beside one shared model in SQLite", [*columns, "CPU µs", "Ratio", "Worker, MB"], rows)
 
 
-def as_users(server, messages, users):
+def as_users(server, protocol, messages, users):
     """Scripts in which each message comes for the next user: the worst case for any cache."""
-    path = server.address("spamd").removeprefix("unix:")
+    path = socket_of(server, protocol)
     if not users:
-        return spamd_scripts(path, messages)
+        return SCRIPTS[protocol](path, messages)
+    script_for = {
+        "spamd": lambda raw, user: spamd_scripts(path, [raw], f"User: {user}"),
+        "http": lambda raw, user: http_scripts(path, [raw], f"Rcpt: {user}@example.test"),
+        "milter": lambda raw, user: milter_scripts(path, [raw], to=[f"{user}@example.test"]),
+    }[protocol]
     turns = enumerate(islice(cycle(messages), max(users, len(messages))))
-    return [spamd_scripts(path, [raw], f"User: user{n % users}")[0] for n, raw in turns]
+    return [script_for(raw, f"user{n % users}")[0] for n, raw in turns]
 
 
 if __name__ == "__main__":

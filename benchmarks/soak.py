@@ -19,6 +19,7 @@ from pathlib import Path
 from benchmarks.load import (
     Load,
     corpus_parser,
+    http_scripts,
     memory_mb,
     milter_scripts,
     run,
@@ -60,7 +61,9 @@ def main():
 def memory_run(folder, mail, count):
     messages = [raw for raw, _ in mail]
     stop, taught, load, rows = threading.Event(), [], Load(), []
-    with daemon(folder, folder / "store.db", workers=WORKERS) as server:
+    with daemon(
+        folder, folder / "store.db", workers=WORKERS, http=f"unix:{folder}/http.sock"
+    ) as server:
 
         def teach():
             for raw, label in cycle(mail[2::3]):
@@ -72,7 +75,8 @@ def memory_run(folder, mail, count):
 
         spamd = spamd_scripts(folder / "spamd.sock", messages)
         milter = milter_scripts(folder / "milter.sock", messages)
-        scripts = cycle(chain.from_iterable(zip(spamd, milter, strict=True)))
+        http = http_scripts(folder / "http.sock", messages)
+        scripts = cycle(chain.from_iterable(zip(spamd, milter, http, strict=True)))
         survivor, victim = server.pids("worker")
         with ThreadPoolExecutor(1) as pool:
             teacher = pool.submit(teach)

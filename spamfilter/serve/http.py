@@ -5,7 +5,6 @@ Its parser takes 5 microseconds a request. h11 takes 140, a third of the time to
 
 from collections import deque
 from dataclasses import dataclass, field
-from http import HTTPStatus
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
@@ -13,8 +12,6 @@ from spamfilter.serve.conversation import Inbox, Refusal, Steps, Wait
 
 MAX_HEAD = 256 * 1024  # room for a thousand recipients
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
-
-_STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}" for status in HTTPStatus}
 
 
 @dataclass(slots=True)
@@ -133,14 +130,12 @@ class _Events:
         self.queue.append(None)
 
 
-def reply(status: int, kind: str, body: bytes, request: Request | None, *headers: str) -> bytes:
-    """A whole reply. With no `request`, it is the connection's last."""
-    lines = [
-        _STATUS_LINES[status],
-        f"Content-Type: {kind}",
-        f"Content-Length: {len(body)}",
-        f"Connection: {'keep-alive' if request and request.keep_alive else 'close'}",
-        *headers,
-        "\r\n",
-    ]
-    return "\r\n".join(lines).encode() + (b"" if request and request.method == "HEAD" else body)
+def reply(status: str, kind: str, body: bytes, request: Request | None) -> bytes:
+    """A whole reply, with a `status` such as "200 OK". With no `request`, it is the last."""
+    connection = "keep-alive" if request and request.keep_alive else "close"
+    allow = "Allow: POST\r\n" if status.startswith("405") else ""
+    head = (
+        f"HTTP/1.1 {status}\r\nContent-Type: {kind}\r\nContent-Length: {len(body)}\r\n"
+        f"Connection: {connection}\r\n{allow}\r\n"
+    )
+    return head.encode() + (b"" if request and request.method == "HEAD" else body)

@@ -30,6 +30,7 @@ from spamfilter.serve.http import CONTINUE, Request, Requests, reply
 from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
 from spamfilter.settings.serve import SPAM_POINTS
 
+OK = "200 OK"
 JSON, TEXT = "application/json", "text/plain; version=0.0.4; charset=utf-8"
 MAX_WINDOW = 8 << 20  # the most that RFC 8878 asks of a decoder
 ZSTD_STEP = 128  # bytes; each four can stand for 128 kB
@@ -67,11 +68,10 @@ class Rspamd(Conversation):
                     self.in_flight = False
                     yield Wait.TURN
             except Refusal as refusal:
-                allowed = ["Allow: POST"] if refusal.status == 405 else []
-                yield reply(refusal.status, JSON, _error(str(refusal)), None, *allowed)
+                yield _failure(refusal.status, str(refusal))
                 raise
             except OSError:
-                yield reply(503, JSON, _error("cannot spool the message"), None)
+                yield _failure(503, "cannot spool the message")
                 raise
 
     def _answer(self, request: Request) -> Steps[bytes]:
@@ -80,7 +80,7 @@ class Rspamd(Conversation):
             while (yield from self._requests.piece()):
                 pass
             text = "pong\r\n" if path == b"/ping" else self._metrics()
-            return reply(200, TEXT, text.encode(), request)
+            return reply(OK, TEXT, text.encode(), request)
         if path != b"/checkv2" and path not in _LABELS:
             raise Refusal(404, "no such path")
         if request.method != "POST":
@@ -93,7 +93,7 @@ class Rspamd(Conversation):
             raise Refusal(400, "encryption is not supported")
         if path in _LABELS:
             return (yield from self._learn(request, _LABELS[path]))
-        return reply(200, JSON, orjson.dumps((yield from self._check(request))), request)
+        return reply(OK, JSON, orjson.dumps((yield from self._check(request))), request)
 
     def _check(self, request: Request) -> Steps[dict[str, Any]]:
         policy, queue_id = self._policy, request.value(b"queue-id")
@@ -149,9 +149,9 @@ class Rspamd(Conversation):
             receipt: Receipt = yield Teach(message, queue_id, user, personal, label, self.name)
         if receipt.error:
             status = 403 if receipt.error == NotAllowedError.code else 503
-            return reply(status, JSON, _error(receipt.error), request)
+            return _failure(status, receipt.error, request)
         answer = {"success": True, "changed": receipt.changed}
-        return reply(200, JSON, orjson.dumps(answer), request)
+        return reply(OK, JSON, orjson.dumps(answer), request)
 
     def _read_message(self, request: Request, message: Spool, *, whole: bool) -> Steps[None]:
         """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
@@ -207,5 +207,6 @@ def _symbols(judgement: Judgement) -> dict[str, Any]:
     return {name: {"name": name, "score": judgement.points, "options": options}}
 
 
-def _error(text: str) -> bytes:
-    return orjson.dumps({"error": text})
+def _failure(status: int, reason: str, request: Request | None = None) -> bytes:
+    # rspamc shows only the status line.
+    return reply(f"{status} {reason}", JSON, orjson.dumps({"error": reason}), request)

@@ -11,9 +11,8 @@ import pytest
 
 from spamfilter import SpamFilter
 from tests.servers.daemon import daemon
-from tests.servers.opensmtpd import opensmtpd, send
+from tests.servers.opensmtpd import SMTP_PORT, filtered_for_login, opensmtpd
 from tests.servers.sandbox import program, wait_for
-from tests.support import mail
 
 ADDRESS = "127.0.0.1:7832"
 
@@ -61,8 +60,12 @@ def test_rspamc(network, folder, trained_db, spam, ham):
 
 
 def test_opensmtpd(network, folder, trained_db, spam, ham):
-    def delivered(raw, mailbox="", login=None):
-        send(raw, login)
+    def send(raw):
+        with smtplib.SMTP("127.0.0.1", SMTP_PORT, "out.example.net", timeout=30) as smtp:
+            smtp.sendmail("sender@example.net", ["reader@localhost"], raw.replace(b"\n", b"\r\n"))
+
+    def delivered(raw, mailbox=""):
+        send(raw)
         [path] = wait_for(lambda: list(maildir.glob("**/new/*")))
         assert path.parent.parent == maildir / mailbox
         text = path.read_bytes()
@@ -79,8 +82,7 @@ def test_opensmtpd(network, folder, trained_db, spam, ham):
             assert b"\nX-Spam-Verdict: ham\n" in head
             assert b"yes\n" not in head.lower()
 
-            assert b"X-Spam" not in delivered(spam, login="ann")
-            delivered(mail(headers="To: pal@example.org\n"), login="ann")
+            assert filtered_for_login(spam.decode(), "ann", "pal@example.org") == spam.decode()
             reply = b"From: pal@example.org\n" + spam.replace(b"From:", b"X-Was:", 1)
             wait_for(lambda: server.points(reply) < 5)
             assert b"\nX-Spam-Reasons: correspondent\n" in delivered(reply)

@@ -1,26 +1,17 @@
 """A private OpenSMTPD on the recipe in contrib/, which delivers to one Maildir. Needs root."""
 
 import shutil
-import smtplib
-import ssl
 import subprocess
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
+from subprocess import PIPE
 
 from tests.servers.sandbox import program, recipe, running
 
 UNPACKED = Path("/opt/spamfilter-opensmtpd/usr")
-SMTP_PORT, SUBMISSION_PORT = 25, 587
-PASSWORD = "secret"
+SMTP_PORT, URL = 25, "http://127.0.0.1:7832"
 
-CONFIG = """
-table aliases {{ postmaster = reader }}
-table logins {{ ann = "{password}" }}
-pki test cert "{folder}/cert.pem"
-pki test key "{folder}/key.pem"
-{recipe}
-listen on 127.0.0.1 port {port} tls pki test auth <logins> filter "spamfilter"
-"""
 ACCOUNTS = {"opensmtpd": 64001, "opensmtpq": 64002, "reader": 64003}
 # Its paths and accounts are compiled in, so it gets a view of the file system to itself.
 START = """
@@ -43,25 +34,30 @@ def opensmtpd(folder):
     accounts = {"root": 0, **ACCOUNTS}.items()
     (folder / "passwd").write_text("".join(f"{a}:x:{n}:{n}::{home}:/bin/sh\n" for a, n in accounts))
     (folder / "group").write_text("".join(f"{a}:x:{n}:\n" for a, n in accounts))
-    openssl = program("openssl")
-    certify = "req -x509 -newkey rsa:2048 -nodes -subj /CN=mx -keyout key.pem -out cert.pem"
-    subprocess.run([openssl, *certify.split()], cwd=folder, check=True, capture_output=True)
-    password = subprocess.check_output([openssl, "passwd", "-6", PASSWORD], text=True).strip()
-    ours = recipe("opensmtpd/smtpd.conf", {"0.0.0.0": "127.0.0.1"})
-    config = CONFIG.format(folder=folder, password=password, recipe=ours, port=SUBMISSION_PORT)
-    (folder / "smtpd.conf").write_text(config)
+    config = recipe("opensmtpd/smtpd.conf", {"0.0.0.0": "127.0.0.1"})
+    (folder / "smtpd.conf").write_text(f"table aliases {{ postmaster = reader }}\n{config}")
     script = START.format(unpacked=UNPACKED, folder=folder, command=command)
     with running([program("unshare"), "--mount", "sh", "-ec", script], folder / "log", SMTP_PORT):
         yield home / "Maildir"
 
 
-def send(raw, login=None):
-    """Send a message to reader, as a remote server would or as a user who logs in."""
-    port = SUBMISSION_PORT if login else SMTP_PORT
-    with smtplib.SMTP("127.0.0.1", port, local_hostname="out.example.net", timeout=30) as smtp:
-        if login:
-            context = ssl.create_default_context()
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            smtp.starttls(context=context)
-            smtp.login(login, PASSWORD)
-        smtp.sendmail("sender@example.net", ["reader@localhost"], raw.replace(b"\n", b"\r\n"))
+def filtered_for_login(raw, login, recipient):
+    """What the filter makes of a message from a user who has logged in.
+
+    Logins need TLS, and that fails in Debian 12's OpenSMTPD, which predates its OpenSSL. So this
+    tells the real filter what the server would, as smtpd-filters(7) describes.
+    """
+    reports = [
+        ("link-connect", "laptop|pass|192.0.2.7:4000|127.0.0.1:587"),
+        ("link-auth", f"{login}|pass"),
+        ("tx-begin", "1a"),
+        ("tx-rcpt", f"1a|ok|{recipient}"),
+    ]
+    lines = ["config|ready", *(f"report|0.6|0|smtp-in|{event}|1|{rest}" for event, rest in reports)]
+    lines += [f"filter|0.6|0|smtp-in|data-line|1|2|{line}" for line in [*raw.splitlines(), "."]]
+    command = [program("filter-rspamd", str(UNPACKED / "libexec/opensmtpd")), "-url", URL]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True) as process:
+        print(*lines, sep="\n", file=process.stdin, flush=True)
+        answers = iter(process.stdout.readline, "filter-dataline|1|2|.\n")
+        written = takewhile(bool, answers)  # or until it has died
+        return "".join(line.split("|", 3)[3] for line in written if line.startswith("filter-data"))
