@@ -9,13 +9,14 @@ A protocol is a generator. It reads from an Inbox, and yields:
 When it returns, or raises ProtocolError, the connection is closed.
 """
 
+import io
 import re
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO, Any, TypeAlias, TypeVar
 
 from spamfilter.errors import SpamFilterError
@@ -52,7 +53,7 @@ class Spool:
     """The first `limit` bytes of a message. A large one waits in a nameless temporary file."""
 
     def __init__(self, limit: int) -> None:
-        self._file: IO[bytes] = SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
+        self._file: IO[bytes] = io.BytesIO()  # SpooledTemporaryFile is slower for small mail
         self.limit = limit
         self.size = 0  # of all that was offered, kept or not
         self._fault: OSError | None = None
@@ -71,6 +72,9 @@ class Spool:
         """Keep as much of `data` as fits. A full disk shows later, when the message is read."""
         if self.size < self.limit and not self._fault:
             try:
+                if self.size <= IN_MEMORY < min(self.size + len(data), self.limit):
+                    kept, self._file = self.read(IN_MEMORY), TemporaryFile()  # noqa: SIM115
+                    self._file.write(kept)
                 self._file.write(data[: self.limit - self.size])
             except OSError as fault:
                 self._fault = fault
@@ -174,7 +178,7 @@ class Inbox:
         """Read `size` bytes, or fewer if the client finishes first."""
         while len(self.buffer) < size and not self.ended:
             yield Wait.INPUT
-        data = bytes(self.buffer[:size])
+        data = bytes(self.buffer if size >= len(self.buffer) else self.buffer[:size])
         del self.buffer[:size]
         return data
 

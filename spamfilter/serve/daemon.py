@@ -27,7 +27,7 @@ from spamfilter.serve.worker import GRACE, Listener, Worker
 from spamfilter.settings import Settings
 from spamfilter.settings.serve import parse_address, spell_address
 from spamfilter.system import process
-from spamfilter.system.log import log
+from spamfilter.system.log import Outlet, log
 from spamfilter.system.sockets import listening
 from spamfilter.system.supervisor import Child, Supervisor, end
 
@@ -41,12 +41,13 @@ def serve(settings: Settings) -> None:
     if not settings.serve.addresses:
         defaults = settings.serve._replace(milter=DEFAULT_MILTER, spamd=DEFAULT_SPAMD)
         settings = settings._replace(serve=defaults)
-    start_log()
+    outlet = start_log()
     process.allow_many_files()
     process.return_freed_memory()
     supervisor, metrics = Supervisor(), Metrics()
     with ExitStack() as stack:
-        roles = _Roles(settings, list(_listen(settings, store_digest(location), metrics, stack)))
+        listeners = list(_listen(settings, store_digest(location), metrics, stack))
+        roles = _Roles(settings, outlet, listeners)
         log.info(f"using the store {location}")
         workers = [
             Child("worker", partial(roles.work, supervisor.ready, metrics.new_row()))
@@ -70,7 +71,8 @@ def serve(settings: Settings) -> None:
 class _Roles:
     """What each kind of child does."""
 
-    def __init__(self, settings: Settings, listeners: list[Listener]) -> None:
+    def __init__(self, settings: Settings, outlet: Outlet, listeners: list[Listener]) -> None:
+        self._outlet = outlet
         self._settings = settings
         self._listeners = listeners
         self._to_trainer, self._from_workers = socket.socketpair()
@@ -85,7 +87,7 @@ class _Roles:
         self._from_workers.close()
         notebook = Notebook(partial(send_notes, self._to_trainer))
         jobs = Jobs(self._settings, self._to_trainer, notebook)
-        worker = Worker(self._listeners, jobs.start, Record(counters, notebook))
+        worker = Worker(self._listeners, jobs.start, Record(self._outlet, counters, notebook))
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
         ready()
         log.info(f"worker ready, pid {os.getpid()}")
@@ -103,7 +105,10 @@ class _Roles:
     def take_spooled(self, folder: str, counters: Counters) -> None:
         self.close_worker_sockets()
         self._from_workers.close()
-        spam_filter, record = SpamFilter(settings=self._settings), Record(counters)
+        spam_filter, record = (
+            SpamFilter(settings=self._settings),
+            Record(self._outlet, counters, None),
+        )
         personal = self._settings.serve.personal_models
 
         def take(raw: bytes, label: str, user: str) -> None:

@@ -20,6 +20,7 @@ from spamfilter.serve.conversation import (
 )
 from spamfilter.serve.follower import Follower
 from spamfilter.serve.notes import Notebook, Notes, SentMail
+from spamfilter.serve.policy import filter_for
 from spamfilter.settings import Settings
 
 # Seconds after which mail goes on unscored, when it waits for the store or behind large mail.
@@ -49,9 +50,7 @@ class Jobs:
                 self._notebook.add(Notes(sent=[mail]), urgent=True)
             return Receipt()
         follower = self._follower
-        spam_filter = follower.filter
-        if job.user:
-            spam_filter = spam_filter.for_user(job.user, personal=job.personal)
+        spam_filter = filter_for(follower.filter, job.user, job.personal)
         if follower.fault == StoreMissingError.code:
             ruled = follower.store_thread.submit(self._by_rule, spam_filter, job)
             return Deferred(ruled, STORE_PATIENCE)

@@ -8,19 +8,22 @@ from spamfilter.serve.conversation import Job, Outcome, Receipt, Score, Teach
 from spamfilter.serve.metrics import Counters
 from spamfilter.serve.notes import Notebook
 from spamfilter.serve.trainer import Lesson
+from spamfilter.settings import is_user_name
 from spamfilter.system.log import Outlet, log, log_to
 
 
-def start_log() -> None:
+def start_log() -> Outlet:
     """Send the log to stderr, each line after its time."""
     stamp = "%Y-%m-%dT%H:%M:%S%z"
-    log_to(Outlet(sys.__stderr__, lambda line: f"{time.strftime(stamp)} {line[:2000]}"))
+    log_to(outlet := Outlet(sys.__stderr__, lambda line: f"{time.strftime(stamp)} {line[:2000]}"))
+    return outlet
 
 
 class Record:
     """What one process has done. Only a process that scores has a `notebook`."""
 
-    def __init__(self, counters: Counters, notebook: Notebook | None = None) -> None:
+    def __init__(self, outlet: Outlet, counters: Counters, notebook: Notebook | None) -> None:
+        self._outlet = outlet
         self._counters = counters
         self._notebook = notebook
 
@@ -36,12 +39,12 @@ class Record:
         else:
             what = "skipped=outgoing"
             self._counters.add("outgoing_messages")
-        _write(protocol, job.queue_id, user, what, job.message.size, seconds)
+        self._outlet.write(_line(protocol, job.queue_id, user, what, job.message.size, seconds))
 
     def spooled(self, lesson: Lesson, receipt: Receipt, seconds: float) -> None:
         """Do the same for a lesson that came by the spool."""
         what = self._count_lesson(lesson.label, receipt)
-        _write("spool", "", lesson.author, what, len(lesson.raw), seconds)
+        self._outlet.write(_line("spool", "", lesson.author, what, len(lesson.raw), seconds))
 
     def dropped(self, protocol: str, reason: str) -> None:
         """Note a connection that did not end as it should."""
@@ -55,7 +58,8 @@ class Record:
             self._counters.add("messages", judgement.verdict)
         self._counters.add_scan(seconds)
         if self._notebook:
-            self._notebook.count(user or "", "error" if judgement.error else judgement.verdict)
+            owner = user if user and is_user_name(user) else ""
+            self._notebook.count(owner, "error" if judgement.error else judgement.verdict)
 
     def _count_lesson(self, label: str | None, receipt: Receipt) -> str:
         error = receipt.error
@@ -71,11 +75,11 @@ def _judged(judgement: Judgement) -> str:
     return f"verdict={judgement.verdict} score={judgement.points:.1f}{rule}"
 
 
-def _write(
+def _line(
     protocol: str, queue_id: str, user: str | None, what: str, size: int, seconds: float
-) -> None:
+) -> str:
     who = f" user={_word(user)}" if user else ""
-    log.info(
+    return (
         f"{protocol} id={_word(queue_id) or '-'}{who} {what} bytes={size} ms={1000 * seconds:.1f}"
     )
 

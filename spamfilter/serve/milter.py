@@ -5,8 +5,8 @@ Edits may be sent only at the end of a message, before the final answer.
 """
 
 import struct
+import time
 from collections import Counter
-from datetime import datetime
 
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import (
@@ -21,7 +21,7 @@ from spamfilter.serve.conversation import (
     Wait,
 )
 from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
-from spamfilter.serve.received import Envelope, received_header
+from spamfilter.serve.received import Envelope, date_at, received_header
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
@@ -67,15 +67,17 @@ CONTINUE = frame(b"c")
 class _Message:
     """The copy that is scored, and a count of the verdict headers that the original came with."""
 
-    def __init__(self, envelope: Envelope, policy: Policy, limit: int) -> None:
+    def __init__(self, envelope: Envelope, policy: Policy, limit: int, flags: int) -> None:
         self.spool = Spool(limit)
         self._policy = policy
         self.forged: Counter[str] = Counter()
         self._in_body = False
+        self._colon = b":" if flags & LEADING_SPACE else b": "
         # Headers gather here, as a write to the spool costs more than the rest of their handling.
-        self._head = bytearray(received_header(envelope, datetime.now().astimezone()))
+        self._head = bytearray(received_header(envelope, date_at(int(time.time()))))
 
-    def add_header(self, name: bytes, value: bytes) -> None:
+    def add_header(self, data: bytes) -> None:
+        name, _, value = data.removesuffix(b"\0").partition(b"\0")
         key = name.decode("latin-1").strip().lower()
         # A flood of made-up names must neither fill memory nor shield a forgery that matters.
         if self._policy.is_replaced(key) and (
@@ -84,7 +86,7 @@ class _Message:
             or key in map(str.lower, self._policy.own_names)
         ):
             self.forged[key] += 1
-        self._head += b"%b:%b\n" % (name, value)
+        self._head += name + self._colon + value + b"\n"
         if len(self._head) > CHUNK:
             self._write(b"")
 
@@ -95,8 +97,10 @@ class _Message:
         self._write(chunk)
 
     def _write(self, chunk: bytes) -> None:
-        self.spool.write(bytes(self._head) + chunk)
-        self._head.clear()
+        if self._head:
+            self.spool.write(bytes(self._head))
+            self._head.clear()
+        self.spool.write(chunk)
 
 
 class Milter(Conversation):
@@ -117,13 +121,14 @@ class Milter(Conversation):
         try:
             while True:
                 packets = self._take_packets()
-                for packet in packets:
-                    command = packet[0]
-                    if command == QUIT:
+                for command, data in packets:
+                    if command == HEADER and self._message and self._flags & NO_ANSWER[HEADER]:
+                        self._message.add_header(data)  # most frames, so they go the shortest way
+                    elif command == QUIT:
                         return
-                    if command == END_OF_MESSAGE and self._version:
-                        yield from self._finish(packet[1:])
-                    elif answer := self._handle(command, packet[1:]):
+                    elif command == END_OF_MESSAGE and self._version:
+                        yield from self._finish(data)
+                    elif answer := self._handle(command, data):
                         yield answer
                 if packets:
                     if command == END_OF_MESSAGE or len(packets) == FRAMES_PER_TURN:
@@ -137,22 +142,27 @@ class Milter(Conversation):
         finally:
             self._drop_message()
 
-    def _take_packets(self) -> list[bytes]:
-        """Take the whole frames that have arrived, up to the end of one message."""
+    def _take_packets(self) -> list[tuple[int, bytes]]:
+        """Take the commands and data that have arrived whole, up to the end of one message."""
         buffer, start = self.inbox.buffer, 0
-        packets: list[bytes] = []
-        while start + 4 <= len(buffer) and len(packets) < FRAMES_PER_TURN:
-            end = start + 4 + _LENGTH.unpack_from(buffer, start)[0]
-            if not 4 < end - start <= MAX_FRAME:
-                if packets:
+        packets: list[tuple[int, bytes]] = []
+        with memoryview(buffer) as view:
+            size = len(view)
+            for _ in range(FRAMES_PER_TURN):
+                if start + 4 > size:
                     break
-                raise ProtocolError("bad frame length")
-            if end > len(buffer):
-                break
-            packets.append(bytes(buffer[start + 4 : end]))
-            start = end
-            if packets[-1][0] == END_OF_MESSAGE:
-                break
+                [length] = _LENGTH.unpack_from(view, start)
+                if not 0 < length <= MAX_FRAME - 4:
+                    if packets:
+                        break
+                    raise ProtocolError("bad frame length")
+                if (end := start + 4 + length) > size:
+                    break
+                command = view[start + 4]
+                packets.append((command, view[start + 5 : end].tobytes()))
+                start = end
+                if command == END_OF_MESSAGE:
+                    break
         del buffer[:start]
         return packets
 
@@ -179,8 +189,7 @@ class Milter(Conversation):
     def _note(self, command: int, data: bytes) -> None:
         envelope = self._envelope
         if command == HEADER:
-            name, _, value = data.removesuffix(b"\0").partition(b"\0")
-            self._current().add_header(name, value if self._flags & LEADING_SPACE else b" " + value)
+            self._current().add_header(data)
         elif command == BODY:
             self._current().add_body(data)
         elif command == MACROS:
@@ -254,7 +263,7 @@ class Milter(Conversation):
     def _current(self) -> _Message:
         if self._message is None:
             limit = SENT_HEAD if self._login else self._policy.settings.max_scan_bytes
-            self._message = _Message(self._envelope, self._policy, limit)
+            self._message = _Message(self._envelope, self._policy, limit, self._flags)
             self.in_flight = True
         return self._message
 

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from spamfilter.errors import StoreError
 from spamfilter.filter import SpamFilter
+from spamfilter.results import Selection
 from spamfilter.serve.metrics import Metrics
 from spamfilter.system.log import cause, log
 
@@ -111,7 +112,8 @@ class Bookkeeper:
                 notes.sent.clear()
                 if self._metrics and now >= self._next_age_check:
                     self._next_age_check = now + AGE_CHECK
-                    self._metrics.note_last_lesson(self._filter.status().last_lesson)
+                    newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
+                    self._metrics.note_last_lesson(max(newest, default=None))
             self._trouble = None
         except StoreError as fault:
             if notes and self._trouble != fault.code:

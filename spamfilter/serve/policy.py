@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Iterable
 from functools import lru_cache
 
+from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement, replaced_by, verdict_headers
-from spamfilter.settings import MAX_USER_CHARS, Settings
+from spamfilter.settings import Settings, is_user_name
 
 # The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
 PROBE_ID = "spamfilter-doctor"
@@ -16,6 +17,13 @@ MAX_FORGED_NAMES = 1000
 def store_digest(location: str) -> str:
     """Stands for a store's location in replies."""
     return hashlib.sha256(location.encode(errors="surrogateescape")).hexdigest()
+
+
+def filter_for(spam_filter: SpamFilter, user: str | None, personal: bool) -> SpamFilter:
+    """The filter for a job. A daemon that was started with --user stays that user's."""
+    if user and (personal or spam_filter.user is None):
+        return spam_filter.for_user(user, personal=personal, shares=True)
+    return spam_filter
 
 
 class Policy:
@@ -52,7 +60,7 @@ class Policy:
         name = local_part.partition("+")[0]
         if name and self.settings.user_names == "address":
             name += at + domain
-        return name if 0 < len(name) <= MAX_USER_CHARS and name.isprintable() else None
+        return name if is_user_name(name) else None
 
     def sole_user(self, recipients: Iterable[str]) -> str | None:
         """The user whom all these recipients stand for, if there is one."""

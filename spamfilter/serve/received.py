@@ -7,6 +7,7 @@ scores a copy that has one too, in Postfix's form. It never reaches the delivere
 from dataclasses import dataclass, field
 from datetime import datetime
 from email.utils import format_datetime
+from functools import lru_cache
 
 
 @dataclass(slots=True)
@@ -21,12 +22,18 @@ class Envelope:
     macros: dict[str, str] = field(default_factory=dict)
 
 
-def received_header(envelope: Envelope, now: datetime) -> bytes:
-    """The header, with its line end. `now` carries the local time zone."""
+@lru_cache(1)
+def date_at(second: int) -> str:
+    """A moment as the header gives it, in the local time zone."""
+    now = datetime.fromtimestamp(second).astimezone()
+    return f"{format_datetime(now)} ({now.tzname()})"
+
+
+def received_header(envelope: Envelope, date: str) -> bytes:
+    """The header, with its line end."""
     macros = envelope.macros
     by = f"by {macros.get('j', 'localhost')} (Postfix)"
     queue_id = f"id {macros.get('i', '')}"
-    date = f"{format_datetime(now)} ({now.tzname()})"
     if not envelope.client_port:  # handed to the sendmail command, not sent by SMTP
         lines = [by, f"{queue_id}; {date}"]
     else:

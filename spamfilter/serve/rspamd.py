@@ -16,6 +16,7 @@ from spamfilter.mail.verdict_headers import Judgement, reasons
 from spamfilter.serve.conversation import (
     CHUNK,
     IN_MEMORY,
+    SENT_HEAD,
     Conversation,
     Outgoing,
     Receipt,
@@ -98,10 +99,10 @@ class Rspamd(Conversation):
     def _check(self, request: Request) -> Steps[dict[str, Any]]:
         policy, queue_id = self._policy, request.value(b"queue-id")
         recipients = request.values(b"rcpt")[:MAX_RECIPIENTS]
-        personal = policy.settings.personal_models
-        with closing(Spool(policy.settings.max_scan_bytes)) as message:
+        login, personal = request.value(b"user"), policy.settings.personal_models
+        with closing(Spool(SENT_HEAD if login else policy.settings.max_scan_bytes)) as message:
             yield from self._read_message(request, message, whole=False)
-            if login := request.value(b"user"):
+            if login:
                 sender = policy.user_at(login)
                 yield Outgoing(message, queue_id, sender, personal, recipients, policy.may_teach)
                 return _result(Judgement(), "no action") | {"is_skipped": True}

@@ -25,6 +25,7 @@ from spamfilter.serve.conversation import (
     Wait,
 )
 from spamfilter.serve.policy import PROBE_ID, Policy
+from spamfilter.settings import is_user_name
 from spamfilter.settings.serve import SPAM_POINTS
 
 MAX_LINE = 8192
@@ -37,8 +38,8 @@ OK = b"SPAMD/1.1 0 EX_OK\r\n"
 
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*")
 # The protocol has no queue id, but the mail server's Received header names it.
-_RECEIVED = re.compile(r"^Received:.*(?:\n[ \t].*)*", re.IGNORECASE | re.MULTILINE)
-_QUEUE_ID = re.compile(r"\sid ([\w+/-]{1,64})", re.ASCII)
+_RECEIVED = re.compile(r"\n(?i:Received:).*+(?:\n[ \t].*+)*+")
+_QUEUE_ID = re.compile(r"id (?<=\sid )([\w+/-]{1,64})", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +107,8 @@ class Spamd(Conversation):
         limit = settings.max_message_bytes if echoes else settings.max_scan_bytes
         # Any client can claim any name, so only a Unix socket's clients are believed.
         user = _user(request) if policy.local else None
+        if user and not (settings.personal_models or is_user_name(user)):
+            user = None  # nobody has a list under such a name, and the shared model needs none
         with closing(Spool(limit)) as message:
             yield from self._read_message(request, message, whole=echoes)
             head = message.head(4096).decode("latin-1")
@@ -249,7 +252,7 @@ def _user(request: _Request) -> str | None:
 
 
 def _queue_id(head: str) -> str:
-    for header in _RECEIVED.finditer(head):
+    for header in _RECEIVED.finditer(f"\n{head}"):
         if not is_last_hop(header[0]):
             found = _QUEUE_ID.search(header[0])
             return found[1] if found else ""

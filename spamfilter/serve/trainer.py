@@ -19,6 +19,7 @@ from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.serve.conversation import Receipt, Teach
 from spamfilter.serve.notes import Bookkeeper, Notes
+from spamfilter.serve.policy import filter_for
 from spamfilter.system.log import cause, log
 
 PATIENCE = 60.0  # seconds that a lesson may take; a rebuild can hold the write lock for a while
@@ -39,9 +40,8 @@ class Lesson(NamedTuple):
 
 def learn(spam_filter: SpamFilter, lesson: Lesson) -> bool:
     """Take a lesson, durably. Return whether anything changed."""
-    if lesson.author:
-        spam_filter = spam_filter.for_user(lesson.author, personal=lesson.personal, shares=True)
-    elif spam_filter.settings.teachers:
+    spam_filter = filter_for(spam_filter, lesson.author, lesson.personal)
+    if spam_filter.user is None and spam_filter.settings.teachers:
         raise NotAllowedError("only `teachers` may teach, and the lesson names no user")
     if lesson.label is None:
         return spam_filter.forget(lesson.raw)

@@ -84,9 +84,14 @@ class Settings(NamedTuple):
                 check_user(mailbox.user)
 
 
+def is_user_name(name: str) -> bool:
+    """Whether a name could be stored and shown."""
+    return 0 < len(name) <= MAX_USER_CHARS and name.isprintable()
+
+
 def check_user(name: str) -> None:
-    """Refuse a name that could not be stored or shown."""
-    if not 0 < len(name) <= MAX_USER_CHARS or not name.isprintable():
+    """Refuse a name that could not."""
+    if not is_user_name(name):
         raise SettingsError(f"a user's name must be 1 to {MAX_USER_CHARS} printable characters")
 
 

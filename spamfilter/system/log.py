@@ -39,8 +39,19 @@ class Outlet(logging.Handler):
         os.register_at_fork(before=lambda: self.flush(0.05), after_in_child=self._reset)
 
     def emit(self, record: logging.LogRecord) -> None:
+        self._offer(record.getMessage())
+
+    def write(self, text: str) -> None:
+        """Log a line here alone. With no record to make, it takes half the time."""
+        self.acquire()
+        try:
+            self._offer(text)
+        finally:
+            self.release()
+
+    def _offer(self, text: str) -> None:
         self._offered += 1
-        self._backlog.append((self._offered, self._line(record.getMessage())))
+        self._backlog.append((self._offered, self._line(text)))
         if self._direct:
             self._write_backlog()
         elif not self._waiting.is_set():

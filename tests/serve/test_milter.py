@@ -1,5 +1,5 @@
 import struct
-from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 import pytest
 from hypothesis import given
@@ -9,7 +9,7 @@ from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import Outgoing, Score
 from spamfilter.serve.milter import Milter
-from spamfilter.serve.received import Envelope, received_header
+from spamfilter.serve.received import Envelope, date_at, received_header
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import (
     POSTFIX_OFFER,
@@ -181,7 +181,8 @@ def test_a_broken_client_is_dropped(wire, fault):
 def test_received_header_shows_tls_ipv6_and_hides_several_recipients():
     macros = {"j": "mx", "i": "Q1", "tls_version": "TLSv1.3"}
     envelope = Envelope("[2001:db8::1]", "2001:db8::1", 25, "a\nB: c", ["<a>", "<b>"], macros)
-    assert received_header(envelope, datetime(2026, 3, 15, 8, tzinfo=UTC)) == (
+    assert parsedate_to_datetime(date_at(1_773_561_600)).timestamp() == 1_773_561_600
+    assert received_header(envelope, "Sun, 15 Mar 2026 08:00:00 +0000 (UTC)") == (
         b"Received: from a?B: c (unknown [IPv6:2001:db8::1])\n\tby mx (Postfix) with ESMTPS\n"
         b"\tid Q1; Sun, 15 Mar 2026 08:00:00 +0000 (UTC)\n"
     )

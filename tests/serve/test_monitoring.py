@@ -6,6 +6,7 @@ import socket
 import subprocess
 import time
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -64,7 +65,7 @@ def test_metrics_are_summed_over_protocols_and_workers(folder, trained_db, spam,
         wait_for(lambda: server.log.count("worker ready") == 2)
         for resting in server.pids("worker"):
             os.kill(resting, signal.SIGSTOP)
-            wait_for(lambda pid=resting: "stopped" in open(f"/proc/{pid}/status").read())  # noqa: SIM115
+            wait_for(lambda pid=resting: "stopped" in Path(f"/proc/{pid}/status").read_text())
             server.milter(spam)
             server.points(spam)
             server.http("/checkv2", ham)

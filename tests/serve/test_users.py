@@ -81,6 +81,20 @@ def test_any_name_is_only_a_name(folder, trained_db, ham):
         wait_for(lambda: server.points(ham, name) >= 5)
 
 
+def test_without_personal_models_a_name_that_cannot_be_used_stops_no_scoring(
+    folder, trained_db, spam
+):
+    with daemon(folder, trained_db) as server:
+        assert server.points(spam, "User: \a") == server.points(spam) >= 5
+
+
+def test_a_daemon_that_is_one_users_stays_theirs(folder, trained_db, ham):
+    with daemon(folder, trained_db, top={"user": "ann"}) as server:
+        assert b"DidSet" in server.spamd(tell_request(ham, "spam", "User: root"))
+        wait_for(lambda: server.points(ham, "User: nobody") >= 5)
+    assert (authors(trained_db), authors(trained_db, "ann")) == ([], ["ann"])
+
+
 def test_a_users_list_holds_without_personal_models(folder, trained_db, spam):
     with SpamFilter(trained_db, user=ANN) as spam_filter:
         spam_filter.allow(["pal@example.org"])
