@@ -62,7 +62,8 @@ def reasons(judgement: Judgement) -> list[str]:
     """The rule that decided, or else the strongest fields with their log-odds. Never a word."""
     if judgement.rule:
         return [judgement.rule]
-    strongest = sorted(judgement.fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
+    fields = (field for field in judgement.fields if field[0] != "prior")  # the same for all mail
+    strongest = sorted(fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
     return [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
 
 

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
 from spamfilter.serve.conversation import Conversation, Receipt
@@ -38,6 +39,8 @@ def serve(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. Bad settings raise SettingsError; a bad store does not."""
     with SpamFilter(settings=settings) as spam_filter:
         location = spam_filter.location
+    if location == ":memory:":
+        raise SettingsError("the daemon's processes cannot share :memory:", "give db a path")
     if not settings.serve.addresses:
         defaults = settings.serve._replace(milter=DEFAULT_MILTER, spamd=DEFAULT_SPAMD)
         settings = settings._replace(serve=defaults)

@@ -18,7 +18,7 @@ _COUNTERS = {
         "code",
         (
             *("store-missing", "store-locked", "store-unavailable", "store-corrupt"),
-            *("store-version", "not-allowed", "bad-settings", "internal-error"),
+            *("store-version", "not-allowed", "bad-input", "bad-settings", "internal-error"),
         ),
     ),
     "lessons": ("Lessons taken.", "label", ("spam", "ham", "forget")),

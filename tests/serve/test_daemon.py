@@ -255,6 +255,12 @@ def test_a_live_socket_or_another_file_is_never_replaced(server, folder, trained
     assert (folder / "config.toml").is_file()
 
 
+def test_a_store_in_memory_is_refused(folder):
+    command = [*SPAMFILTER, "--db", ":memory:", "serve", "--spamd", f"unix:{folder}/spamd.sock"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=20)
+    assert (done.returncode, "cannot share :memory:" in done.stderr) == (3, True)
+
+
 def test_socket_mode_group_workers_and_scheduled_retraining(folder, trained_db, spam):
     group = grp.getgrgid(1 if os.getuid() == 0 else os.getgid())
     options = ["--socket-group", group.gr_name, "--retrain-every", "0.5s"]

@@ -29,7 +29,7 @@ def test_spam_is_tagged_and_otherwise_unchanged(trained_db, spam, end):
     assert rest == spam.replace(b"\n", end)
     with SpamFilter(trained_db) as spam_filter:
         result = spam_filter.classify(spam)
-        fields = spam_filter.explain(spam).fields[:3]
+        fields = [each for each in spam_filter.explain(spam).fields if each.name != "prior"][:3]
         score = round(5 * result.log_odds / spam_filter.thresholds[1], 1)
     assert [line.decode() for line in ours] == [
         "X-Spam-Flag: YES",

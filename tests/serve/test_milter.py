@@ -102,7 +102,9 @@ def test_rejecting_is_the_administrators_choice(limit, judgement, answer):
         (SPAM._replace(rule="blocked-sender"), "YES", "blocked-sender"),
         (HAM, None, "none"),
         (
-            Judgement(fields=(("to", 0.1), ("body", -3.0), ("link", 2.0), ("from", 1.0))),
+            Judgement(
+                fields=(("prior", 9.0), ("to", 0.1), ("body", -3.0), ("link", 2.0), ("from", 1.0))
+            ),
             None,
             "body=-3.0, link=+2.0, from=+1.0",
         ),
