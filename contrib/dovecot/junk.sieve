@@ -1,7 +1,6 @@
-# Files spam in Junk. Mail that the filter is unsure of stays in the Inbox.
-require ["fileinto", "mailbox"];
+# Files spam in Junk, unless the user's own rules have filed it. Unsure mail stays in the Inbox.
+require ["fileinto", "mailbox", "special-use"];
 
 if header :is "X-Spam-Flag" "YES" {
-  fileinto :create "Junk";
-  stop;
+  fileinto :specialuse "\\Junk" :create "Junk";
 }

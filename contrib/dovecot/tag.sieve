@@ -1,4 +1,6 @@
-# Only for a server with no milter and no daemon: run this before junk.sieve.
-require ["vnd.dovecot.filter"];
+# For a server with no milter and no daemon: run this in place of judge.sieve.
+require ["vnd.dovecot.filter", "editheader"];
 
-filter "spamfilter-tag";
+if not filter "spamfilter-tag" {
+  deleteheader "X-Spam-Flag";
+}

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from spamfilter.errors import StoreError
+from spamfilter.errors import InputError, StoreError
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.system.log import cause, log
 
@@ -68,9 +68,9 @@ def _read(path: Path) -> tuple[bytes, str, str]:
     # A link would have us read, with our rights, a file that its maker cannot.
     found = path.lstat()
     if not stat.S_ISREG(found.st_mode) or found.st_nlink > 1:
-        raise ValueError("it is not a plain file")
+        raise InputError("it is not a plain file")
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         first = _FIRST_LINE.fullmatch(file.readline(MAX_LINE))
         if not first:
-            raise ValueError("its first line is not a label and a user")
+            raise InputError("its first line is not a label and a user")
         return file.read(MAX_BYTES), first[1].decode(), first[2].decode()

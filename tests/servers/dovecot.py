@@ -1,6 +1,7 @@
 """A private Dovecot with IMAP and LMTP. Any user logs in with PASSWORD. Needs root."""
 
 import imaplib
+import re
 import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,6 +49,12 @@ namespace inbox {{
   inbox = yes
 }}
 """
+
+
+def header(stored, name):
+    """Each value of a header in a delivered message."""
+    head = stored.partition(b"\n\n")[0].decode("latin-1")
+    return re.findall(rf"(?im)^{name}: ?(.*)", head)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import shutil
 from contextlib import contextmanager
 
-from tests.servers.dovecot import LMTP_PORT
+from tests.servers.dovecot import LMTP_PORT, PASSWORD
 from tests.servers.sandbox import program, running
 
 SMTP_PORT = 2526
@@ -27,6 +27,12 @@ acl_check_data:
 {data_acl}
   accept
 
+begin authenticators
+plain:
+  driver = plaintext
+  public_name = PLAIN
+  server_condition = ${{if eq{{$auth3}}{{{password}}}}}
+
 begin routers
 mailboxes:
   driver = manualroute
@@ -39,17 +45,18 @@ dovecot:
   driver = smtp
   protocol = lmtp
   port = {lmtp_port}
+{transport}
 """
 
 
 @contextmanager
-def exim(folder, main, data_acl):
+def exim(folder, main, data_acl, transport):
     """Run Exim in a new `folder`. Call it inside `private_network`."""
     command = program("exim4", UNPACKED)
     (folder / "spool").mkdir(parents=True)
     shutil.chown(folder / "spool", "Debian-exim", "Debian-exim")
     config = CONFIG.format(
-        folder=folder, smtp_port=SMTP_PORT, lmtp_port=LMTP_PORT, main=main, data_acl=data_acl
+        folder=folder, smtp_port=SMTP_PORT, lmtp_port=LMTP_PORT, password=PASSWORD, main=main, data_acl=data_acl, transport=transport,
     )
     # Exim runs itself again to deliver, and would look for the copy that a package installs.
     (folder / "exim.conf").write_text(f"exim_path = {command}\n{config}")

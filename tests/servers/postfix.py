@@ -6,7 +6,7 @@ import smtplib
 import subprocess
 from contextlib import contextmanager
 
-from tests.servers.dovecot import LMTP_PORT
+from tests.servers.dovecot import LMTP_PORT, PASSWORD
 from tests.servers.sandbox import program, running
 
 SMTP_PORT = 2525
@@ -69,8 +69,11 @@ def postfix(folder, extra_config=""):
         yield
 
 
-def send(raw, *users, port=SMTP_PORT):
-    """Send a message by SMTP, as a remote server would."""
+def send(raw, *users, port=SMTP_PORT, login=None):
+    """Send a message by SMTP as a remote server would, or as a mail client if there is a `login`."""
     with smtplib.SMTP("127.0.0.1", port, local_hostname="out.example.net", timeout=30) as smtp:
+        if login:
+            smtp.login(login, PASSWORD)
         wire = raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        smtp.sendmail("sender@example.net", [f"{user}@example.test" for user in users], wire)
+        sender = f"{login}@example.test" if login else "sender@example.net"
+        smtp.sendmail(sender, [user if "@" in user else f"{user}@example.test" for user in users], wire)

@@ -1,0 +1,268 @@
+"""The five-minute setup, made by the manual's own commands, on Dovecot 2.3 and 2.4."""
+
+import itertools
+import random
+import re
+import string
+from contextlib import contextmanager
+
+import pytest
+
+from tests.servers.dovecot import header
+from tests.servers.machine import SUBMISSION, commands, machine
+from tests.servers.postfix import send
+from tests.servers.sandbox import private_network, wait_for
+
+pytestmark = pytest.mark.server
+
+PAGE = "mail-server.md"
+FORGED_HAM = b"X-Spam-Flag: NO\nx-spam-status: No,\n\tscore=-50.0\n"
+FORGED_SPAM = b"X-Spam-Flag: YES\nX-SPAM-FLAG : YES\nX-Spam-Flag\n : YES\nX-Spam-Level: *********\n"
+STATUS = b"X-Spam-Status: Yes, score=50.0\n"
+
+serials = itertools.count()
+
+
+@pytest.fixture(scope="module", params=["2.3", "2.4"])
+def server(request, sample):
+    with private_network(), machine(request.param) as booted:
+        booted.set_up(sample)
+        yield booted
+
+
+@pytest.fixture
+def user(server):
+    return server.add_user()
+
+
+@pytest.fixture
+def other(server):
+    return server.add_user()
+
+
+def resent(raw, sender=None):
+    """A new message with the same text. Unless told, it is from someone whom no test has met."""
+    serial = next(serials)
+    sender = sender or f"writer@host{serial}.example"
+    raw = re.sub(rb"(?im)^From:.*", f"From: {sender}".encode(), raw, count=1)
+    return re.sub(rb"(?im)^Message-ID:.*", b"Message-ID: <%d@example.net>" % serial, raw, count=1)
+
+
+def newsletter():
+    """Issues of a newsletter in words of its own, so that its lessons touch no other test."""
+    serial = next(serials)
+    letters = random.Random(serial)
+    words = " ".join("".join(letters.choices(string.ascii_lowercase, k=7)) for _ in range(60))
+    raw = f"From: x\nMessage-ID: x\nSubject: {words[:31]}\n\n{words}\n".encode()
+    return lambda: resent(raw, f"news@letter{serial}.example")
+
+
+def box(delivered):
+    return delivered[0]
+
+
+def as_sent(stored, raw):
+    """Whether only delivery's own headers stand before the message's bytes."""
+    added = stored.removesuffix(raw)
+    names = set(re.findall(rb"(?m)^([^\s:]+)", added))
+    return added != stored and names == {b"Return-Path", b"Delivered-To", b"Received"}
+
+
+@contextmanager
+def daemon_down(server):
+    server.run("systemctl stop spamfilter")
+    try:
+        yield
+    finally:
+        server.run("systemctl start spamfilter")
+
+
+def test_the_check_step_finds_gtube_in_junk(server):
+    server.follow(PAGE, "5. Check")
+    wait_for(lambda: [b for b, raw in server.mail("alice").values() if b"GTUBE" in raw] == ["Junk"])
+    log = server.run("journalctl -u spamfilter")
+    assert re.search(r"milter id=(\w+) .*verdict=spam(?s:.*)spamd id=\1 .*verdict=spam", log)
+    assert not re.search("Error|Fatal|Panic", server.log("dovecot"))
+
+
+def test_step_two_learned_the_mailboxes_and_left_no_copy(server, sample):
+    assert f"{len(sample)} new" in server.transcript
+    assert server.run("find /var/tmp -user spamfilter") == ""
+    assert "denied" in server.run("runuser -u spamfilter ls /srv/alice/Maildir", check=False)
+
+
+def test_mail_is_filed_by_our_verdict_and_not_by_a_forged_one(server, user, spam, ham):
+    mailbox, stored = server.deliver(FORGED_HAM + spam, user)
+    assert (mailbox, header(stored, "X-Spam-Flag")) == ("Junk", ["YES"])
+    assert len(header(stored, "X-Spam-Status")) == 1
+    assert stored.endswith(spam)
+
+    mailbox, stored = server.deliver(FORGED_SPAM + STATUS + ham, user)
+    assert (mailbox, header(stored, "X-Spam-Verdict")) == ("INBOX", ["ham"])
+    assert b"x-spam-flag" not in stored.lower()
+    assert stored.endswith(ham)
+
+
+def test_odd_and_large_mail_is_delivered_whole(server, user):
+    raw = b"From:  a@example.net\nSUBJECT:odd\n \t spacing \n\n.dot \n\xe9\xff\nFrom here\n\n"
+    raw += b"filler line\n" * 250_000
+    stored = server.deliver(raw, user)[1]
+    assert stored.startswith(b"X-Spam-")  # the user's own verdict stands above delivery's headers
+    assert stored.endswith(raw)
+
+
+def test_a_move_changes_that_users_next_delivery_and_nobody_elses(server, user, other):
+    issue = newsletter()
+    assert box(server.deliver(issue(), user)) == "INBOX"
+    server.move(user, "INBOX", "Junk")
+    server.wait_for_lessons()
+    assert box(server.deliver(issue(), user)) == "Junk"
+    for alias in (False, True):
+        assert [*map(box, server.deliver(issue(), user, other, alias=alias))] == ["Junk", "INBOX"]
+    assert [*map(box, server.deliver(issue(), other, user))] == ["INBOX", "Junk"]
+
+
+def test_a_move_does_not_erase_a_co_recipients_rescue(server, user, other):
+    issue = newsletter()
+    server.deliver(issue(), user, other)
+    server.move(user, "INBOX", "Junk")
+    server.move(user, "Junk", "INBOX")
+    server.move(other, "INBOX", "Junk")
+    server.wait_for_lessons()
+    assert [*map(box, server.deliver(issue(), user, other))] == ["INBOX", "Junk"]
+    assert (server.lessons(user), server.lessons(other)) == (["ham"], ["spam"])
+
+
+def test_the_sites_and_the_users_sender_lists_apply(server, user, ham):
+    server.follow(PAGE, "Senders who are always or never spam")
+
+    def boxes():
+        return [*map(box, server.deliver(resent(ham, "news@offers.example"), user, "alice"))]
+
+    wait_for(lambda: boxes() == ["Junk", "INBOX"])
+
+
+def test_a_rescue_into_any_folder_but_trash_teaches_ham(server, user, ham):
+    # Rubbish is known only by its special use.
+    thrown_away = ["Trash", "Rubbish", "Rubbish.2024", "deleted items", "&MLQw33ux-", "Spam"]
+    rescued = ["INBOX", "Archive", "Work.Invoices", "Trashy novels", "Binders"]
+    with server.login(user) as imap, daemon_down(server):
+        imap.append("Junk", None, None, resent(ham))
+        imap.append("INBOX", None, None, resent(ham))
+        assert server.spooled() == [f"spam {user}"]
+        imap.select("Junk")
+        for target in [*thrown_away, "Junk.Old", *rescued]:
+            imap.create(f'"{target}"')
+            before = server.spooled()
+            assert imap.copy("1", f'"{target}"')[0] == "OK"
+            taught = server.spooled()[len(before) :]
+            assert taught == ([f"ham {user}"] if target in rescued else []), target
+        imap.select("Trash")
+        assert imap.copy("1", "INBOX")[0] == "OK"
+        assert len(server.spooled()) == 1 + len(rescued)
+    server.wait_for_lessons()
+    assert server.lessons(user) == ["ham"]
+
+
+def test_a_users_own_rules_overrule_the_filing(server, user, spam):
+    overrule, leave = commands(PAGE, "Their own Sieve rules", "sieve")
+    order = resent(spam).replace(b"Subject: ", b"Subject: [orders] ", 1)
+
+    def rules(script):
+        server.run(f"doveadm sieve put -u {user} -a rules", script.encode())
+
+    rules(overrule)
+    mailbox, stored = server.deliver(order, user)
+    assert (mailbox, header(stored, "X-Spam-Flag")) == ("INBOX", ["YES"])
+    assert box(server.deliver(resent(spam), user)) == "Junk"
+    rules(overrule.replace("\n", f"\n{leave}", 1))
+    assert box(server.deliver(order, user)) == "Junk"
+
+
+def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server, user, other, spam):
+    invoice = resent(spam, f"{user}@example.test")
+    mailbox, stored = server.deliver(invoice, other, login=user)
+    assert mailbox == "INBOX"
+    assert as_sent(stored, invoice)
+
+    friend = f"friend@{user}.example"
+
+    def boxes():
+        return [*map(box, server.deliver(resent(spam, friend), user, other))]
+
+    assert boxes() == ["Junk", "Junk"]
+    letter = f"From: {user}@example.test\nTo: {friend}\nSubject: hello\n\nHello.\n"
+    send(letter.encode(), friend, port=SUBMISSION, login=user)
+    wait_for(lambda: boxes() == ["INBOX", "Junk"])
+
+
+def test_mail_from_a_local_program_is_not_judged(server, user, spam):
+    server.run(f"sendmail {user}@example.test", FORGED_SPAM + spam)
+    [(mailbox, stored)] = wait_for(lambda: server.mail(user)).values()
+    assert (mailbox, b"x-spam" in stored.lower()) == ("INBOX", False)
+
+
+def test_while_the_daemon_is_down_mail_arrives_and_lessons_wait(server, user, other, spam, ham):
+    issue = newsletter()
+    with daemon_down(server):
+        for forged, raw in ((b"", spam), (FORGED_SPAM, ham), (FORGED_SPAM + STATUS, ham)):
+            mailbox, stored = server.deliver(forged + raw, other)
+            assert mailbox == "INBOX"
+            assert as_sent(stored, raw)
+        server.deliver(issue(), user)
+        for route in (("INBOX", "Junk"), ("Junk", "INBOX"), ("INBOX", "Junk")):
+            server.move(user, *route)
+        assert server.spooled() == [f"spam {user}", f"ham {user}", f"spam {user}"]
+
+        def attempt(command, groups):
+            ids = f"--reuid {other} --regid {other} --groups {groups}"
+            lessons = "/var/spool/spamfilter/lessons"
+            return server.run(f"setpriv {ids} {command.format(lessons)}", check=False)
+
+        # A user has no way in. The processes that Dovecot runs for one can only add lessons.
+        assert "denied" in attempt("touch {}/mine", other)
+        assert attempt("cat {}/*", "spamfilter").count("denied") == 3
+        assert attempt("rm -f {}/*", "spamfilter").count("not permitted") == 3
+    server.wait_for_lessons()
+    assert server.lessons(user) == ["spam"]
+    assert box(server.deliver(issue(), user)) == "Junk"
+
+
+def test_the_spool_is_bounded_for_each_user_and_for_all(server, user, other, ham):
+    def junk(login):
+        with server.login(login) as imap:
+            assert imap.append("Junk", None, None, resent(ham))[0] == "OK"
+
+    spool = server.path("/var/spool/spamfilter/lessons")
+    with daemon_down(server):
+        junk(user)
+        [first] = spool.iterdir()
+
+        def fill(name, numbers):
+            for number in numbers:
+                (spool / f"{name}{number}").touch()
+
+        fill(first.name, range(8190))
+        junk(user)
+        junk(user)
+        junk(other)
+        assert len([*spool.iterdir()]) == 8192 + 1
+        fill("others", range(65536 - 8193))
+        junk(other)
+        assert len([*spool.iterdir()]) == 65536
+        server.run("find /var/spool/spamfilter/lessons -type f -delete")
+    assert (len(server.mail(user)), len(server.mail(other))) == (3, 2)
+    wait_for(lambda: server.log("dovecot").count("the spool is full") == 2)
+
+
+def test_dovecot_lda_files_by_the_verdict_that_it_is_given(server, user, spam):
+    server.run(f"runuser -l {user} -c /usr/lib/dovecot/dovecot-lda", b"X-Spam-Flag: YES\n" + spam)
+    assert [*map(box, server.mail(user).values())] == ["Junk"]
+
+
+def test_spamc_from_a_script(server, user):
+    tag, teach = commands(PAGE, "Asking the daemon from a script")[0].splitlines()
+    server.path("/srv/clone/message.eml").write_bytes(newsletter()())
+    assert "X-Spam-Verdict: " in server.run(tag)
+    server.run(teach.replace("alice", user))
+    assert server.lessons(user) == ["spam"]
