@@ -28,7 +28,7 @@ if anyof (specialuse_exists "${target}" "\\Trash", specialuse_exists "${top}" "\
 }
 
 # Mail clients make a Trash or a Junk of their own, which the server does not know for one.
-if string :is "${name}" [
+if string :is :comparator "i;ascii-casemap" "${name}" [
   "Trash", "Bin", "Deleted", "Deleted Items", "Deleted Messages", "Papierkorb", "Gelöscht",
   "Gelöschte Elemente", "Gelöschte Objekte", "Corbeille", "Éléments supprimés", "Papelera",
   "Elementos eliminados", "Cestino", "Posta eliminata", "Lixeira", "Lixo",

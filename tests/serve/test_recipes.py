@@ -1,8 +1,7 @@
-"""The files in contrib/, on real mail servers."""
+"""The files in contrib/, each on its real mail server. test_setup.py has the setup as a whole."""
 
 import os
 import re
-import shlex
 import shutil
 import smtplib
 import subprocess
@@ -17,9 +16,17 @@ import pytest
 from spamfilter import SpamFilter
 from spamfilter.mail.identity import identity
 from tests.servers import exim, postfix
-from tests.servers.daemon import Daemon, daemon, started
-from tests.servers.dovecot import Dovecot, dovecot
-from tests.servers.sandbox import CONTRIB, open_folder, private_network, program, recipe, wait_for
+from tests.servers.daemon import Daemon, daemon
+from tests.servers.dovecot import Dovecot, dovecot, header
+from tests.servers.sandbox import (
+    CONTRIB,
+    open_folder,
+    private_network,
+    program,
+    recipe,
+    running,
+    wait_for,
+)
 
 FORGED_HAM = (
     b"X-Spam-Flag: NO\nx-spam-status: No,\n\tscore=-50.0\nX-SPAM-FLAG: NO\nX-Bogosity: Ham\n"
@@ -29,6 +36,13 @@ pytestmark = pytest.mark.server
 FORGED_SPAM = b"X-Spam-Flag: YES\nX-Spam-Report: forged\nX-Spam-Flag: YES\n"
 PORTS = [pytest.param(postfix.SMTP_PORT, id="postfix"), pytest.param(exim.SMTP_PORT, id="exim")]
 INSTALLED = Path(sys.executable).with_name("spamfilter")
+FILING = """
+mail_plugins = sieve
+plugin {{
+  sieve_global_extensions = +special-use
+  sieve_after = {script}
+}}
+"""
 
 
 @dataclass(frozen=True)
@@ -37,7 +51,7 @@ class Site:
     daemon: Daemon
     dovecot: Dovecot
 
-    def deliver(self, raw, user, port=postfix.SMTP_PORT):
+    def deliver(self, raw, user, port=postfix.SMTP_PORT, login=None):
         """Send a message, and return the mailbox that it lands in and what is stored there."""
 
         def stored():
@@ -47,66 +61,30 @@ class Site:
             }
 
         before = stored()
-        postfix.send(raw, user, port=port)
+        postfix.send(raw, user, port=port, login=login)
         return wait_for(lambda: stored() - before).pop()
-
-    def move(self, user, source, target):
-        with self.dovecot.login(user) as imap:
-            imap.create(target)
-            imap.select(source)
-            assert imap.uid("MOVE", "1:*", target)[0] == "OK"
-
-    def learned(self):
-        with SpamFilter(self.db) as spam_filter:
-            status = spam_filter.status()
-        return status.spam, status.ham
-
-
-def install_dovecot_recipes(folder, paths):
-    folder.mkdir()
-    for source in (CONTRIB / "dovecot").iterdir():
-        (folder / source.name).write_text(recipe(f"dovecot/{source.name}", paths))
-        shutil.copymode(source, folder / source.name)
 
 
 @pytest.fixture(scope="module")
 def site(trained_template):
-    """The five-minute setup, with Exim beside Postfix."""
-    sievec, *_ = program("sievec"), program("spamc"), program("exim4", exim.UNPACKED)
+    """Postfix and Exim, before a Dovecot that keeps their headers and files by them."""
+    program("sievec"), program("exim4", exim.UNPACKED)
     with ExitStack() as stack:
         stack.enter_context(private_network())
         folder = stack.enter_context(open_folder())
-        # Exim's group stands in for the spamfilter group. Dovecot gets it only from the recipe.
-        group = "Debian-exim"
-        paths = {
-            "/usr/local/bin/spamfilter": INSTALLED,
-            "/etc/spamfilter": folder,
-            "/var/lib/spamfilter": folder,
-            "/run/spamfilter": folder,
-            "/etc/dovecot/spamfilter": folder / "sieve",
-            "groups = spamfilter": f"groups = {group}",
-        }
         db = Path(shutil.copy(trained_template, folder / "store.db"))
-        (folder / "config.toml").write_text(recipe("spamfilter.toml", paths))
-        unit = recipe("systemd/spamfilter.service", paths)
-        command = [*shlex.split(re.search("ExecStart=(.*)", unit)[1]), "--socket-group", group]
-        command += ["--workers", "1"]  # so that one answer shows that a lesson has arrived
-        server = stack.enter_context(started(command, folder / "daemon.log"))
-        install_dovecot_recipes(folder / "sieve", paths)
-        mailboxes = stack.enter_context(
-            dovecot(folder / "dovecot", recipe("dovecot/95-spamfilter.conf", paths))
-        )
-        config = mailboxes.folder / "dovecot.conf"
-        subprocess.run([sievec, "-c", config, folder / "sieve"], check=True)
+        # Exim's group stands in for the spamfilter group.
+        options = {"milter": "127.0.0.1:7831", "socket_group": "Debian-exim"}
+        server = stack.enter_context(daemon(folder, db, **options))
+        filing = FILING.format(script=shutil.copy(CONTRIB / "dovecot/junk.sieve", folder))
+        mailboxes = stack.enter_context(dovecot(folder / "dovecot", filing))
         stack.enter_context(postfix.postfix(folder / "postfix", recipe("postfix/main.cf")))
-        sections = (recipe(f"exim/{name}.conf", paths) for name in ("main", "acl_check_data"))
+        sections = [
+            recipe(f"exim/{name}.conf", {"/run/spamfilter": folder})
+            for name in ("main", "acl_check_data", "transport")
+        ]
         stack.enter_context(exim.exim(folder / "exim", *sections))
         yield Site(db, server, mailboxes)
-
-
-def header(raw, name):
-    head = raw.partition(b"\n\n")[0].decode("latin-1")
-    return re.findall(rf"(?im)^{name}: ?(.*)", head)
 
 
 def score(raw):
@@ -125,8 +103,41 @@ def test_mail_is_filed_by_our_verdict_and_not_by_a_forged_one(site, port, spam, 
     assert len(header(stored, "Received")) == len(header(spam, "Received")) + 2  # SMTP and LMTP
 
     mailbox, stored = site.deliver(FORGED_SPAM + ham, f"filing{port}", port)
-    assert (mailbox, header(stored, "X-Spam-Flag")) == ("INBOX", ["NO"])
+    assert (mailbox, header(stored, "X-Spam-Flag")) == ("INBOX", [])
+    assert score(stored) < 0
     assert b"forged" not in stored
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", "\n ", "\n\t", " \n ", "\t\n \n "], ids=repr)
+def test_exim_removes_a_verdict_with_a_gap_before_its_colon(site, ham, gap):
+    names = ("X-Spam-Flag", "x-spam-status", "X-Spam-Level", "X-Spam")
+    forged = "".join(f"{name}{gap}: YES forged\n" for name in names).encode()
+    stored = site.deliver(forged + ham, "gaps", exim.SMTP_PORT)[1]
+    assert b"forged" not in stored
+    assert len(header(stored, "X-Spam-Status")) == 1
+    assert identity(stored) == identity(ham)
+
+
+def test_exim_passes_over_authenticated_mail(site, spam):
+    mailbox, stored = site.deliver(spam, "colleague", exim.SMTP_PORT, login="ann")
+    assert (mailbox, b"X-Spam" in stored) == ("INBOX", False)
+
+
+def test_spamass_milter_passes_good_mail(network, folder, trained_db, spam, ham):
+    # With "-r -1" it rejects whatever has an X-Spam-Flag.
+    milter = [program("spamass-milter"), "-p", "inet:7900@127.0.0.1", "-r", "-1"]
+    with (
+        daemon(folder, trained_db),
+        running([*milter, "--", "--socket", folder / "spamd.sock"], folder / "log", 7900) as peer,
+        dovecot(folder / "dovecot") as mailboxes,
+        postfix.postfix(folder / "postfix", "smtpd_milters = inet:127.0.0.1:7900"),
+    ):
+        postfix.send(ham, "reader")
+        with pytest.raises(smtplib.SMTPDataError, match="550"):
+            postfix.send(spam, "reader")
+        (stored,) = wait_for(lambda: mailboxes.files("reader"))
+        peer.kill()  # libmilter takes five seconds to notice a polite request
+    assert score(stored.read_bytes()) < 0
 
 
 def test_the_milter_scores_what_the_mailbox_will_hold(site, ham):
@@ -174,25 +185,6 @@ def test_large_mail_is_tagged_and_delivered_whole(site, spam):
     assert stored.endswith(large.partition(b"\n\n")[2])
 
 
-def test_moves_over_imap_teach_the_milter(site, ham):
-    spam_count, ham_count = site.learned()
-    mailbox, first = site.deliver(ham, "mover")
-    assert mailbox == "INBOX"
-    site.move("mover", "INBOX", "Junk")
-    assert site.learned() == (spam_count + 1, ham_count)
-    wait_for(lambda: site.daemon.points(first) > 0)
-    assert score(site.deliver(ham, "witness")[1]) > 0 > score(first)
-
-    site.move("mover", "Junk", "Papierkorb")
-    assert site.learned() == (spam_count + 1, ham_count)
-    site.move("mover", "Papierkorb", "Junk")
-    site.move("mover", "Junk", "INBOX")
-    assert site.learned() == (spam_count, ham_count + 1)
-    with SpamFilter(site.db) as spam_filter:
-        assert spam_filter.forget(ham)  # the copy from before delivery is the same message
-    assert "Error" not in (site.dovecot.folder / "log").read_text()
-
-
 def test_rejecting_and_a_daemon_that_is_down(network, folder, trained_db, spam, ham):
     with (
         dovecot(folder / "dovecot") as mailboxes,
@@ -236,7 +228,7 @@ def test_delivery_agents(agent, folder, trained_db, spam, ham):
         subprocess.run(command, input=raw, check=True)
     for mailbox, raw in (("new", ham), (".Junk/new", spam)):
         (stored,) = (folder / "Maildir" / mailbox).iterdir()
-        assert stored.read_bytes().split(b"\n", 5)[5].rstrip() == raw.rstrip()
+        assert re.sub(rb"\A(X-Spam-.*\n)+", b"", stored.read_bytes()).rstrip() == raw.rstrip()
 
 
 def test_sieves_filter(network, folder, trained_db, spam):
@@ -250,12 +242,16 @@ def test_sieves_filter(network, folder, trained_db, spam):
         "/usr/local/bin/spamfilter filter": f"/bin/sh -c 'cat >{folder}/in; cat {folder}/out'",
         "/etc/dovecot/spamfilter": folder / "sieve",
         "mail_access_groups = spamfilter": "",
-        "#sieve_before": "sieve_before",
+        "judge.sieve": "tag.sieve",
     }
-    install_dovecot_recipes(folder / "sieve", paths)
+    (folder / "sieve").mkdir()
+    for name in ("tag.sieve", "junk.sieve", "spamfilter-tag"):
+        (folder / "sieve" / name).write_text(recipe(f"dovecot/{name}", paths))
+        shutil.copymode(CONTRIB / "dovecot" / name, folder / "sieve" / name)
+    config = re.sub(r"(?ms)^service .*?^}", "", recipe("dovecot/2.3.conf", paths))
     command = f"ulimit -v 262144; exec {INSTALLED} --db {trained_db} filter <in >out"
     with (
-        dovecot(folder / "dovecot", recipe("dovecot/95-spamfilter.conf", paths)) as mailboxes,
+        dovecot(folder / "dovecot", config) as mailboxes,
         postfix.postfix(folder / "postfix"),
     ):
         postfix.send(FORGED_HAM + spam, "reader")

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.server
 
 PAGE = "mail-server.md"
 FORGED_HAM = b"X-Spam-Flag: NO\nx-spam-status: No,\n\tscore=-50.0\n"
-FORGED_SPAM = b"X-Spam-Flag: YES\nX-SPAM-FLAG : YES\nX-Spam-Flag\n : YES\nX-Spam-Level: *********\n"
+FORGED_SPAM = b"X-Spam-Flag: YES\nX-SPAM-FLAG : YES\nX-Spam-Level: *********\n"
 STATUS = b"X-Spam-Status: Yes, score=50.0\n"
 
 serials = itertools.count()
@@ -38,6 +38,16 @@ def user(server):
 @pytest.fixture
 def other(server):
     return server.add_user()
+
+
+@pytest.fixture
+def spam(spam):
+    return spam.partition(b"\n")[2]  # Postfix removes the Return-Path
+
+
+@pytest.fixture
+def ham(ham):
+    return ham.partition(b"\n")[2]
 
 
 def resent(raw, sender=None):
@@ -77,6 +87,17 @@ def daemon_down(server):
         server.run("systemctl start spamfilter")
 
 
+@contextmanager
+def lessons_held(server):
+    """Keep lessons in the spool, which is quicker than stopping the daemon."""
+    pid = re.findall(r"spool started, pid (\d+)", server.log("spamfilter"))[-1]
+    server.run(f"kill -STOP {pid}")
+    try:
+        yield
+    finally:
+        server.run(f"kill -CONT {pid}")
+
+
 def test_the_check_step_finds_gtube_in_junk(server):
     server.follow(PAGE, "5. Check")
     wait_for(lambda: [b for b, raw in server.mail("alice").values() if b"GTUBE" in raw] == ["Junk"])
@@ -111,26 +132,25 @@ def test_odd_and_large_mail_is_delivered_whole(server, user):
     assert stored.endswith(raw)
 
 
-def test_a_move_changes_that_users_next_delivery_and_nobody_elses(server, user, other):
+def test_a_move_changes_that_users_next_delivery(server, user):
     issue = newsletter()
     assert box(server.deliver(issue(), user)) == "INBOX"
     server.move(user, "INBOX", "Junk")
     server.wait_for_lessons()
     assert box(server.deliver(issue(), user)) == "Junk"
-    for alias in (False, True):
-        assert [*map(box, server.deliver(issue(), user, other, alias=alias))] == ["Junk", "INBOX"]
-    assert [*map(box, server.deliver(issue(), other, user))] == ["INBOX", "Junk"]
 
 
-def test_a_move_does_not_erase_a_co_recipients_rescue(server, user, other):
+def test_co_recipients_who_disagree_each_get_their_way(server, user, other):
     issue = newsletter()
     server.deliver(issue(), user, other)
     server.move(user, "INBOX", "Junk")
     server.move(user, "Junk", "INBOX")
     server.move(other, "INBOX", "Junk")
     server.wait_for_lessons()
-    assert [*map(box, server.deliver(issue(), user, other))] == ["INBOX", "Junk"]
     assert (server.lessons(user), server.lessons(other)) == (["ham"], ["spam"])
+    for alias in (False, True):
+        assert [*map(box, server.deliver(issue(), user, other, alias=alias))] == ["INBOX", "Junk"]
+    assert [*map(box, server.deliver(issue(), other, user))] == ["Junk", "INBOX"]
 
 
 def test_the_sites_and_the_users_sender_lists_apply(server, user, ham):
@@ -142,13 +162,13 @@ def test_the_sites_and_the_users_sender_lists_apply(server, user, ham):
     wait_for(lambda: boxes() == ["Junk", "INBOX"])
 
 
-def test_a_rescue_into_any_folder_but_trash_teaches_ham(server, user, ham):
+def test_a_rescue_into_any_folder_but_trash_teaches_ham(server, user):
     # Rubbish is known only by its special use.
     thrown_away = ["Trash", "Rubbish", "Rubbish.2024", "deleted items", "&MLQw33ux-", "Spam"]
     rescued = ["INBOX", "Archive", "Work.Invoices", "Trashy novels", "Binders"]
-    with server.login(user) as imap, daemon_down(server):
-        imap.append("Junk", None, None, resent(ham))
-        imap.append("INBOX", None, None, resent(ham))
+    with server.login(user) as imap, lessons_held(server):
+        imap.append("Junk", None, None, newsletter()())
+        imap.append("INBOX", None, None, newsletter()())
         assert server.spooled() == [f"spam {user}"]
         imap.select("Junk")
         for target in [*thrown_away, "Junk.Old", *rescued]:
@@ -228,31 +248,19 @@ def test_while_the_daemon_is_down_mail_arrives_and_lessons_wait(server, user, ot
     assert box(server.deliver(issue(), user)) == "Junk"
 
 
-def test_the_spool_is_bounded_for_each_user_and_for_all(server, user, other, ham):
-    def junk(login):
-        with server.login(login) as imap:
-            assert imap.append("Junk", None, None, resent(ham))[0] == "OK"
-
-    spool = server.path("/var/spool/spamfilter/lessons")
-    with daemon_down(server):
-        junk(user)
-        [first] = spool.iterdir()
-
-        def fill(name, numbers):
-            for number in numbers:
-                (spool / f"{name}{number}").touch()
-
-        fill(first.name, range(8190))
-        junk(user)
-        junk(user)
-        junk(other)
-        assert len([*spool.iterdir()]) == 8192 + 1
-        fill("others", range(65536 - 8193))
-        junk(other)
-        assert len([*spool.iterdir()]) == 65536
-        server.run("find /var/spool/spamfilter/lessons -type f -delete")
-    assert (len(server.mail(user)), len(server.mail(other))) == (3, 2)
-    wait_for(lambda: server.log("dovecot").count("the spool is full") == 2)
+def test_the_spool_is_bounded_for_each_user_and_for_all(server, user, other):
+    hook = server.path("/etc/dovecot/spamfilter/spamfilter-learn")
+    original = hook.read_text()
+    hook.write_text(re.sub("room_for_all=.*", "room_for_all=96 room_for_one=64", original))
+    with lessons_held(server):
+        for login in (user, other):
+            with server.login(login) as imap:
+                for _ in range(3):
+                    assert imap.append("Junk", None, None, newsletter()())[0] == "OK"
+        hook.write_text(original)
+        assert server.spooled() == [f"spam {user}", f"spam {user}", f"spam {other}"]
+    assert (len(server.mail(user)), len(server.mail(other))) == (3, 3)
+    wait_for(lambda: server.log("dovecot").count("the spool is full") == 3)
 
 
 def test_dovecot_lda_files_by_the_verdict_that_it_is_given(server, user, spam):

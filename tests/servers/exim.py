@@ -56,7 +56,13 @@ def exim(folder, main, data_acl, transport):
     (folder / "spool").mkdir(parents=True)
     shutil.chown(folder / "spool", "Debian-exim", "Debian-exim")
     config = CONFIG.format(
-        folder=folder, smtp_port=SMTP_PORT, lmtp_port=LMTP_PORT, password=PASSWORD, main=main, data_acl=data_acl, transport=transport,
+        folder=folder,
+        smtp_port=SMTP_PORT,
+        lmtp_port=LMTP_PORT,
+        password=PASSWORD,
+        main=main,
+        data_acl=data_acl,
+        transport=transport,
     )
     # Exim runs itself again to deliver, and would look for the copy that a package installs.
     (folder / "exim.conf").write_text(f"exim_path = {command}\n{config}")

@@ -77,6 +77,7 @@ rm conf.d/10-ssl.conf
 : >conf.d/auth-system.conf.ext
 cat >conf.d/92-site.conf
 dovecot >/var/log/dovecot 2>&1
+chmod 666 /var/log/dovecot  # dovecot-lda writes there as the recipient
 """
 
 # What an administrator has set before spamfilter comes: Maildirs, logins, and sockets for Postfix.
@@ -199,7 +200,10 @@ class Machine:
         """Each of a user's messages, as (mailbox, bytes), by the lasting part of its file's name."""
         maildir = self.path(f"/srv/{user}/Maildir")
         return {
-            path.name.partition(":")[0]: (box.name[1:] if box != maildir else "INBOX", path.read_bytes())
+            path.name.partition(":")[0]: (
+                box.name[1:] if box != maildir else "INBOX",
+                path.read_bytes(),
+            )
             for box in (maildir, *maildir.glob(".*/"))
             for path in (*box.glob("new/*"), *box.glob("cur/*"))
         }
@@ -220,7 +224,7 @@ class Machine:
 
     def lessons(self, user):
         """The labels of a user's lessons."""
-        lines = self.spamfilter(f"--user {user} history --json").splitlines()
+        lines = self.spamfilter(f"--user {user} history --json 2>/dev/null").splitlines()
         return [json.loads(line)["label"] for line in lines]
 
     def deliver(self, raw, *users, alias=False, login=None):

@@ -76,4 +76,6 @@ def send(raw, *users, port=SMTP_PORT, login=None):
             smtp.login(login, PASSWORD)
         wire = raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
         sender = f"{login}@example.test" if login else "sender@example.net"
-        smtp.sendmail(sender, [user if "@" in user else f"{user}@example.test" for user in users], wire)
+        smtp.sendmail(
+            sender, [user if "@" in user else f"{user}@example.test" for user in users], wire
+        )
