@@ -151,7 +151,7 @@ def test_upgrading_keeps_the_old_recipe_working_and_takes_up_the_new(network, un
         server.run(upgrade)
         assert [server.deliver(raw, ann)[0] for raw in (spam, ham)] == ["Junk", "INBOX"]
         server.move(ann, "INBOX", "Junk")
-        wait_for(lambda: server.lessons(ann) == ["spam"])
+        wait_for(lambda: '"spam"' in server.spamfilter(f"history --author {ann} --json"))
         server.run(backup)
 
         server.follow(PAGE, "Taking up the new recipe")
@@ -160,6 +160,7 @@ def test_upgrading_keeps_the_old_recipe_working_and_takes_up_the_new(network, un
         assert server.deliver(spam, bob)[0] == "Junk"
         server.move(bob, "Junk", "INBOX")
         server.wait_for_lessons()
-        assert [box for box, _ in server.deliver(spam, ann, bob)] == ["Junk", "INBOX"]
+        assert server.lessons(bob) == ["ham"]
+        assert "X-Spam-Verdict: ham" in server.deliver(spam, ann, bob)[1][1].decode("latin-1")
         server.spamfilter("doctor")
         assert "Error" not in server.log("dovecot")

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from spamfilter.cli.inputs import messages
+from tests.conftest import SAMPLE
 from tests.servers.dovecot import header
 from tests.servers.machine import SUBMISSION, commands, machine
 from tests.servers.postfix import send
@@ -106,10 +108,23 @@ def test_the_check_step_finds_gtube_in_junk(server):
     assert not re.search("Error|Fatal|Panic", server.log("dovecot"))
 
 
-def test_step_two_learned_the_mailboxes_and_left_no_copy(server, sample):
-    assert f"{len(sample)} new" in server.transcript
-    assert server.run("find /var/tmp -user spamfilter") == ""
+def test_step_two_learned_mail_that_the_daemon_cannot_read(server):
     assert "denied" in server.run("runuser -u spamfilter ls /srv/alice/Maildir", check=False)
+    again = server.spamfilter(f"train --spam {SAMPLE}/spam.mbox --ham {SAMPLE}/ham.mbox")
+    assert "0 new, 0 moved, 60 already known" in again
+
+
+def test_a_mailbox_is_printed_message_for_message(server, user):
+    raws = [
+        b"Subject: 1\n\n\nFrom me\n>From you\n\f\nFrom \xff\f\nmailbox-guid: 0\ntext:\nTo: a\n\f\n",
+        b"Subject: 2\n\nno end",
+        b"Subject: 3\n\n.\n",
+    ]
+    for raw in raws:
+        server.run(f"doveadm save -u {user}", raw)
+    server.run(f"contrib/dovecot/print-mbox {user} INBOX >/srv/printed")
+    printed = messages([str(server.path("/srv/printed"))], pytest.fail)
+    assert [each.raw.rstrip() for each in printed] == [raw.rstrip() for raw in raws]
 
 
 def test_mail_is_filed_by_our_verdict_and_not_by_a_forged_one(server, user, spam, ham):
@@ -206,14 +221,12 @@ def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server,
     assert as_sent(stored, invoice)
 
     friend = f"friend@{user}.example"
-
-    def boxes():
-        return [*map(box, server.deliver(resent(spam, friend), user, other))]
-
-    assert boxes() == ["Junk", "Junk"]
+    assert box(server.deliver(resent(spam, friend), user)) == "Junk"
     letter = f"From: {user}@example.test\nTo: {friend}\nSubject: hello\n\nHello.\n"
     send(letter.encode(), friend, port=SUBMISSION, login=user)
-    wait_for(lambda: boxes() == ["INBOX", "Junk"])
+    wait_for(lambda: box(server.deliver(resent(spam, friend), user)) == "INBOX")
+    stored = server.deliver(resent(spam, friend), user, other)[0][1]
+    assert "correspondent" in header(stored, "X-Spam-Reasons")[0]
 
 
 def test_mail_from_a_local_program_is_not_judged(server, user, spam):

@@ -57,12 +57,13 @@ POSTFIX = """
 mkdir /var/spool/postfix
 cp /usr/share/postfix/main.cf.debian /etc/postfix/main.cf
 cp /usr/share/postfix/master.cf.dist /etc/postfix/master.cf
-postconf myhostname=mx.example.test mydestination= inet_interfaces=127.0.0.1 inet_protocols=ipv4 \
-  maillog_file=/var/log/postfix alias_maps= smtpd_peername_lookup=no smtp_dns_support_level=disabled \
-  default_transport=discard local_header_rewrite_clients= in_flow_delay=0 mynetworks=192.0.2.1 \
-  virtual_mailbox_domains=example.test virtual_transport=lmtp:unix:private/dovecot-lmtp \
-  'virtual_alias_maps=regexp:{{/^(.+)-and-(.+)@(.+)/ $$1@$$3,$$2@$$3}}' \
-  smtpd_sasl_type=dovecot smtpd_sasl_path=private/auth
+postconf myhostname=mx.example.test mydestination= inet_interfaces=127.0.0.1 inet_protocols=ipv4
+postconf maillog_file=/var/log/postfix alias_maps= local_header_rewrite_clients= in_flow_delay=0
+postconf smtpd_peername_lookup=no smtp_dns_support_level=disabled default_transport=discard
+postconf mynetworks=192.0.2.1 smtpd_sasl_type=dovecot smtpd_sasl_path=private/auth
+postconf virtual_mailbox_domains=example.test virtual_transport=lmtp:unix:private/dovecot-lmtp
+postconf 'virtual_alias_maps=regexp:{{/^(.+)-and-(.+)@(.+)/ $$1@$$3,$$2@$$3}}'
+postconf queue_run_delay=1s minimal_backoff_time=1s  # for mail that meets Dovecot's reload
 postconf -M 'submission/inet=submission inet n - y - - smtpd -o smtpd_sasl_auth_enable=yes'
 touch -d yesterday /etc/postfix/*.cf  # Postfix waits for a fresh file to settle
 postfix start
@@ -142,7 +143,6 @@ class Machine:
     def __init__(self, init):
         self._init = init
         self._numbers = itertools.count(1)
-        self.transcript = ""  # what the manual's commands have printed
 
     def path(self, inside):
         return Path(f"/proc/{self._init}/root{inside}")
@@ -165,7 +165,7 @@ class Machine:
 
     def follow(self, page, heading):
         for block in commands(page, heading):
-            self.transcript += self.run(block)
+            self.run(block)
 
     def set_up(self, sample):
         """Give alice some sorted mail, and follow the five-minute setup up to its check."""
