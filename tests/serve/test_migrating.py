@@ -24,9 +24,10 @@ PAGE = "migrating.md"
 # What a site with rspamd has, renumbered as the page says.
 RSPAMD_SITE = f"""
 postconf smtpd_milters=inet:127.0.0.1:{rspamd.MILTER_PORT}
-echo 'require "fileinto"; if header :is "X-Spam" "Yes" {{ fileinto "Junk"; }}' >/etc/dovecot/rspamd.sieve
-sievec /etc/dovecot/rspamd.sieve
-printf 'plugin {{\\n sieve_after2 = /etc/dovecot/rspamd.sieve\\n}}\\n' >/etc/dovecot/conf.d/93-rspamd.conf
+cd /etc/dovecot
+echo 'require "fileinto"; if header :is "X-Spam" "Yes" {{ fileinto "Junk"; }}' >rspamd.sieve
+sievec rspamd.sieve
+printf 'plugin {{\\n sieve_after2 = /etc/dovecot/rspamd.sieve\\n}}\\n' >conf.d/93-rspamd.conf
 """
 
 # The setup of 0.1.0, short of its daemon: that release's own code is not here to run.
@@ -98,10 +99,11 @@ def test_sender_lists_come_over_from_spamassassin_and_rspamd(beside):
     files = {
         "/etc/spamassassin/local.cf": (
             "required_score 5\nwhitelist_from o'neil@a.example  *@b.example # old@a.example\r\n"
-            "# whitelist_from off@a.example\n  welcomelist_from\tann@c.example *.d.example a*@e.example\n"
+            "# whitelist_from off@a.example\n"
+            "  welcomelist_from\tann@c.example *.d.example a*@e.example\n"
             "whitelist_from_rcvd x@f.example f.example\nblacklist_from *@g.example\n"
         ),
-        "/etc/rspamd/local.d/allowed_senders.map": "# note\nh.example\n\nbob@i.example # Bob\n/x.*/\n",
+        "/etc/rspamd/local.d/allowed_senders.map": "# x\nh.example\n\nbob@i.example #\n/x.*/\n",
     }
     for name, text in files.items():
         beside.path(name).parent.mkdir(parents=True, exist_ok=True)

@@ -104,13 +104,13 @@ def test_mail_is_filed_by_our_verdict_and_not_by_a_forged_one(site, port, spam, 
 
     mailbox, stored = site.deliver(FORGED_SPAM + ham, f"filing{port}", port)
     assert (mailbox, header(stored, "X-Spam-Flag")) == ("INBOX", [])
-    assert score(stored) < 0
+    assert header(stored, "X-Spam-Verdict") == ["ham"]
     assert b"forged" not in stored
 
 
 @pytest.mark.parametrize("gap", [" ", "\t", "\n ", "\n\t", " \n ", "\t\n \n "], ids=repr)
 def test_exim_removes_a_verdict_with_a_gap_before_its_colon(site, ham, gap):
-    names = ("X-Spam-Flag", "x-spam-status", "X-Spam-Level", "X-Spam")
+    names = ("X-Spam-Flag", "x-spam-status", "X-Spam-Level", "X-Spam-Verdict", "X-Spam")
     forged = "".join(f"{name}{gap}: YES forged\n" for name in names).encode()
     stored = site.deliver(forged + ham, "gaps", exim.SMTP_PORT)[1]
     assert b"forged" not in stored

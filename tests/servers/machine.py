@@ -1,4 +1,4 @@
-"""A Debian mail server to administer as root: this system, seen through a layer that is thrown away.
+"""A Debian mail server to administer as root: this system, under a layer that is thrown away.
 
 It has its own mounts and processes, and Postfix and Dovecot run on Debian's own configuration.
 The manual's commands run as they are written. Only these are stood in for, by stand_ins/:
@@ -197,7 +197,7 @@ class Machine:
         return session
 
     def mail(self, user):
-        """Each of a user's messages, as (mailbox, bytes), by the lasting part of its file's name."""
+        """A user's messages, as (mailbox, bytes), by the lasting part of each file's name."""
         maildir = self.path(f"/srv/{user}/Maildir")
         return {
             path.name.partition(":")[0]: (

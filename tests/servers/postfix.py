@@ -70,7 +70,7 @@ def postfix(folder, extra_config=""):
 
 
 def send(raw, *users, port=SMTP_PORT, login=None):
-    """Send a message by SMTP as a remote server would, or as a mail client if there is a `login`."""
+    """Send a message by SMTP as a remote server would, or with a `login` as a mail client."""
     with smtplib.SMTP("127.0.0.1", port, local_hostname="out.example.net", timeout=30) as smtp:
         if login:
             smtp.login(login, PASSWORD)

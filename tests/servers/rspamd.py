@@ -25,7 +25,7 @@ options {{
 logging {{ type = "console"; }}
 actions {{ reject = 999; add_header = 6; }}
 modules {{ path = "/usr/share/rspamd/plugins/milter_headers.lua"; }}
-milter_headers {{ use = ["x-spam-status", "x-spamd-result"]; skip_local = false; skip_authenticated = false; }}
+milter_headers {{ use = ["x-spam-status", "x-spamd-result"]; skip_local = false; }}
 worker "rspamd_proxy" {{
   count = 1; bind_socket = "127.0.0.1:{port}"; milter = yes;
   upstream "local" {{ default = yes; self_scan = yes; }}
