@@ -49,6 +49,7 @@ def serve(settings: Settings) -> None:
     process.return_freed_memory()
     supervisor, metrics = Supervisor(), Metrics()
     with ExitStack() as stack:
+        stack.callback(outlet.flush)  # so that the cause of a failure is the last line
         listeners = list(_listen(settings, store_digest(location), metrics, stack))
         roles = _Roles(settings, outlet, listeners)
         log.info(f"using the store {location}")
