@@ -157,12 +157,13 @@ def test_a_move_changes_that_users_next_delivery(server, user):
 
 def test_co_recipients_who_disagree_each_get_their_way(server, user, other):
     issue = newsletter()
-    server.deliver(issue(), user, other)
+    for _ in range(2):  # two junkings mark a sender, whatever the model makes of the words
+        server.deliver(issue(), user, other)
     server.move(user, "INBOX", "Junk")
     server.move(user, "Junk", "INBOX")
     server.move(other, "INBOX", "Junk")
     server.wait_for_lessons()
-    assert (server.lessons(user), server.lessons(other)) == (["ham"], ["spam"])
+    assert (server.lessons(user), server.lessons(other)) == (["ham"] * 2, ["spam"] * 2)
     for alias in (False, True):
         assert [*map(box, server.deliver(issue(), user, other, alias=alias))] == ["INBOX", "Junk"]
     assert [*map(box, server.deliver(issue(), other, user))] == ["Junk", "INBOX"]
@@ -236,13 +237,13 @@ def test_mail_from_a_local_program_is_not_judged(server, user, spam):
 
 
 def test_while_the_daemon_is_down_mail_arrives_and_lessons_wait(server, user, other, spam, ham):
-    issue = newsletter()
+    first = newsletter()()
     with daemon_down(server):
         for forged, raw in ((b"", spam), (FORGED_SPAM, ham), (FORGED_SPAM + STATUS, ham)):
             mailbox, stored = server.deliver(forged + raw, other)
             assert mailbox == "INBOX"
             assert as_sent(stored, raw)
-        server.deliver(issue(), user)
+        server.deliver(first, user)
         for route in (("INBOX", "Junk"), ("Junk", "INBOX"), ("INBOX", "Junk")):
             server.move(user, *route)
         assert server.spooled() == [f"spam {user}", f"ham {user}", f"spam {user}"]
@@ -258,7 +259,7 @@ def test_while_the_daemon_is_down_mail_arrives_and_lessons_wait(server, user, ot
         assert attempt("rm -f {}/*", "spamfilter").count("not permitted") == 3
     server.wait_for_lessons()
     assert server.lessons(user) == ["spam"]
-    assert box(server.deliver(issue(), user)) == "Junk"
+    assert box(server.deliver(first, user)) == "Junk"
 
 
 def test_the_spool_is_bounded_for_each_user_and_for_all(server, user, other):
