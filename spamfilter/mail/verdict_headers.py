@@ -5,15 +5,17 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from os import SEEK_CUR
 from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.mail.header_names import is_verdict_header
+from spamfilter.settings import HEADER_PREFIX
 from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 
 MAX_STARS = 50
+MAX_REASONS = 3
 
 # A longer line is handled in pieces of this size.
 _PIECE = 8192
@@ -43,6 +45,11 @@ class Judgement(NamedTuple):
         """Whether the message belongs in Junk."""
         return self.verdict == "spam"
 
+    @property
+    def symbol(self) -> str:
+        """The outcome as SpamAssassin and rspamd would name a test."""
+        return f"SPAMFILTER_{'ERROR' if self.error else self.verdict.upper()}"
+
 
 def error_code(fault: BaseException) -> str:
     """What mail and clients are told of a fault: a fixed code, with no local detail."""
@@ -57,21 +64,44 @@ def points(verdict: str, log_odds: float, spam_threshold: float) -> float:
     return min(high, max(low, scaled)) or 0.0  # never -0.0
 
 
-def verdict_headers(judgement: Judgement) -> list[tuple[str, str]]:
+def reasons(judgement: Judgement) -> list[str]:
+    """The rule that decided, or else the strongest fields with their log-odds. Never a word."""
+    if judgement.rule:
+        return [judgement.rule]
+    fields = (field for field in judgement.fields if field[0] != "prior")  # the same for all mail
+    strongest = sorted(fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
+    return [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
+
+
+def verdict_headers(judgement: Judgement, prefix: str = HEADER_PREFIX) -> list[tuple[str, str]]:
     """The headers to add, as (name, value)."""
     if judgement.error:
-        return [("X-Spam-Error", judgement.error)]
+        return [(f"{prefix}-Error", judgement.error)]
     answer = "Yes" if judgement.is_spam else "No"
     return [
-        ("X-Spam-Flag", answer.upper()),
-        ("X-Spam-Status", f"{answer}, score={judgement.points:.1f} required={SPAM_POINTS:.1f}"),
-        ("X-Spam-Level", "*" * min(int(judgement.points), MAX_STARS)),
-        ("X-Spam-Verdict", judgement.verdict),
-        ("X-Spam-Probability", f"{judgement.probability:.6f}"),
+        # spamass-milter takes this header for spam, whatever it says.
+        *([(f"{prefix}-Flag", "YES")] if judgement.is_spam else []),
+        (f"{prefix}-Status", f"{answer}, score={judgement.points:.1f} required={SPAM_POINTS:.1f}"),
+        (f"{prefix}-Level", "*" * min(int(judgement.points), MAX_STARS)),
+        (f"{prefix}-Verdict", judgement.verdict),
+        (f"{prefix}-Probability", f"{judgement.probability:.6f}"),
+        (f"{prefix}-Reasons", ", ".join(reasons(judgement)) or "none"),
     ]
 
 
-def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Iterator[bytes]:
+def replaced_by(prefix: str) -> Callable[[str], bool]:
+    """A test for the names that ours replace: any filter's, or under another prefix only ours."""
+    if prefix.lower() == HEADER_PREFIX.lower():
+        return is_verdict_header
+    start = f"{prefix.lower()}-"
+    return lambda name: f"{name.lower()}-".startswith(start)
+
+
+def tagged_head(
+    message: IO[bytes],
+    headers: Sequence[tuple[str, str]],
+    is_replaced: Callable[[str], bool] = is_verdict_header,
+) -> Iterator[bytes]:
     """Yield the header block with `headers` in place of any verdicts; leave `message` at its body.
 
     A byte order mark and an mbox line stay first. Our headers end as the first header does.
@@ -106,11 +136,11 @@ def tagged_head(message: IO[bytes], headers: Sequence[tuple[str, str]]) -> Itera
             forged = False
         elif (starts_line or text != piece) and not text.startswith(_FOLD):
             name = _NAME.match(text)
-            forged = name is not None and is_verdict_header(name[1].decode("latin-1"))
+            forged = name is not None and is_replaced(name[1].decode("latin-1"))
             is_header = forged or (name and name[2]) or text.startswith((b"From ", b">From "))
             if starts_line and not is_header:
                 message.seek(-len(piece), SEEK_CUR)
-                if _may_pass_for_verdict(message):
+                if _may_pass_for_verdict(message, is_replaced):
                     yield end.encode()
                 return
         if forged and starts_line:
@@ -146,7 +176,7 @@ def _line_end(piece: bytes) -> bytes:
     return piece[len(piece.rstrip(b"\r\n")) :] if piece.endswith(b"\n") else b""
 
 
-def _may_pass_for_verdict(message: IO[bytes]) -> bool:
+def _may_pass_for_verdict(message: IO[bytes], is_replaced: Callable[[str], bool]) -> bool:
     """Whether a body with no blank line before it needs one.
 
     Dovecot and procmail read headers up to a blank line, whatever lies between.
@@ -157,4 +187,4 @@ def _may_pass_for_verdict(message: IO[bytes]) -> bool:
     if blank is None and len(ahead) == _LOOK_AHEAD:
         return True
     names = set(_LINE_START.findall(ahead, 0, blank.start() if blank else len(ahead)))
-    return any(is_verdict_header(name.decode("latin-1")) for name in names)
+    return any(is_replaced(name.decode("latin-1")) for name in names)
