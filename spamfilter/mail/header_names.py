@@ -18,6 +18,7 @@ _OPINION = re.compile(
     r"|^x-(?:razor|pyzor|microsoft-|message-delivery|message-info|ms-exchange-organization-"
     r"|ms-exchange-atp|yahoofiltered|ui-filter|ui-out-filter|recommended-action|sa-exim|sbrs"
     r"|ironport-(?:av|anti|outbreak)|(?:\w+-)?cm-analysis|mc-relay|he-tag|greylist|policyd)"
+    r"|^x-.+-(?:flag|status|level|verdict|probability|reasons|error)$"  # ours, under any prefix
     r"|^x-(?:amp|assp|avast|avg|canit|clx|cmae|cnfs|ctch|cyren|dcc|declude|drweb|eset\w*|fe|feas"
     r"|gdata|halon|icl|imss|ipas|klms|kse|ksmg|lased|mdav|mlf|msw|nai|pmx|sasi|scl|sea|tm|tmase"
     r"|vade\w*|vr|zix)(?:-|$)"

@@ -232,7 +232,7 @@ def test_it_sees_one_moment_while_others_write(db, sample):
 
 def test_the_daemon_must_read_the_same_store(trained_db, tmp_path, trained_template):
     address = ("--spamd", f"unix:{tmp_path}/spamd.sock")
-    assert "no daemon answers" in examine(trained_db, *address)[1]["daemon"]["text"]
+    assert "no daemon answers" in examine(trained_db, *address)[0]["daemon"]["text"]
     with daemon(tmp_path, trained_db):
         assert examine(trained_db, *address) == ({}, {})
         assert "another store" in only_fault(trained_template, "daemon", *address)["text"]
