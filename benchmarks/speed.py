@@ -1,6 +1,7 @@
-"""Speed beside bogofilter: `python -m benchmarks.speed SMALL_MAIL/index RECENT_MAIL/index`.
+"""Speed beside bogofilter: `python -m benchmarks.speed SMALL_MAIL/index RECENT_MAIL/index...`.
 
-The two programs take turns, and each figure is the median of the rounds.
+The two programs take turns, and each figure is the median of the rounds. They learn every other
+message of the recent sets, and classify the rest. The small mail is all learned and all classified.
 """
 
 import argparse
@@ -20,14 +21,12 @@ from benchmarks.processes import (
     bogofilter_train,
     seconds,
     write_index,
-    write_mail,
 )
 from benchmarks.synthetic import synthetic_mail
 from benchmarks.tables import table
 from spamfilter import SpamFilter
 from spamfilter.mail.sources import read_index
 
-TODAY = 7000
 ROUNDS = 3
 COLD_ROUNDS = 40
 
@@ -91,15 +90,15 @@ def main() -> None:
     """Run the benchmark."""
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("small", help="the index of a labelled corpus, such as spamassassin")
-    options.add_argument("recent", help="the index of some recent mail")
+    options.add_argument("recent", nargs="+", help="indexes of recent mail, of both classes")
     args = options.parse_args()
     cores = sorted(os.sched_getaffinity(0))
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
-        endless = synthetic_mail(args.recent, args.small)
+        endless = synthetic_mail(args.recent[0], args.small)
         small = list(read_index(args.small))
-        today = write_mail(root / "mail", islice(endless, 2 * TODAY))
-        sets = {"small": (small, small), "today's": (today[:TODAY], today[TODAY:])}
+        recent = [line for index in args.recent for line in read_index(index)]
+        sets = {"small": (small, small), "recent": (recent[0::2], recent[1::2])}
         bulk_rows, cold_rows, running_rows = [], [], []
         for name, (lessons, unseen) in sets.items():
             size = sum(os.path.getsize(path) for _, path in lessons) / len(lessons) / 1000
@@ -109,7 +108,7 @@ def main() -> None:
                 for job, (ours, theirs) in zip(("train", "classify"), times, strict=True):
                     figures = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"
                     bulk_rows.append([name, job, len(used), *figures])
-            cold_rows.append([name, *cold(folder, lessons, unseen[len(unseen) // 2][1])])
+            cold_rows.append([name, *cold(folder, lessons, unseen[0][1])])
             running_rows.append([name, *running(folder, unseen, list(islice(endless, 500)))])
     head = ["Mail", "Job", "Cores", "spamfilter, s", "bogofilter, s", "Speed-up"]
     table("Whole processes, in bulk", head, bulk_rows)

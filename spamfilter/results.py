@@ -98,6 +98,7 @@ class Selection(NamedTuple):
     label: str | None = None
     teacher: str | None = None
     correction: bool | None = None
+    bounded: bool | None = None
     search: str | None = None  # in the sender or the subject
     doubtful: bool | None = None  # all the other lessons are sure of the opposite label
 

@@ -14,6 +14,7 @@ def upgrade() -> None:
         "lessons", sa.Column("bounded", sa.Boolean(), nullable=False, server_default=sa.false())
     )
     op.add_column("lessons", sa.Column("replaced", sa.Text(), nullable=True))
+    op.add_column("lessons", sa.Column("cap", sa.Integer(), nullable=True))
     op.drop_index("lessons_by_identity", "lessons")
     op.create_index("lessons_by_identity", "lessons", ["owner", "identity", "author"], unique=True)
     by_a_user = sa.text("author != ''")

@@ -39,7 +39,8 @@ class Aims:
         aim = settling.aim(entry.label == "spam", entry.inferred, entry.correction, *self._totals)
         if not entry.bounded:
             return aim
-        return aim._replace(most=0 if entry.score is None else self._allowance(entry))
+        most = 0 if entry.score is None else self._allowance(entry)
+        return aim._replace(most=most if entry.cap is None else min(most, max(entry.cap, 0)))
 
     def _allowance(self, entry: Entry) -> int:
         key = entry.author, entry.label

@@ -17,7 +17,17 @@ from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 
 MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
-_REMEMBERED = ("id", "label", "author", "teacher", "taught_at", "inferred", "correction", "bounded")
+_REMEMBERED = (
+    "id",
+    "label",
+    "author",
+    "teacher",
+    "taught_at",
+    "inferred",
+    "correction",
+    "bounded",
+    "cap",
+)
 
 
 def admit(

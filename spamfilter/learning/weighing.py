@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from spamfilter.learning.agreement import capped
 from spamfilter.learning.aims import RECORD, Aims
 from spamfilter.learning.counting import Settler
 from spamfilter.learning.revising import apply, beneath, recalibrate
@@ -18,7 +19,8 @@ from spamfilter.tokens.tokenizer import Integers
 NEWEST, WEIGHTED, ANY = 32, 64, 128
 ROUND_EVERY, YOUNG_ROUND_EVERY, YOUNG = 16, 4, 256  # lessons of one class
 OLDER_PER_NEW, MAX_OLDER = 16, 1000  # of each class, that are revisited when many are added
-REPORTS, RECENT = 16, 5000  # that are revisited with a user's lesson, among so many of the newest
+OWN = 16  # of an author's lessons, that are revisited with a new one
+REPORTS, RECENT = 32, 5000  # a report is compared with so many others, among the newest lessons
 
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so no place in the ledger is passed over
 
@@ -48,30 +50,27 @@ def count(store: Store, revision: Revision, new: Sequence[Entry]) -> None:
         [lesson] = new
         number = 1 + (model.spam if lesson.label == "spam" else model.ham)
         is_round = number % (YOUNG_ROUND_EVERY if number < YOUNG else ROUND_EVERY) == 0
-        after = _round(ledger, model.last_id) if is_round else set()
-        after |= _reports(ledger, lesson) if lesson.bounded else set()
+        after = _round(ledger, model.last_id) if is_round else []
+        if lesson.bounded:  # it may lower the allowance that its author's other lessons share
+            after += ledger.counted(OWN, Selection(lesson.author, label=lesson.label), True)
+        if lesson.bounded and (lesson.label == "spam" or lesson.correction):
+            kind = Selection(label=lesson.label, correction=lesson.label == "ham" or None)
+            recent = kind._replace(ids=(lesson.id - RECENT, lesson.id), bounded=True)
+            lesson, *alike = capped(ledger, lesson, ledger.counted(REPORTS, recent), known, scale)
+            after += alike
+        after = sorted({entry.id: entry for entry in after}.values(), reverse=True)
         sweeps = settling.SWEEPS if lesson.bounded else int(is_round)
-        counted = settler.learn(new, after=sorted(after, reverse=True), sweeps=sweeps)
+        counted = settler.learn([lesson], after=after, sweeps=sweeps)
     ledger.rewrite([*counted.entries, *counted.revisited])
     apply(revision, counted)
     if is_round or model.scale is None:
         recalibrate(revision)
 
 
-def _reports(ledger: Ledger, lesson: Entry) -> set[Entry]:
-    """Return the lessons that a user's may agree with, and those under the same allowance."""
-    same = Selection(label=lesson.label)
-    own = ledger.counted(REPORTS, same._replace(author=lesson.author), weighted=True)
-    if lesson.inferred:
-        return set(own)
-    recent = same._replace(ids=(lesson.id - RECENT, lesson.id), correction=lesson.correction)
-    return {*own, *(entry for entry in ledger.counted(REPORTS, recent) if entry.bounded)}
-
-
-def _round(ledger: Ledger, last_id: int) -> set[Entry]:
+def _round(ledger: Ledger, last_id: int) -> list[Entry]:
     chosen = set(ledger.counted(NEWEST - 1))
     start = int(last_id * _GOLDEN % 1 * last_id)
     for most, weighted in ((WEIGHTED, True), (ANY, False)):
         some = ledger.counted(most, Selection(ids=(0, start)), weighted)
         chosen.update(some, ledger.counted(most - len(some), weighted=weighted))
-    return chosen
+    return list(chosen)

@@ -64,6 +64,7 @@ class Cache:
         self._charged = 0
         self._expired = -math.inf
         self._census: tuple[float, dict[str, Version]] = (-math.inf, {})
+        self._pulse: object = None
         self._lock = threading.Lock()  # never held while the store is asked
 
     def expire(self) -> None:
@@ -124,13 +125,16 @@ class Cache:
         """Bring all that is in memory up to date, and note which owners have no model."""
         began = time.monotonic()
         with self._glance() as reader:
+            if (pulse := reader.pulse()) == self._pulse:
+                self._census = began, self._census[1]
+                return
             versions = reader.versions()
             with self._lock:
                 loaded = [held.state for held in self._held.values() if held.weights is not None]
             for state in loaded:
                 if state.version != versions.get(state.owner, Version()):
                     self._read(reader, state.owner, wanted=math.inf)
-        self._census = began, versions
+        self._census, self._pulse = (began, versions), pulse
 
     def _under(self, state: State) -> list[Starter]:
         """Return the starter, if it lies under this model. Older counts were made without it."""

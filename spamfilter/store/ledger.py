@@ -28,6 +28,7 @@ class Entry(NamedTuple):
     correction: bool
     bounded: bool = False
     replaced: str | None = None
+    cap: int | None = None
     weight: int | None = None
     score: float | None = None
 

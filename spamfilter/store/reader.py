@@ -97,6 +97,10 @@ class Reader:
             raise self.database.corrupt("a model's tokenizer is no number")
         return {row[0]: Version(*row[1:]) for row in rows}
 
+    def pulse(self) -> list[Any]:
+        """Return something small that changes whenever any model does."""
+        return self._rows("SELECT count(*), sum(revision), sum(epoch & 1073741823) FROM models")
+
     def state(self, owner: str) -> State:
         """Return an owner's state. A column that the store's format lacks takes its default."""
         cursor = self.format and self._run("SELECT * FROM models WHERE owner = ?", owner)

@@ -37,6 +37,7 @@ lessons = Table(
     Column("correction", Boolean, nullable=False),
     Column("bounded", Boolean, nullable=False, server_default=false()),  # one user's, when shared
     Column("replaced", Text),  # the lessons of this message before this one, newest first, as JSON
+    Column("cap", Integer),  # on the weight of a report that other users have yet to agree with
     Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
     Column("score", Double),  # unscaled, by all the other lessons, when it was last settled
     Index("lessons_by_identity", "owner", "identity", "author", unique=True),

@@ -6,12 +6,13 @@ from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Table, create_engine
+from sqlalchemy import Column, Connection, MetaData, String, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from spamfilter.bundled import bundled
 from spamfilter.store.database import Database
 from spamfilter.store.reader import REVISIONS, Reader
+from spamfilter.store.schema import metadata
 
 _ROWS_PER_INSERT = 200
 
@@ -80,13 +81,21 @@ class Engine:
 
 def migrate(database: Database, lock_timeout: float) -> None:
     """Create the store, or bring it to this release's format, in one transaction."""
-    from alembic.command import upgrade
-    from alembic.config import Config
-
     with migrating(database, lock_timeout) as transaction:
-        config = Config(attributes={"transaction": transaction})
-        config.set_main_option("script_location", bundled("alembic").replace("%", "%%"))
-        upgrade(config, "head")
+        table, exists = transaction.reader.version_table()
+        if exists:
+            from alembic.command import upgrade
+            from alembic.config import Config
+
+            config = Config(attributes={"transaction": transaction})
+            config.set_main_option("script_location", bundled("alembic").replace("%", "%%"))
+            upgrade(config, "head")
+            return
+        # A new store does not wait for Alembic. A test holds that both ways give the same tables.
+        version = Table(table, MetaData(), Column("version_num", String(32), primary_key=True))
+        for tables in (metadata, version.metadata):
+            tables.create_all(transaction.connection, checkfirst=False)
+        transaction.insert(version, [(REVISIONS[-1],)])
 
 
 @contextmanager

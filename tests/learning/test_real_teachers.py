@@ -106,9 +106,22 @@ def test_a_campaign_that_three_users_report_is_caught_for_a_fourth(personal):
     copies = [b"Date: %d\n%b\n\n%b\n%d" % (n, head, text, n) for n in range(4)]
     fourth = site.for_user("dora", personal=personal)
     for name, raw in zip(("alice", "bob", "carol"), copies, strict=False):
-        assert name == "carol" or fourth.classify(copies[3]).verdict != "spam"
+        assert fourth.classify(copies[3]).verdict != "spam"
         site.for_user(name, personal=personal, shares=True).train(raw, "spam", correction=True)
     assert fourth.classify(copies[3]).verdict == "spam"
+
+
+def test_one_reader_junks_a_newsletter_for_themselves_alone():
+    site = taught(300, 600)
+    words = " ".join(f"unknown{number}" for number in range(150))
+    issues = [f"From: n{n}@example.org\n\n{words} {n}".encode() for n in range(5)]
+    alice = site.for_user("alice", shares=True)
+    for raw in issues[:4]:
+        alice.train(raw, "spam", correction=True)
+        verdicts = [each.classify(issues[4]).verdict for each in (alice, site.for_user("bob"))]
+        assert verdicts == ["spam", "unsure"]
+    site.retrain()
+    assert site.classify(issues[4]).verdict == "unsure"
 
 
 def test_good_text_after_the_pitch_does_not_hide_it():

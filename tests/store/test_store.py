@@ -32,19 +32,14 @@ def execute(path, sql):
 
 
 def test_the_migrations_make_the_schema(db):
+    alembic = [sys.executable, "-m", "alembic", "upgrade", "head"]
+    subprocess.run(alembic, cwd=ROOT, env={**os.environ, "SPAMFILTER_DB": db}, check=True)
     with SpamFilter(db) as spam_filter, spam_filter._store.reading() as transaction:
         options = {"version_table": transaction.reader.version_table()[0]}
         context = MigrationContext.configure(transaction.connection, opts=options)
         assert compare_metadata(context, TABLES[0].metadata) == []
     scripts = ScriptDirectory(bundled("alembic")).walk_revisions()
     assert tuple(script.revision for script in scripts)[::-1] == REVISIONS
-
-
-def test_alembic_works_from_the_checkout(db):
-    alembic = [sys.executable, "-m", "alembic", "upgrade", "head"]
-    subprocess.run(alembic, cwd=ROOT, env={**os.environ, "SPAMFILTER_DB": db}, check=True)
-    with SpamFilter(db) as spam_filter:
-        spam_filter.require_store()
 
 
 def test_a_new_store_is_private_and_its_words_are_readable(tmp_path):
