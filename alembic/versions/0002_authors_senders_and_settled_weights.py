@@ -15,6 +15,9 @@ def upgrade() -> None:
     )
     op.add_column("lessons", sa.Column("replaced", sa.Text(), nullable=True))
     op.add_column("lessons", sa.Column("cap", sa.Integer(), nullable=True))
+    for name, kind in (("block", sa.BigInteger), ("line", sa.Integer)):
+        op.add_column("lessons", sa.Column(name, kind(), nullable=False, server_default="0"))
+    op.execute("UPDATE lessons SET block = id")  # each reading so far is a block of one line
     op.drop_index("lessons_by_identity", "lessons")
     op.create_index("lessons_by_identity", "lessons", ["owner", "identity", "author"], unique=True)
     by_a_user = sa.text("author != ''")

@@ -8,6 +8,8 @@ from itertools import groupby, islice
 from operator import itemgetter
 from typing import IO
 
+import zstandard
+
 from spamfilter.backup.export_format import read_export, write_export
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
 from spamfilter.learning.counting import recount
@@ -44,14 +46,15 @@ def export_store(
         nonlocal lessons
         for kind, row in rows:
             if kind == "lesson":
-                row["reading"] = intact(row["reading"])
-                if row["reading"] is None or not Entry._make(map(row.get, Entry._fields)).is_sound:
+                reading = intact(row.pop("reading"))
+                if reading is None or not Entry(**row).is_sound:
                     whose = f"{row['owner']}'s " if row["owner"] else ""
                     fault = f"{whose}lesson {row['id']} is damaged"
                     if on_damaged is None:
                         raise StoreCorruptError(fault, "--skip-damaged exports the rest")
                     on_damaged(f"{fault}, and was left out")
                     continue
+                row["reading"] = reading
                 lessons += 1
                 progress("writing", 1, None)
             yield kind, row
@@ -81,7 +84,7 @@ def import_store(
             _require_empty(transaction)
         transfer.remove_rows(transaction)
         for place in batches:
-            transfer.add_rows(transaction, *pickle.loads(scratch.read(place)))
+            transfer.add_rows(transaction, *pickle.loads(zstandard.decompress(scratch.read(place))))
         for owner, model in models.items():
             revision = Revision(transaction, owner)
             _recount(
@@ -123,7 +126,7 @@ def _stage(
                 row["reading"] = pack_reading(row["reading"])
                 last_ids[row["owner"]] = max(last_ids[row["owner"]], row["id"])
                 lessons += 1
-            batches.append(scratch.append(pickle.dumps((kind, batch))))
+            batches.append(scratch.append(zstandard.compress(pickle.dumps((kind, batch)), 1)))
             progress("reading", len(batch), None)
     if repeated:
         raise InputError(f"{name} is damaged: it holds the same {repeated} twice")

@@ -1,26 +1,13 @@
 """A lesson: one message, its label, and how it came to be taught."""
 
-import threading
 from typing import NamedTuple
 
 import orjson
-import zstandard
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.identity import identity
 from spamfilter.mail.reading import Reading
-
-
-class _Codecs(threading.local):
-    """Zstandard's contexts are slow to make, and must not be shared between threads."""
-
-    def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(1).compress
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_codecs = _Codecs()
 
 
 class Lesson(NamedTuple):
@@ -49,8 +36,8 @@ def prepare(raw: bytes, label: str) -> Lesson:
 
 
 def pack_reading(reading: Reading) -> bytes:
-    """Return a reading as the ledger keeps it: a JSON array of its fields, compressed."""
-    return _codecs.compress(orjson.dumps(tuple(reading)))
+    """Return a reading as the ledger keeps it: a JSON array of its fields, on one line."""
+    return orjson.dumps(tuple(reading))
 
 
 def unpack_reading(data: bytes) -> Reading:
@@ -63,8 +50,8 @@ def unpack_reading(data: bytes) -> Reading:
 def intact(data: bytes | None) -> Reading | None:
     """Return a packed reading, or None if it is lost or damaged."""
     try:
-        return checked(Reading(*orjson.loads(_codecs.decompress(data or b""))))
-    except (zstandard.ZstdError, ValueError, TypeError, MemoryError):
+        return checked(Reading(*orjson.loads(data or b"")))
+    except (ValueError, TypeError):
         return None
 
 

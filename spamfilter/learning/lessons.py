@@ -69,7 +69,7 @@ def admit(
     _confirm(revision, [old for old in confirmed.values() if old.identity not in arrivals], source)
     remove(revision, [old for identity in arrivals if (old := rivals.get(identity))])
     entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
-    revision.ledger.add(entries, (lesson.reading for lesson in arrivals.values()))
+    entries = revision.ledger.add(entries, [lesson.reading for lesson in arrivals.values()])
     count(store, revision, [entry for entry in entries if entry.replaced])
     return tally
 
@@ -83,8 +83,7 @@ def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> Non
         earlier = _earlier(move)
         others = ledger.find([move.identity]).get(move.identity, [])
         if earlier and all(other.author != earlier.author for other in others):
-            ledger.add([earlier], [data])
-            restored.append(earlier)
+            restored += ledger.add([earlier], [data], revision.next_ids(1))
     count(store, revision, restored)
 
 

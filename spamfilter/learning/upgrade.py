@@ -58,13 +58,21 @@ def _outdated(store: Store, among: str | None = None) -> list[str]:
     return sorted(owner for owner in versions if versions[owner].tokenizer < TOKENIZER_VERSION)
 
 
+def _run_in_background(store: Store) -> None:
+    for _ in range(10):  # the lock may be held only for a moment, by a process that is testing it
+        with store.database.lock("background") as is_ours:
+            try:
+                if is_ours:
+                    upgrade(store)
+                    return
+            except Exception:
+                until = time.monotonic() + REST_SECONDS
+                while time.monotonic() < until and _outdated(store):
+                    time.sleep(1)
+                raise
+        time.sleep(0.03)
+
+
 if __name__ == "__main__":
-    _store = Store(database_at(os.environ[_ADDRESS]), REST_SECONDS, os.environ[_STARTER] or None)
-    with _store.database.lock("background") as _is_ours:
-        try:
-            if _is_ours:
-                upgrade(_store)
-        except Exception:
-            _until = time.monotonic() + REST_SECONDS
-            while time.monotonic() < _until and _outdated(_store):
-                time.sleep(1)
+    _database = database_at(os.environ[_ADDRESS])
+    _run_in_background(Store(_database, REST_SECONDS, os.environ[_STARTER] or None))

@@ -1,6 +1,6 @@
 """Whether the tables are all there, and agree with each other."""
 
-from sqlalchemy import exists, func, inspect, select
+from sqlalchemy import exists, func, inspect, select, true
 
 from spamfilter.store.ledger import LABELS
 from spamfilter.store.schema import lessons, metadata, models, readings
@@ -22,11 +22,14 @@ def missing_parts(transaction: Transaction) -> list[str]:
 
 def ledger_faults(transaction: Transaction) -> list[str]:
     """Return the ways in which the ledger's tables contradict each other."""
-    its_own = (readings.c.owner == lessons.c.owner) & (readings.c.id == lessons.c.id)
+    its_own = (readings.c.owner == lessons.c.owner) & (readings.c.id == lessons.c.block)
     is_known = (models.c.owner == lessons.c.owner) & (models.c.last_id >= lessons.c.id)
+    unclaimed = select(readings.c.owner, readings.c.id).except_(
+        select(lessons.c.owner, lessons.c.block)
+    )
     tests = {
         "lessons without their text": (lessons, ~exists().where(its_own)),
-        "texts without a lesson": (readings, ~exists().where(its_own)),
+        "texts without a lesson": (unclaimed.subquery(), true()),
         "lessons with an unknown label": (lessons, lessons.c.label.not_in(LABELS)),
         "lessons that no model knows of": (lessons, ~exists().where(is_known)),
     }

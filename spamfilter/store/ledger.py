@@ -7,7 +7,8 @@ from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func,
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.results import Selection
-from spamfilter.store.schema import BY_A_USER, lessons, readings, retired
+from spamfilter.store.readings import add_lines, read_lines, remove_lines
+from spamfilter.store.schema import BY_A_USER, lessons, retired
 from spamfilter.store.transactions import Transaction
 
 LABELS = ("spam", "ham")
@@ -29,6 +30,8 @@ class Entry(NamedTuple):
     bounded: bool = False
     replaced: str | None = None
     cap: int | None = None
+    block: int = 0
+    line: int = 0
     weight: int | None = None
     score: float | None = None
 
@@ -60,9 +63,6 @@ _KINDS = tuple(Entry.__annotations__.values())
 _MINE = lessons.c.owner == bindparam("mine")
 _ENTRIES = select(lessons).where(_MINE)
 _BY_IDENTITY = _ENTRIES.where(lessons.c.identity.in_(bindparam("among")))
-_READINGS = select(readings.c.id, readings.c.data).where(
-    readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
-)
 
 
 class Ledger:
@@ -133,7 +133,7 @@ class Ledger:
         """Return each lesson's packed reading."""
         found = [data for _, data in self.with_readings(entries) if data is not None]
         if len(found) < len(entries):
-            cause = "a lesson's text is missing from the store"
+            cause = "a lesson's text is missing or corrupt"
             raise MissingReadingError(cause, "run spamfilter doctor")
         return found
 
@@ -141,14 +141,18 @@ class Ledger:
         """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
         for start in range(0, len(entries), _PER_QUERY):
             some = entries[start : start + _PER_QUERY]
-            found = dict(self._run(_READINGS, among=[entry.id for entry in some]).all())
-            yield from ((entry, found.get(entry.id)) for entry in some)
+            places = [(entry.block, entry.line) for entry in some]
+            yield from zip(some, read_lines(self._transaction, self.owner, places), strict=True)
 
-    def add(self, entries: Sequence[Entry], packed: Iterable[bytes]) -> None:
-        """Append lessons and their readings."""
-        self._transaction.insert(lessons, entries)
-        rows = ((self.owner, entry.id, data) for entry, data in zip(entries, packed, strict=True))
-        self._transaction.insert(readings, rows)
+    def add(
+        self, entries: Sequence[Entry], packed: Sequence[bytes], new_ids: Sequence[int] = ()
+    ) -> list[Entry]:
+        """Append lessons and their readings. Lessons that had been here before need `new_ids`."""
+        names = new_ids or [entry.id for entry in entries]
+        places = add_lines(self._transaction, self.owner, names, packed)
+        added = [Entry(*e[:-4], *place, *e[-2:]) for e, place in zip(entries, places, strict=True)]
+        self._transaction.insert(lessons, added)
+        return added
 
     def rewrite(self, entries: Iterable[Entry]) -> None:
         """Store changed lessons."""
@@ -156,12 +160,10 @@ class Ledger:
 
     def remove(self, entries: Sequence[Entry]) -> None:
         """Delete lessons and their readings."""
-        for table in (lessons, readings):
-            statement = delete(table).where(
-                table.c.owner == bindparam("mine"), table.c.id.in_(bindparam("among"))
-            )
-            for start in range(0, len(entries), _PER_QUERY):
-                self._run(statement, among=[e.id for e in entries[start : start + _PER_QUERY]])
+        remove_lines(self._transaction, self.owner, [(e.block, e.line) for e in entries])
+        statement = delete(lessons).where(_MINE, lessons.c.id.in_(bindparam("among")))
+        for start in range(0, len(entries), _PER_QUERY):
+            self._run(statement, among=[entry.id for entry in entries[start : start + _PER_QUERY]])
 
     def retired(self) -> set[bytes]:
         """Return the identities of dropped lessons that retraining must not take in again."""

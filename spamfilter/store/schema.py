@@ -38,6 +38,8 @@ lessons = Table(
     Column("bounded", Boolean, nullable=False, server_default=false()),  # one user's, when shared
     Column("replaced", Text),  # the lessons of this message before this one, newest first, as JSON
     Column("cap", Integer),  # on the weight of a report that other users have yet to agree with
+    Column("block", BigInteger, nullable=False, server_default="0"),  # its row in `readings`
+    Column("line", Integer, nullable=False, server_default="0"),
     Column("weight", Integer),  # in thousandths; null while the lesson waits to be counted
     Column("score", Double),  # unscaled, by all the other lessons, when it was last settled
     Index("lessons_by_identity", "owner", "identity", "author", unique=True),
@@ -59,7 +61,7 @@ readings = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("id", BigInteger, primary_key=True),
-    Column("data", LargeBinary, nullable=False),  # a Reading as JSON, under Zstandard
+    Column("data", LargeBinary, nullable=False),  # Readings as JSON Lines, under Zstandard
 )
 
 # Lessons dropped for their age, whose mail still lies in a folder that retraining takes in.

@@ -1,11 +1,14 @@
 """Every row that cannot be rebuilt, out of a store and into one."""
 
 from collections.abc import Generator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Select, delete, select
+from sqlalchemy import delete, select
 
 from spamfilter.store import schema
+from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.transactions import Transaction
 
 Row = dict[str, Any]
@@ -24,6 +27,7 @@ KINDS = {
 _OF_A_MODEL = ("owner", "tokenizer", "scale", "middle", "last_id", "retrained_at")
 COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
     "model": [schema.models.c[name] for name in _OF_A_MODEL],
+    "lesson": [column for column in schema.lessons.columns if column.name not in ("block", "line")],
     # No watcher holds a mailbox in a copy, so one that is running cannot write stale facts to it.
     "mailbox": [column for column in KINDS["mailbox"].columns if column.name != "holder"],
 }
@@ -31,17 +35,20 @@ COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
 
 def all_rows(transaction: Transaction) -> Generator[tuple[str, Row], None, None]:
     """Yield each row with its kind, a few at a time. Close this before the connection."""
-    lessons, readings = schema.lessons, schema.readings
+    run = transaction.connection.execute
     for kind, table in KINDS.items():
-        query: Select[Any] = select(*COLUMNS[kind]).order_by(*table.primary_key)
-        if table is lessons:
-            its_own = (readings.c.owner == lessons.c.owner) & (readings.c.id == lessons.c.id)
-            reading = select(readings.c.data).where(its_own).scalar_subquery()
-            query = query.add_columns(reading.label("reading"))
-        with transaction.connection.execute(query, execution_options={"yield_per": 200}) as rows:
-            names = list(map(str, rows.keys()))
-            for row in rows:
-                yield kind, dict(zip(names, row, strict=True))
+        names = [str(column.name) for column in COLUMNS[kind]]
+        if table is schema.lessons:
+            for owner in (
+                run(select(table.c.owner).distinct().order_by(table.c.owner)).scalars().all()
+            ):
+                ledger = Ledger(transaction, owner)
+                for entry, data in ledger.with_readings(ledger.entries(checked=False)):
+                    yield kind, {name: getattr(entry, name) for name in names} | {"reading": data}
+            continue
+        query = select(*COLUMNS[kind]).order_by(*table.primary_key)
+        with run(query, execution_options={"yield_per": 200}) as rows:
+            yield from ((kind, dict(zip(names, row, strict=True))) for row in rows)
 
 
 def is_empty(transaction: Transaction) -> bool:
@@ -61,9 +68,10 @@ def remove_rows(transaction: Transaction, owner: str | None = None) -> None:
 
 def add_rows(transaction: Transaction, kind: str, rows: list[Row]) -> None:
     """Insert rows of any kind but "model"."""
-    table = KINDS[kind]
-    names = table.columns.keys()
-    transaction.insert(table, ([row.get(name, "") for name in names] for row in rows))
-    if kind == "lesson":
-        readings = ((row["owner"], row["id"], row["reading"]) for row in rows)
-        transaction.insert(schema.readings, readings)
+    if kind != "lesson":
+        names = KINDS[kind].columns.keys()
+        transaction.insert(KINDS[kind], ([row.get(name, "") for name in names] for row in rows))
+        return
+    for owner, group in groupby(rows, itemgetter("owner")):
+        packed, entries = zip(*((row.pop("reading"), Entry(**row)) for row in group), strict=True)
+        Ledger(transaction, owner).add(entries, packed)

@@ -66,7 +66,7 @@ def test_undoing_brings_back_the_label_that_was_replaced(db, site, sample):
         code, output, _ = call(db, "history", "--undo", max(e.id for e in entries(site)))
         assert (code, "earlier label again: 1" in output) == (0, True)
         assert site.classify(raw).verdict == label
-    assert entries(site)[0][:-2] == before[:-2]
+    assert entries(site)[0][:-4] == before[:-4]
     assert_counts_match_ledger(site)
 
 

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import zstandard
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.errors import StoreLockedError
@@ -183,9 +184,8 @@ def test_forgetting_erases_the_text_from_every_file(tmp_path):
         other.classify(mail())  # an open connection keeps the write-ahead log in being
         for raw, label in stream(150):
             spam_filter.train(raw, label)
-        with spam_filter._store.reading() as transaction:
-            ledger = Ledger(transaction, "")
-            packed = ledger.readings(ledger.entries()[:5])
+        blocks = execute(tmp_path / "store.db", "SELECT data FROM readings WHERE id <= 5")
+        packed = [data for (data,) in blocks]
 
         def on_disk():
             return b"".join(map(Path.read_bytes, tmp_path.glob("store.db*")))
@@ -194,6 +194,18 @@ def test_forgetting_erases_the_text_from_every_file(tmp_path):
         assert packed[0] in on_disk()
         spam_filter.forget_many(secrets)
         assert not any(text in on_disk() for text in (b"secret", b"private", *packed))
+
+
+def test_forgetting_takes_a_text_out_of_the_block_that_it_shares(db):
+    lessons = [(mail("secretword"), "ham"), *stream(5)]
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(lessons)
+        spam_filter.forget(lessons[0][0])
+        [(block,)] = execute(db, "SELECT data FROM readings")
+        assert b"secretword" not in zstandard.decompress(block)
+        assert_counts_match_ledger(spam_filter)
+        spam_filter.forget_many(raw for raw, _ in lessons)
+    assert execute(db, "SELECT * FROM readings") == []
 
 
 def test_forgetting_erases_the_copies_that_page_splits_leave(tmp_path):

@@ -114,10 +114,10 @@ def test_a_users_journal_is_checked_too(shared_db):
 @pytest.mark.parametrize(
     ("damage", "check", "lost"),
     [
-        ("DELETE FROM readings WHERE id = 7", "integrity", 1),
-        ("DELETE FROM lessons WHERE id = 7", "integrity", 1),
+        ("DELETE FROM readings WHERE id = 1", "integrity", 32),
+        ("DELETE FROM lessons WHERE id <= 32", "integrity", 32),
         ("UPDATE lessons SET label = 'eggs' WHERE id = 7", "integrity", 1),
-        ("UPDATE readings SET data = substr(data, 1, 20) WHERE id = 7", "lessons", 1),
+        ("UPDATE readings SET data = substr(data, 1, 20) WHERE id = 1", "lessons", 32),
         ("UPDATE models SET last_id = 5", "integrity", 0),
         ("DELETE FROM models", "integrity", 0),
     ],

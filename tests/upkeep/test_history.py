@@ -67,11 +67,13 @@ def test_filters_and_limits(db, monkeypatch):
 
 def test_text_from_mail_cannot_drive_the_terminal(trained_db):
     with SpamFilter(trained_db) as spam_filter:
-        spam_filter.train(mail(subject="=?utf-8?q?a=1B[2Jb=07c=C2=9Bd=0Ae?="), "spam")
+        raw = mail(subject="=?utf-8?q?a=1B[2Jb=07c=C2=9Bd=0Ae?=").replace(b"sender", b"x\x1b[2J")
+        spam_filter.train(raw, "spam", teacher="a\x07b")
     _, output, _ = call(trained_db, "history", "-n", 1, color=True)
     _, line = output.splitlines()
     assert line.isprintable()
-    assert r"a\x1b[2Jb\x07c\x9bd" in line
+    assert r"a\x07b" in line
+    assert "[2Jbcd e" in line
 
 
 def test_undoing_a_range_leaves_the_counts_as_they_were(db, sample):
@@ -133,7 +135,7 @@ def test_a_bad_request_changes_nothing(trained_db, args):
 
 
 def test_a_damaged_lesson_is_still_listed(trained_db):
-    execute(trained_db, "DELETE FROM readings WHERE id = 2")
+    execute(trained_db, "DELETE FROM readings WHERE id = 1")
     assert "damaged" in call(trained_db, "history", "--ids", 2)[1]
 
 
