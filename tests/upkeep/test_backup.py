@@ -90,13 +90,13 @@ def test_the_manual_names_every_key(exported):
 
 def test_an_export_is_private_readable_and_safe_to_print(trained_db):
     with SpamFilter(trained_db) as spam_filter:
-        spam_filter.train(mail("免费 \x1b[2J \x9b \x85 \u2028 end"), "spam")
+        spam_filter.train(mail(), "spam", teacher="免费 \x1b[2J \x9b \x85 \u2028 end")
     Path("copy").write_text("an older copy")
     Path("copy").chmod(0o644)
     assert call(trained_db, "export", "copy")[0] == 0
     assert os.stat("copy").st_mode & 0o777 == 0o600
     text = Path("copy").read_text()
-    assert r'"text":"免费 \u001b[2J \u009b \u0085 \u2028 end"' in text
+    assert r'"teacher":"免费 \u001b[2J \u009b \u0085 \u2028 end"' in text
     *lines, end = text.splitlines(keepends=True)
     digest = sha256("".join(lines).encode()).hexdigest()
     assert json.loads(end) == {"type": "end", "records": len(lines), "sha256": digest}
