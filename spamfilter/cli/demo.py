@@ -1,7 +1,6 @@
 """`spamfilter demo`."""
 
 import os
-from tempfile import TemporaryDirectory
 
 import click
 
@@ -28,7 +27,7 @@ def command(options: Options) -> None:
     sample = bundled("corpora/sample")
     lessons = labelled_mail([f"{sample}/spam.mbox"], [f"{sample}/ham.mbox"], [])
     unseen = {name: one_message(f"{sample}/new/{name}") for name in os.listdir(f"{sample}/new")}
-    with TemporaryDirectory() as folder, SpamFilter(f"{folder}/demo.db", options.model) as scratch:
+    with SpamFilter(":memory:", options.model) as scratch:
         tally = scratch.train_many(lessons)
         print(f"Learned {tally.spam} spam and {tally.ham} ham from the model-written sample.")
         print("\nMail that it has not seen:\n")

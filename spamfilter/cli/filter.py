@@ -42,7 +42,8 @@ def command(options: Options, timeout: float) -> None:
     """Copy a message from stdin to stdout, with X-Spam headers.
 
     For procmail, maildrop and Sieve. Verdict headers that came with the message are removed,
-    and every other byte is kept. A message that cannot be scored still goes through, with
+    and every other byte is kept. If a body with no blank line before it could pass for such a
+    header, that line is added. A message that cannot be scored still goes through, with
     X-Spam-Error and exit 0. If it cannot be read or written, the exit code is 75.
 
     \b
