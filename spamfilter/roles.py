@@ -22,7 +22,7 @@ class Role:
         self.is_trusted = user is None or user in teachers
         self.layers = (SHARED, user) if user and personal else (SHARED,)  # the models that score
         self.owner = SHARED if self.is_trusted else self.layers[-1]  # whose lessons `history` shows
-        own = [scope_of(user, in_own_model=True)] if user and personal else []
+        own = [scope_of(self.owner, in_own_model=True)] if self.owner else []
         self.scopes = (*own, scope_of(user), SITE) if user else (SITE,)
         self._shares = (shares or not personal) and not teachers
 

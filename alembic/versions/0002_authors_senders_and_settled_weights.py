@@ -1,7 +1,5 @@
 """Give each author their own lessons, know senders, count verdicts, and settle the weights."""
 
-import math
-
 import sqlalchemy as sa
 from alembic import op
 
@@ -10,9 +8,9 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
-    op.add_column(
-        "lessons", sa.Column("bounded", sa.Boolean(), nullable=False, server_default=sa.false())
-    )
+    for name in ("bounded", "forged"):
+        flag = sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        op.add_column("lessons", flag)
     op.add_column("lessons", sa.Column("replaced", sa.Text(), nullable=True))
     op.add_column("lessons", sa.Column("cap", sa.Integer(), nullable=True))
     for name, kind in (("block", sa.BigInteger), ("line", sa.Integer)):
@@ -29,12 +27,6 @@ def upgrade() -> None:
         postgresql_where=by_a_user,
     )
     op.add_column("models", sa.Column("middle", sa.Double(), nullable=False, server_default="0"))
-    # The old counts score until they are rebuilt, and need a higher threshold if ham is scarce.
-    models = sa.table("models", *map(sa.column, ("owner", "spam", "ham", "scale", "middle")))
-    for owner, spam, ham, scale, _ in op.get_bind().execute(sa.select(models)).all():
-        raised = 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1))
-        if scale and raised > 0:
-            op.execute(models.update().where(models.c.owner == owner).values(middle=raised / scale))
     with op.batch_alter_table("models") as table:
         for name in ("upsets", "run", "undo"):
             table.drop_column(name)

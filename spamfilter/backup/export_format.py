@@ -121,7 +121,7 @@ def _from_version_1(kind: object, record: dict[str, Any]) -> dict[str, Any]:
     if kind == "model":
         record.pop("run", None)
         return {"middle": 0.0} | record
-    return {"bounded": False} | record if kind == "lesson" else record
+    return {"bounded": False, "forged": False} | record if kind == "lesson" else record
 
 
 def _row(kind: object, record: dict[str, Any]) -> Row:

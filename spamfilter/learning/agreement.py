@@ -20,9 +20,19 @@ QUORUM = 3  # users
 # In thousandths of a message, for each user short of that. A rescue may save others' copies.
 LONE_WEIGHT = {"spam": 12, "ham": 50}
 ALIKE = 0.3  # the share of two messages' words that both have
-BACKING = 1.5  # log-odds from which the model itself stands in for the other users
+BACKING = 1.5  # log-odds
 
 _WORDS = field_numbers("body", "from", "link")
+
+
+def is_report(entry: Entry) -> bool:
+    """Whether a lesson is one user's word, in the shared model, that mail is spam or was not."""
+    return entry.bounded and (entry.label == "spam" or entry.correction)
+
+
+def is_backed(label: str, log_odds: float) -> bool:
+    """Whether the model leans far enough to a label to stand in for other users."""
+    return (log_odds if label == "spam" else -log_odds) >= BACKING
 
 
 def capped(
@@ -41,11 +51,8 @@ def capped(
     alike = [entry for entry, words in pairs if len(own & words) > ALIKE * len(own | words)]
     users = len({entry.author for entry in (report, *alike)})
     score = float(log_ratios(known(keys[0])) @ found.shares[: len(keys[0])])
-    support = scale.log_odds(score) * (1 if report.label == "spam" else -1)
-    is_backed = support >= BACKING and all(entry.cap is None for entry in alike)
-    cap = (
-        None
-        if users >= QUORUM or is_backed
-        else LONE_WEIGHT[report.label] * users // (1 + len(alike))
-    )
+    is_sure = is_backed(report.label, scale.log_odds(score)) and all(e.cap is None for e in alike)
+    # At least 1, since 0 marks a report that has not been compared with others.
+    lone = max(1, LONE_WEIGHT[report.label] * users // (1 + len(alike)))
+    cap = None if users >= QUORUM or is_sure else lone
     return [entry._replace(cap=cap) for entry in (report, *alike)]

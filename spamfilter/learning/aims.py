@@ -1,7 +1,8 @@
 """What each lesson may weigh, given the model that it is in and the record of its author."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
+from spamfilter.learning.agreement import is_backed
 from spamfilter.models import settling
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.store.ledger import Entry
@@ -27,12 +28,14 @@ class Aims:
         self._heard: dict[tuple[str, str], list[Entry]] = {}
         self._allowances: dict[tuple[str, str], int] = {}
 
-    def hear(self, new: Iterable[Entry]) -> None:
-        """Take note of how the model has scored the new lessons."""
-        self._allowances.clear()
-        for entry in new:
-            if entry.bounded:
-                self._heard.setdefault((entry.author, entry.label), []).append(entry)
+    def hear(self, entry: Entry) -> Entry:
+        """Take note of a new lesson's first score. Return it, without its cap if that backs it."""
+        if not entry.bounded:
+            return entry
+        self._heard.setdefault((entry.author, entry.label), []).append(entry)
+        self._allowances.pop((entry.author, entry.label), None)
+        is_freed = entry.cap == 0 and is_backed(entry.label, self._scale.log_odds(entry.score or 0))
+        return entry._replace(cap=None) if is_freed else entry
 
     def of(self, entry: Entry) -> settling.Aim:
         """A bounded lesson weighs nothing until it is scored, so that none vouches for itself."""

@@ -78,7 +78,7 @@ class Settler:
             words.add(chunk.words)
             marks = marks.plus(chunk.marks)
             progress("learning", len(stepped), len(first))
-        self._aims.hear(self._settled[entry.id] for entry in new)
+        self._settled |= {entry.id: self._aims.hear(self._settled[entry.id]) for entry in new}
         for chunk in _tokenized(after, self._fetch, workers):
             self._settled.update((entry.id, entry) for entry in chunk.entries)
             blocks.add(chunk.entries, chunk.numbered)

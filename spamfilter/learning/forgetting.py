@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from spamfilter.learning import senders
 from spamfilter.learning.history import selected
-from spamfilter.learning.lessons import remove, take_back
+from spamfilter.learning.lessons import remove, strike_out, take_back
 from spamfilter.learning.revising import revise
 from spamfilter.results import Selection, Undone
 from spamfilter.roles import Role
@@ -22,13 +22,16 @@ def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:
         return 0
     authors = {role.author, ""} if role.is_trusted else {role.author}
     gone: set[bytes] = set()
-    for owner in dict.fromkeys((SHARED, role.author)):
+    owners = list(dict.fromkeys((SHARED, role.author)))
+    for owner in owners:
         with revise(store, owner) as revision:
             found = (entry for each in revision.ledger.find(identities).values() for entry in each)
             if entries := [e for e in found if role.user is None or e.author in authors]:
                 remove(revision, entries)
                 revision.erase()
         gone.update(entry.identity for entry in entries)
+        # A user who shares has the same lesson in a model of their own.
+        owners += {entry.author for entry in entries if entry.bounded}.difference(owners)
     store.erase()
     return len(gone)
 
@@ -66,7 +69,7 @@ def forget_user(store: Store, user: str) -> int:
             given.update(entry.identity for entry in entries)
         known = list(known_senders(revision.transaction, user))
         senders.change(revision, known, [])
-        if given or known:
+        if strike_out(revision, user) or given or known:
             revision.erase()
         own = Ledger(revision.transaction, user).entries(checked=False)
         remove_rows(revision.transaction, user)

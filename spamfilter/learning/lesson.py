@@ -7,6 +7,7 @@ import orjson
 from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.identity import identity
+from spamfilter.mail.origin import Origin
 from spamfilter.mail.reading import Reading
 
 
@@ -16,6 +17,7 @@ class Lesson(NamedTuple):
     identity: bytes
     label: str
     reading: bytes  # packed
+    forged: bool = False  # spam whose sender is not to blame
 
 
 class Source(NamedTuple):
@@ -32,7 +34,8 @@ def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
     if label not in ("spam", "ham"):
         raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    return Lesson(identity(raw), label, pack_reading(read_guarded(raw)))
+    forged = label == "spam" and b"dmarc" in raw[:65536].lower() and Origin(raw).fails_dmarc
+    return Lesson(identity(raw), label, pack_reading(read_guarded(raw)), forged)
 
 
 def pack_reading(reading: Reading) -> bytes:

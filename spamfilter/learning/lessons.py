@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import orjson
 
+from spamfilter.learning.agreement import is_report
 from spamfilter.learning.counting import recount
 from spamfilter.learning.lesson import Lesson, Source, unpack_reading
 from spamfilter.learning.marking import lesson_marks
@@ -17,7 +18,7 @@ from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 
 MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
-_REMEMBERED = (
+_REMEMBERED: tuple[str, ...] = (
     "id",
     "label",
     "author",
@@ -25,9 +26,8 @@ _REMEMBERED = (
     "taught_at",
     "inferred",
     "correction",
-    "bounded",
-    "cap",
 )
+_REMEMBERED += ("bounded", "forged", "cap")
 
 
 def admit(
@@ -64,10 +64,18 @@ def admit(
         corrects = bool(old and old.weight is not None and old.label != lesson.label)
         what = revision.owner, number, lesson.identity, lesson.label
         how = source.author, source.teacher, int(time.time()), source.inferred
-        return Entry(*what, *how, source.correction or corrects, source.bounded, _record(old))
+        entry = Entry(*what, *how, source.correction or corrects, source.bounded, _record(old))
+        # A report weighs nothing until the model, or other users, have backed it.
+        return entry._replace(forged=lesson.forged, cap=0 if is_report(entry) else None)
 
     _confirm(revision, [old for old in confirmed.values() if old.identity not in arrivals], source)
-    remove(revision, [old for identity in arrivals if (old := rivals.get(identity))])
+    replaced = {old for identity in arrivals if (old := rivals.get(identity))}
+    if not (source.author or source.inferred):  # the site has the last word over all its teachers
+        given = ((e, new.label) for new in arrivals.values() for e in stored.get(new.identity, ()))
+        replaced.update(
+            entry for entry, label in given if not entry.bounded and entry.label != label
+        )
+    remove(revision, sorted(replaced))
     entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
     entries = revision.ledger.add(entries, [lesson.reading for lesson in arrivals.values()])
     count(store, revision, [entry for entry in entries if entry.replaced])
@@ -94,6 +102,17 @@ def remove(revision: Revision, entries: Sequence[Entry]) -> None:
         revision.ledger.remove(entries)
         if len(entries) > 1 or min(revision.model.spam, revision.model.ham) < MIN_LESSONS:
             recalibrate(revision)
+
+
+def strike_out(revision: Revision, author: str) -> int:
+    """Remove an author from what other lessons keep of those that they replaced."""
+    changed = []
+    for entry in revision.ledger.entries():
+        records = _records(entry)
+        if len(kept := [each for each in records if each["author"] != author]) < len(records):
+            changed.append(entry._replace(replaced=orjson.dumps(kept).decode() if kept else None))
+    revision.ledger.rewrite(changed)
+    return len(changed)
 
 
 def _rival(entries: Sequence[Entry], source: Source) -> Entry | None:

@@ -26,7 +26,7 @@ def lesson_marks(entries: Sequence[Entry], readings: Sequence[Reading]) -> Count
     for entry, reading in zip(entries, readings, strict=True):
         whose = entry.owner or (entry.author if entry.bounded else "")
         scope, clues = scope_of(whose, bool(entry.owner)), []
-        if sender := sender_of(reading):
+        if not entry.forged and (sender := sender_of(reading)):
             clues.append((Mark.SEEN, digest(sender)))
             clues += [(Mark.CORRECTED, digest(sender))] if entry.correction else []
         if not entry.inferred:

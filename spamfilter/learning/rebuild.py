@@ -97,18 +97,13 @@ def _install(
 ) -> None:
     ledger = revision.ledger
     current = {entry.id: entry for entry in ledger.entries()}
-    # A lesson's marks depend on whether it was inferred.
-    if any(e.id not in current or current[e.id].inferred != e.inferred for e in rebuilt.after):
+    if any(_facts(current.get(entry.id)) != _facts(entry) for entry in rebuilt.after):
         raise MissingReadingError(f"the ledger in {store.database} keeps changing")
     if keep:
         revision.set(retrained_at=int(time.time()))
 
     pairs = [(current.pop(new.id), new) for new in rebuilt.after]
-    ledger.rewrite(
-        old.counted(new.weight, new.score)
-        for old, new in pairs
-        if old.weight != new.weight or old.score != new.score
-    )
+    ledger.rewrite(new._replace(replaced=old.replaced) for old, new in pairs if old != new)
     ledger.remove([current.pop(entry.id) for entry in rebuilt.dropped if entry.id in current])
     start_afresh(revision)
     apply(revision, counted)
@@ -117,3 +112,8 @@ def _install(
     ledger.rewrite(late)
     count(store, revision, late)
     recalibrate(revision)
+
+
+def _facts(entry: Entry | None) -> Entry | None:
+    """Return a lesson apart from what settling and erasing may change while it is rebuilt."""
+    return entry and entry._replace(replaced=None, cap=None, weight=None, score=None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from spamfilter.learning.agreement import capped
+from spamfilter.learning.agreement import capped, is_report
 from spamfilter.learning.aims import RECORD, Aims
 from spamfilter.learning.counting import Settler
 from spamfilter.learning.revising import apply, beneath, recalibrate
@@ -53,7 +53,7 @@ def count(store: Store, revision: Revision, new: Sequence[Entry]) -> None:
         after = _round(ledger, model.last_id) if is_round else []
         if lesson.bounded:  # it may lower the allowance that its author's other lessons share
             after += ledger.counted(OWN, Selection(lesson.author, label=lesson.label), True)
-        if lesson.bounded and (lesson.label == "spam" or lesson.correction):
+        if is_report(lesson):
             kind = Selection(label=lesson.label, correction=lesson.label == "ham" or None)
             recent = kind._replace(ids=(lesson.id - RECENT, lesson.id), bounded=True)
             lesson, *alike = capped(ledger, lesson, ledger.counted(REPORTS, recent), known, scale)

@@ -29,6 +29,7 @@ class Entry(NamedTuple):
     correction: bool
     bounded: bool = False
     replaced: str | None = None
+    forged: bool = False
     cap: int | None = None
     block: int = 0
     line: int = 0
@@ -123,8 +124,13 @@ class Ledger:
         return list(map(tuple, self._run(query.order_by(lessons.c.id))))
 
     def scores(self, label: str, most: int, with_reports: bool) -> list[float]:
-        """Return the newest held-out scores of a class. A report is one user's correction."""
-        is_report = lessons.c.correction & (true() if self.owner else lessons.c.bounded)
+        """Return the newest held-out scores of a class.
+
+        A report is one user's correction, or one user's label that the other lessons dispute.
+        """
+        is_disputed = lessons.c.score < 0 if label == "spam" else lessons.c.score > 0
+        is_shared_report = lessons.c.bounded & (lessons.c.correction | is_disputed)
+        is_report = lessons.c.correction if self.owner else is_shared_report
         tests = _MINE, lessons.c.label == label, lessons.c.score.between(-1e6, 1e6)
         query = select(lessons.c.score).where(*tests, true() if with_reports else ~is_report)
         return list(self._run(query.order_by(lessons.c.id.desc()).limit(most)).scalars())

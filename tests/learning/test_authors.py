@@ -86,6 +86,39 @@ def test_an_authors_lessons_are_found_and_undone_in_both_models(db, site, sample
     assert call(db, "doctor")[0] == 0
 
 
+def test_the_site_overrules_its_teachers_and_a_removed_user_leaves_no_record(db, site, unseen):
+    raw = unseen["spam-en"]
+    with SpamFilter(db, settings=Settings(teachers=("tess", "tom"))) as strict:
+        site.for_user("tess").train(raw, "spam", correction=True)  # before she was a teacher
+        for name in ("tess", "tom"):
+            strict.for_user(name).train(raw, "ham")
+        assert strict.for_user("tess").classify(raw).verdict == "ham"
+        strict.train(raw, "spam")
+        assert (given(site), strict.classify(raw).verdict) == ([], "spam")
+        for name in ("tess", "tom"):
+            strict.for_user(name).forget_user()
+    assert [entry.replaced for entry in entries(site) if entry.replaced] == []
+
+
+def test_the_site_forgets_a_shared_lesson_in_its_authors_model_too(site):
+    site.for_user("alice", shares=True).train(mail(), "spam")
+    assert site.forget(mail())
+    assert given(site) == given(site, "alice") == []
+
+
+def test_a_rebuild_notices_a_lesson_that_is_swapped_for_another(site):
+    alice, swaps = site.for_user("alice"), [mail("second")]
+    alice.train(mail("first"), "spam")
+
+    def swap(stage, done, total):
+        while swaps:
+            alice.forget_user()
+            alice.train(swaps.pop(), "spam")
+
+    alice.retrain(progress=swap)
+    assert_counts_match_ledger(site, "alice")
+
+
 def test_a_lesson_is_found_by_its_sender_or_subject(db, site):
     site.train_many([(mail(subject="Größe 100%_x"), "ham"), (mail(subject="other"), "ham")])
     for text, count in (("GRÖSSE", 1), ("%_", 1), ("sender@EXAMPLE.com", 2), ("hello", 0)):

@@ -124,6 +124,20 @@ def test_one_reader_junks_a_newsletter_for_themselves_alone():
     assert site.classify(issues[4]).verdict == "unsure"
 
 
+def test_lessons_that_one_user_gives_in_bulk_are_held_as_light():
+    site = taught(300, 600)
+    words = " ".join(f"unknown{number}" for number in range(150))
+    first, second = (f"From: n{n}@example.org\n\n{words} {n}".encode() for n in range(2))
+    mallory = site.for_user("mallory", personal=False)
+    mallory.train_many([(first, "spam"), (next(letters("spam", 1, 7)), "spam")])
+    for raw in letters("spam", 100, 2):
+        mallory.train(raw, "ham", inferred=True)
+    for _ in range(2):
+        assert site.classify(second).verdict != "spam"
+        assert junked(site, SPAM) > 0.9
+        site.retrain()
+
+
 def test_good_text_after_the_pitch_does_not_hide_it():
     spam_filter = taught(300, 600)
     padding = b" ".join(raw.partition(b"\n\n")[2] for raw in HAM[:12])

@@ -1,5 +1,6 @@
 """Mail is scored all through an upgrade, which needs no step from the user."""
 
+import math
 import os
 import signal
 import sqlite3
@@ -42,7 +43,6 @@ def old(db, tmp_path):
                 if named:
                     held.connection.execute(table.insert(), named)
         execute(db, "CREATE TABLE alembic_version AS SELECT '0001'::varchar(32) AS version_num")
-    execute(db, f"UPDATE models SET tokenizer = {min(1, TOKENIZER_VERSION - 1)}")
     yield db
     for pid in upgraders(db):
         os.kill(pid, signal.SIGKILL)
@@ -105,6 +105,14 @@ def test_the_daemon_scores_from_the_old_counts_until_the_new_are_there(old, tmp_
         with SpamFilter(old) as fresh:
             wait_for(lambda: server.points(spam) == fresh.judgement(spam).points)
     assert "error=" not in server.log
+
+
+def test_old_counts_keep_their_margin_while_ham_is_scarce(old, unseen):
+    with database_at(old).lock("background"), SpamFilter(old, max_age=0) as spam_filter:
+        before = spam_filter.classify(unseen["spam-en"]).log_odds
+        execute(old, "UPDATE models SET spam = 619, revision = revision + 1")
+        after = spam_filter.classify(unseen["spam-en"]).log_odds
+    assert before - after == pytest.approx(1.5 * math.log(620 / 31))
 
 
 def test_lessons_wait_for_the_upgrade_and_none_is_lost(old, sample):
