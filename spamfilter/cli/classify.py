@@ -1,6 +1,7 @@
 """`spamfilter classify`."""
 
-import json
+import gc
+import os
 import sys
 
 import click
@@ -37,6 +38,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool, exit_code: 
     skipped = Skipped()
     describe = json_line if as_json else plain_line
     verdict = None
+    os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
     # On a terminal, the lines themselves show the progress.
     with options.open() as spam_filter, progress_bars(not sys.stdout.isatty()) as progress:
         mail = (found for path in paths for found in find_mail(path))
@@ -62,4 +64,6 @@ def plain_line(source: str, result: Result) -> str:
 
 def json_line(source: str, result: Result) -> str:
     """Return a result as programs read it."""
+    import json  # most runs need not wait for it
+
     return json.dumps({"source": source, **result._asdict()}) + "\n"

@@ -2,7 +2,8 @@
 
 import codecs
 import encodings
-from functools import cache, lru_cache
+from functools import lru_cache
+from importlib.machinery import PathFinder
 
 import numpy as np
 
@@ -50,26 +51,18 @@ def _codec(label: str) -> str:
     label = label.lower().strip(" '")
     if label in ("", "utf-8", "us-ascii"):
         return "utf-8"
-    # Imported here, as most mail need not wait for it.
-    import webencodings
-
     name = encodings.normalize_encoding(label).replace(".", "_")
     name = encodings.aliases.aliases.get(name, name)
-    if name not in _python_charsets():
+    # `codecs.lookup` would keep every unknown label that mail showed it.
+    if name in _NOT_CHARSETS or not PathFinder.find_spec(name, encodings.__path__):
+        import webencodings  # most mail need not wait for it
+
         known = webencodings.lookup(label)
         name = known.codec_info.name if known else ""
         if name in ("", "replacement", "x-user-defined"):  # the web's ways to refuse a charset
             return "utf-8"
     name = codecs.lookup(name).name
     return _SUCCESSORS.get(name, name)
-
-
-@cache
-def _python_charsets() -> set[str]:
-    """List them, since `codecs.lookup` would keep every unknown label that mail showed it."""
-    from pkgutil import iter_modules
-
-    return {module.name for module in iter_modules(encodings.__path__)} - _NOT_CHARSETS
 
 
 def _storable(text: str) -> str:

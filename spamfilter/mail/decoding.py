@@ -41,8 +41,12 @@ def percent_decode(data: bytes) -> bytes:
 def _is_padded(body: bytes) -> bool:
     """Whether a soft line break may be padded. The pattern itself is slow to pass each "="."""
     codes = np.frombuffer(body, np.uint8)
-    spaces = np.count_nonzero((codes[:-1] == ord("=")) & (codes[1:] == ord(" ")))
-    return bool(spaces) or b"\t" in body
+    after = codes[1:]
+    is_blank = after == ord(" ")
+    if b"\t" in body:
+        is_blank |= after == ord("\t")
+    is_blank &= codes[:-1] == ord("=")
+    return bool(np.count_nonzero(is_blank))
 
 
 def _base64(clean: bytes) -> bytes:

@@ -2,11 +2,12 @@
 
 from spamfilter.models.adaptive import Adaptive
 from spamfilter.models.model import Model
-from spamfilter.models.textbook import Bernoulli, Multinomial
 
 
 def model_named(name: str, alpha: float) -> Model:
     """Return one of the settings' MODELS. `alpha` is the textbook models' smoothing."""
     if name == "adaptive":
         return Adaptive()
+    from spamfilter.models.textbook import Bernoulli, Multinomial
+
     return Multinomial(alpha) if name == "multinomial" else Bernoulli(alpha)

@@ -19,6 +19,9 @@ BUNDLED = os.path.join(os.path.dirname(__file__), "starter.bin")
 _VALUE_BITS = 10
 _ZERO = 1 << _VALUE_BITS - 1  # above this a weight is for spam, and below it for ham
 _GRAIN = 20  # thousandths of a message
+_WEIGHTS = (np.arange(2 * _ZERO, dtype=np.int32) - _ZERO) * _GRAIN
+_ROWS = np.empty((2 * _ZERO, 2), np.int32)  # for each value of those bits
+_ROWS[:, SPAM], _ROWS[:, HAM] = np.maximum(_WEIGHTS, 0), np.maximum(-_WEIGHTS, 0)
 
 
 class Starter:
@@ -52,7 +55,4 @@ def pack(keys: Integers, weights: Integers, fingerprint: int) -> bytes:
 
 
 def _rows(records: Integers) -> Rows:
-    weights = ((records & 2 * _ZERO - 1) - _ZERO) * _GRAIN
-    rows = np.empty((len(records), 2), np.int32)
-    rows[:, SPAM], rows[:, HAM] = np.maximum(weights, 0), np.maximum(-weights, 0)
-    return rows
+    return _ROWS.take(records & 2 * _ZERO - 1, axis=0)

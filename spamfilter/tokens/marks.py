@@ -4,9 +4,9 @@ So they reach a running process, a rebuild and a check by the same path. The sto
 correspondents that it cannot make again, so the recipe of a key can never change.
 """
 
+from _blake2 import blake2b  # hashlib gives this very function, but first loads OpenSSL
 from enum import IntEnum
 from functools import lru_cache
-from hashlib import blake2b
 
 from spamfilter.tokens.tokenizer import FIELD_BITS, FIELD_MASK
 

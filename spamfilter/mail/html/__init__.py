@@ -3,10 +3,9 @@
 import re
 from typing import NamedTuple, cast
 
-from turbohtml import Document, Node
-
 from spamfilter.mail.html.budget import Budget
 from spamfilter.mail.html.hiding import take_hidden
+from spamfilter.mail.html.library import Document, Node
 from spamfilter.mail.html.parsing import JOINT, Slices, parse_whole
 from spamfilter.mail.html.sheets import Sheets, read_sheets
 from spamfilter.mail.html.source import NOT_TEXT, SEPARATORS

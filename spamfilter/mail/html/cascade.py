@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from turbohtml import Element, Namespace
-
 from spamfilter.mail.html.budget import Budget
 from spamfilter.mail.html.declarations import (
     ATTRIBUTE_COLOURS,
@@ -18,6 +16,7 @@ from spamfilter.mail.html.declarations import (
     Value,
     doubted,
 )
+from spamfilter.mail.html.library import Element, Namespace
 from spamfilter.mail.html.selectors import INLINE, SELECTORS, UNKNOWN, Compound
 from spamfilter.mail.html.sheets import Sheets
 

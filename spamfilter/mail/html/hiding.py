@@ -2,11 +2,10 @@
 
 from contextlib import suppress
 
-from turbohtml import Document, Element, Node, Text
-
 from spamfilter.mail.html.budget import Budget, SpentError
 from spamfilter.mail.html.cascade import Cascade
 from spamfilter.mail.html.declarations import Declarations
+from spamfilter.mail.html.library import Document, Element, Node, Text
 from spamfilter.mail.html.looks import ANY, PAGE, Look, inherit
 from spamfilter.mail.html.sheets import Sheets
 from spamfilter.mail.html.suspects import Suspects

@@ -10,9 +10,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from turbohtml import Document, Element, Node, Text, escape, parse
-
 from spamfilter.mail.html.budget import Budget
+from spamfilter.mail.html.library import Document, Element, Node, Text, escape, parse
 from spamfilter.mail.html.source import (
     FORMATTING,
     NOT_TEXT,

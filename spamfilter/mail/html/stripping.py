@@ -4,9 +4,8 @@ import re
 from functools import cache
 from itertools import compress, count, islice, repeat
 
-from turbohtml import tokenize, unescape
-
 from spamfilter.mail.html.budget import Budget
+from spamfilter.mail.html.library import tokenize, unescape
 from spamfilter.mail.html.source import (
     SEPARATORS,
     SHOWN_RAW,

@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache
 from itertools import compress
 from typing import cast
 
-from turbohtml import Document, Element, Node, Text
-
 from spamfilter.mail.html.budget import Budget
 from spamfilter.mail.html.declarations import ATTRIBUTE_COLOURS, DOUBT, Value
+from spamfilter.mail.html.library import Document, Element, Node, Text
 from spamfilter.mail.html.looks import is_near
 from spamfilter.mail.html.sheets import Sheets
 from spamfilter.mail.html.signs import ELEMENT, SIGNS, SIZE, Sign
