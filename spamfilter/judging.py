@@ -1,7 +1,7 @@
 """A message's way from bytes to a verdict: a reading, tokens, evidence, and then the rules."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain, pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class Judge:
         tokens = tokenize(readings)
         features = self.model.features(tokens)
         cases = [Case(*message, role.scopes) for message in zip(raws, readings, strict=True)]
-        marks = np.fromiter(chain.from_iterable(case.keys for case in cases), np.int64)
+        marks = np.array([key for case in cases for key in case.keys], np.int64)
         if self.model.reads_words:
             snapshot = self._cache.words(role.layers, features.keys)
             marked = self._cache.weights(role.layers, marks).rows(marks)
@@ -54,7 +54,8 @@ class Judge:
         evidence = self.model.evidence(tokens, features, snapshot)
         results = verdicts.judge(evidence, snapshot, self.thresholds)
         judged = Judged(results, {}, tokens, evidence, snapshot)
-        self._apply_rules(judged, cases, marked.tolist(), role)
+        if np.count_nonzero(marked) or any(case.is_test for case in cases):
+            self._apply_rules(judged, cases, marked.tolist(), role)
         return judged
 
     def _apply_rules(

@@ -43,6 +43,8 @@ def field_numbers(*names: str) -> list[int]:
 
 [_BODY] = field_numbers("body")
 _PADDED = field_numbers("body", "pairs", "link", "site")  # the fields that padding fills
+_UNPADDED = np.array([field not in _PADDED for field in range(FIELD_MASK + 1)])
+_EARLY_WORDS, _EARLY_PAIRS = np.arange(OPENING_WORDS), np.arange(OPENING_WORDS - 1)
 
 
 class Adaptive:
@@ -79,7 +81,7 @@ def features_of(tags: Integers, messages: int) -> Features:
     cells = cells_of(tags)
     sizes = np.bincount(cells, minlength=messages << FIELD_BITS).reshape(messages, -1)
     bounds = tags.searchsorted(np.arange(messages + 1) << KEY_BITS)
-    return Features(tags & KEY_MASK, cells, _shares(sizes).take(cells), bounds, sizes)
+    return Features(tags, tags & KEY_MASK, cells, _shares(sizes).take(cells), bounds, sizes)
 
 
 def log_ratios(rows: Rows) -> Floats:
@@ -97,30 +99,29 @@ def _shares(sizes: Integers) -> Floats:
 def _weigh_openings(tokens: Tokens, evidence: Evidence, ratios: Floats, enough: float) -> None:
     """Keep only a long message's opening, if that is `enough` for spam and the whole is less."""
     features = evidence.features
-    long = np.flatnonzero(features.sizes[:, _BODY] >= LONG_BODY)
+    long = (features.sizes[:, _BODY] >= LONG_BODY).nonzero()[0]
     if not len(long):
         return
-    # A message's words begin with those of its body, and so do its pairs.
-    starts = (tokens.words >> KEY_BITS).searchsorted(long)[:, None]
-    words = tokens.words.take(starts + np.arange(OPENING_WORDS))
-    pairs = tokens.pairs.take(
-        tokens.pair_starts.searchsorted(starts) + np.arange(OPENING_WORDS - 1)
-    )
-    early = np.sort(np.concatenate((words, pairs), axis=None))
-    tags = features.cells >> FIELD_BITS << KEY_BITS | features.keys
-    places = tags.searchsorted(early.compress(run_starts(early)))
+    # Tags rise from message to message. Its words begin with those of its body, as do its pairs.
+    firsts = (long << KEY_BITS)[:, None]
+    words = tokens.words.take(tokens.words.searchsorted(firsts) + _EARLY_WORDS)
+    pairs = tokens.pairs.take(tokens.pairs.searchsorted(firsts) + _EARLY_PAIRS)
+    early = np.concatenate((words, pairs), axis=None)
+    early.sort()
+    places = features.tags.searchsorted(early.compress(run_starts(early)))
 
-    sizes, cells = features.sizes.copy(), features.cells.take(places)
-    sums = np.bincount(features.cells, ratios, sizes.size).reshape(sizes.shape)
-    whole = np.add.reduce(sums * _shares(sizes), axis=1)
-    sizes[:, _PADDED] = sums[:, _PADDED] = 0
-    sizes += np.bincount(cells, minlength=sizes.size).reshape(sizes.shape)
-    sums += np.bincount(cells, ratios.take(places), sizes.size).reshape(sizes.shape)
+    cells, grid = features.cells.take(places), features.sizes.shape
+    sums = np.bincount(features.cells, ratios, features.sizes.size).reshape(grid) * _UNPADDED
+    sums += np.bincount(cells, ratios.take(places), sums.size).reshape(grid)
+    sizes = features.sizes * _UNPADDED + np.bincount(cells, minlength=sums.size).reshape(grid)
     shares = _shares(sizes)
     opening = np.add.reduce(sums * shares, axis=1)
+    if not np.count_nonzero(opening > enough):
+        return
 
+    whole = np.add.reduce(evidence.by_field(), axis=1)
     for message in long[(opening > np.maximum(whole, enough)).take(long)].tolist():
         own = slice(*features.bounds[message : message + 2])
-        is_kept = ~np.isin(features.cells[own] & FIELD_MASK, _PADDED)
+        is_kept = _UNPADDED.take(features.cells[own] & FIELD_MASK)
         is_kept[places[cells >> FIELD_BITS == message] - own.start] = True
         evidence.values[own] = ratios[own] * shares.take(features.cells[own]) * is_kept

@@ -12,6 +12,7 @@ Rows = NDArray[np.int32]
 # Columns come in twos, spam first.
 SPAM, HAM = 0, 1
 
+_FEW = 20  # keys, which are found sooner without the index
 _SUM_AT_ONCE = 100_000
 _RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])
 
@@ -67,8 +68,8 @@ class Counts:
         places = self._places(keys)
         rows = self.rows.take(places, axis=0, mode="clip")
         found = self.keys.take(places, mode="clip") == keys
-        for lane in rows.view(np.int64).T:  # two columns at a stroke
-            lane *= found
+        lanes = rows.view(np.int64)  # two columns at a stroke
+        lanes *= found[:, None]
         return rows
 
     def index(self) -> None:
@@ -81,6 +82,8 @@ class Counts:
         self._directory = np.arange(len(steps), dtype=np.int32).repeat(steps)
 
     def _places(self, keys: Integers) -> Integers:
+        if len(keys) < _FEW:
+            return self.keys.searchsorted(keys)
         if self._directory is None:
             self._searched += len(keys)
             if self._searched < max(len(self.keys) // 4, 20_000):  # not yet worth an index

@@ -14,6 +14,7 @@ Floats = NDArray[np.float64]
 class Features(NamedTuple):
     """The distinct tokens of each message in a batch."""
 
+    tags: Integers  # in order
     keys: Integers
     cells: Integers  # each token's place in a grid of messages by fields
     shares: Floats  # how much each token counts

@@ -5,7 +5,7 @@ is refused where the message itself casts doubt on that.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from spamfilter.mail.addresses import message_ids, sole_address
@@ -27,6 +27,7 @@ JUNKINGS_PER_RESCUE = 2  # a rescue makes up for this many
 HAM_PER_JUNKING = 10  # a junking makes up for this many good lessons from the same sender
 
 _GTUBE = GTUBE.encode()
+_address_in = lru_cache(1024)(sole_address)
 
 
 def sender_of(reading: Reading) -> str:
@@ -39,28 +40,37 @@ def hint_of(headers: dict[str, str]) -> int:
     return digest(f"{headers.get('message-id')} {headers.get('date')}")
 
 
+@lru_cache(1024)
+def _about(sender: str, scopes: tuple[str, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the digests of an address and its domains, the most exact first, and their keys."""
+    labels = sender.partition("@")[2].split(".")[-MAX_DOMAIN_LABELS:]
+    domains = [f"@{'.'.join(labels[start:])}" for start in range(len(labels))]
+    entries = tuple(map(digest, [sender, *domains]))
+    clues = [(Mark.CONTACT, entries[0]), (Mark.CORRECTED, entries[0])]
+    clues += [(Mark.LISTED, entry) for entry in entries]
+    return entries, tuple([key(mark, scope, clue) for scope in scopes for mark, clue in clues])
+
+
 class Case:
     """One message before the rules. `scopes` are those of its reader, the most personal first."""
 
-    def __init__(self, raw: bytes, reading: Reading, scopes: Sequence[str]) -> None:
+    def __init__(self, raw: bytes, reading: Reading, scopes: tuple[str, ...]) -> None:
         self._raw, self._scopes = raw, scopes
         self.is_test = _GTUBE in raw or GTUBE in reading.text
         headers = dict(reversed(reading.headers))
         named = headers.get("from", "")
-        self._sender = sole_address(named) if len(named) < MAX_HEADER_CHARS else ""
+        self._sender = _address_in(named) if len(named) < MAX_HEADER_CHARS else ""
         if named and not self._sender:  # the reading has cut it short, or decoded it into a muddle
             self._sender = "".join(self._origin.senders[:1])
-        self._address, self._hint = digest(self._sender), hint_of(headers)
-        labels = self._sender.partition("@")[2].split(".")[-MAX_DOMAIN_LABELS:]
-        domains = (f"@{'.'.join(labels[start:])}" for start in range(len(labels)))
-        self._entries = [self._address, *map(digest, domains)]  # the most exact first
+        self._entries, keys = _about(self._sender, scopes)
+        self._address, self._hint = self._entries[0], hint_of(headers)
         replied = f"{headers.get('in-reply-to', '')}{headers.get('references', '')}"
-        self._replied = list(map(digest, message_ids(replied)))
-        clues = [(Mark.CONTACT, self._address), (Mark.CORRECTED, self._address)]
-        clues += [(Mark.LISTED, entry) for entry in self._entries]
-        clues += [(Mark.HINT, self._hint), *((Mark.SENT, each) for each in self._replied)]
-        # If all of these count zero, no rule applies.
-        self.keys = [key(mark, scope, clue) for scope in scopes for mark, clue in clues]
+        self._replied = list(map(digest, message_ids(replied))) if replied else []
+        self.keys = list(keys)  # if all of these count zero, no rule applies
+        for scope in scopes:
+            self.keys.append(key(Mark.HINT, scope, self._hint))
+            for each in self._replied:
+                self.keys.append(key(Mark.SENT, scope, each))
 
     def ruling(
         self, rows: Sequence[Row], look_up: LookUp, user: str | None, verdict: str | None

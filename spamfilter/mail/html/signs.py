@@ -9,8 +9,9 @@ from spamfilter.mail.html.declarations import HIDES, MAX_STYLE_CHARS, Value, col
 # What may be hidden: text that inherits its size, any text, or a whole element with its links.
 SIZE, TEXT, ELEMENT = 1, 2, 3
 
+# No colour has a hyphen, so that cuts short the gradients, which can be huge and all differ.
 _SIGN = re.compile(
-    r";\s*+(color\s*+:[^;!]*+|background(?:-color)?\s*+:[^;!]*+|display\s*+:\s*+(?:none|/)"
+    r";\s*+(color\s*+:[^;!-]*+|background(?:-color)?\s*+:[^;!-]*+|display\s*+:\s*+(?:none|/)"
     r"|font(?:-size)?\s*+:\s*+(?:[0.]++(?![0-9])|[01]?(?:\.[0-9]++)?p)"
     r"|opacity\s*+:\s*+[0.]++(?![1-9])|overflow(?=\s*+:)|visibility\s*+:\s*+[hc]"
     r"|height\s*+:\s*+0|max-height\s*+:\s*+0|left\s*+:\s*+-[0-9]{3}|top\s*+:\s*+-[0-9]{3})",
