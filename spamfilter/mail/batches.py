@@ -9,7 +9,7 @@ Found = File | Message | Unreadable
 Item = TypeVar("Item")
 
 BATCH_MESSAGES = 128
-BATCH_BYTES = 4 << 20
+BATCH_BYTES = 1 << 20  # more is no quicker, and leaves the other workers idle during the last
 
 
 def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:

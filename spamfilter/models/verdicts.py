@@ -14,6 +14,8 @@ from spamfilter.tokens.tokenizer import FIELD_MASK
 
 RULE_MARGIN = 3.0  # in log-odds
 
+_FIELD_NAMES = [field.name for field in FIELDS]
+
 
 class Thresholds(NamedTuple):
     """The log-odds below which mail is ham, and from which it is spam."""
@@ -50,9 +52,8 @@ def overruled(result: Result, verdict: str, thresholds: Thresholds) -> Result:
 
 def field_totals(evidence: Evidence) -> dict[str, float]:
     """Return one message's evidence by field alone, which reveals no learned word."""
-    sums = zip(FIELDS, evidence.by_field()[0].tolist(), strict=False)
-    named = (*evidence.baseline.items(), *((field.name, value) for field, value in sums))
-    return {name: value for name, value in named if value}
+    sums = zip(_FIELD_NAMES, evidence.by_field()[0].tolist(), strict=False)
+    return {name: value for name, value in (*evidence.baseline.items(), *sums) if value}
 
 
 def itemise(evidence: Evidence, texts: dict[int, str]) -> tuple[FieldEvidence, ...]:

@@ -9,15 +9,14 @@ _ASCII = bytes(range(128))
 # Korean, among others that happened to be valid UTF-8.
 _STRAY_BYTES = re.compile("[\xa1-\xff](?:[^\0-\xff]{0,3}+[\xa1-\xff]){2,}+[\u0100-\u07ff]*+")
 _STYLED_LETTERS = "\u24b6-\u24e9\U0001d400-\U0001d7cb\U0001f130-\U0001f189"
-_STYLED = re.compile(f"[{_STYLED_LETTERS}]")
 # What is not here is Latin, Chinese, Japanese, Korean or a symbol, which need only NFKC.
 _NEEDS_MORE = re.compile(
     f"[\u0250-\u1dff\u2c80-\u2cff\ua4d0-\uabbf\ufb50-\ufdff\ufe70-\ufefc{_STYLED_LETTERS}]"
 )
 # NFKC leaves the letters that are white on black, and the lines that pass for underlining.
 _NEGATIVES = {first + n: ord("a") + n for first in (0x1F150, 0x1F170) for n in range(26)}
-_LINES = re.compile("[\u0332-\u0338]")
-_MAY_NEED_GAPS = re.compile("[\u0550-\u1cff]")
+_LINES = "[\u0332-\u0338]"
+_MAY_NEED_GAPS = "[\u0550-\u1cff]"
 _UNSPACED_BLOCKS = ((0x0E00, 0x0F00), (0x1000, 0x10A0), (0x1780, 0x1800))
 
 
@@ -39,13 +38,13 @@ def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
     # Imported here, as most mail need not wait for it.
     from spamfilter.tokens.disguises import unmask
 
-    if _STYLED.search(unusual):
+    if re.search(f"[{_STYLED_LETTERS}]", unusual):
         disguises.add("styled-letters")
         text = text.translate(_NEGATIVES)
-    text = _LINES.sub("", _normal(text))
+    text = re.sub(_LINES, "", _normal(text))
     unmasked = unmask(text, disguises)
     text = text if keeps_disguise else unmasked
-    return (" ".join(_apart().split(text)) if _MAY_NEED_GAPS.search(text) else text).lower()
+    return (" ".join(_apart().split(text)) if re.search(_MAY_NEED_GAPS, text) else text).lower()
 
 
 def _normal(text: str) -> str:

@@ -302,3 +302,9 @@ def test_damaged_mail_gets_a_verdict(data, trained_template):
         raw[place : place + data.draw(st.integers(0, 9))] = data.draw(st.sampled_from(FRAGMENTS))
     with SpamFilter(trained_template) as spam_filter:
         assert 0 <= spam_filter.classify(bytes(raw)).probability <= 1
+
+
+@pytest.mark.parametrize("padding", [b"", b" ", b"\t", b"\t \t"])
+def test_a_padded_soft_line_break_joins_a_word(padding):
+    raw = b"Content-Transfer-Encoding: quoted-printable\n\nche=%b\nap\tpills" % padding
+    assert read_message(raw).text == "cheap\tpills"

@@ -40,17 +40,12 @@ class Suspects:
         for sign in self._by_sheets:
             if sign.hides:
                 found += [(element, sign.hides) for element in self._matching(sign)]
-        style_of = dict(zip(*self._styles, strict=True)) if found else {}
-
-        def has_size(element: Element) -> object:
-            return _SIZED.search(style_of.get(element, ""), 0, 1000)
-
         return self._document.select(_BY_MARKUP) + [
             element
             for element, hides in found
             if hides == ELEMENT
             or (element.tag == "span" and len(element))  # even a space there may split a word
-            or self._has_text(element, has_size if hides == SIZE else lambda _: False)
+            or self._has_text(element, self._has_size if hides == SIZE else lambda _: False)
         ]
 
     def blended(self) -> Iterator[Element]:
@@ -99,6 +94,13 @@ class Suspects:
                     is_nearest = next(filter(colours.__contains__, element.ancestors)) == outer
                     if is_nearest and self._has_text(element, restores):
                         yield element
+
+    def _has_size(self, element: Element) -> object:
+        return _SIZED.search(self._style_of.get(element, ""), 0, 1000)
+
+    @cached_property
+    def _style_of(self) -> dict[Element, str]:
+        return dict(zip(*self._styles, strict=True))
 
     def _has_text(self, element: Element, restores: Callable[[Element], object]) -> bool:
         """Say whether any text inherits from an element. Layouts restyle what they show."""
