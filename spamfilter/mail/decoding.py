@@ -4,19 +4,19 @@ import binascii
 import re
 import string
 
-import numpy as np
-
 _ALPHABET = f"{string.ascii_letters}{string.digits}+/=".encode()
 _NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET))
 _MAX_CHUNKS = 2000
 # White space after a soft line break is padding that a gateway added (RFC 2045, 6.7).
 _PADDED_BREAK = re.compile(rb"=[ \t]++\n")
+_MAY_BE_PADDED = re.compile(rb"\n(?<=[= \t][ \t]\n)")  # quicker, as lines are fewer than escapes
 
 
 def transfer_decode(body: bytes, encoding: str) -> bytes:
     """Undo a Content-Transfer-Encoding."""
     if encoding == "quoted-printable":
-        return binascii.a2b_qp(_PADDED_BREAK.sub(b"=\n", body) if _is_padded(body) else body)
+        unpadded = _PADDED_BREAK.sub(b"=\n", body) if _MAY_BE_PADDED.search(body) else body
+        return binascii.a2b_qp(unpadded)
     if encoding != "base64":
         return body
     clean = body.translate(None, _NOT_BASE64)
@@ -36,17 +36,6 @@ def word_decode(data: bytes, encoding: str) -> bytes:
 def percent_decode(data: bytes) -> bytes:
     """Undo the escapes of a link or a file name. They are quoted-printable's, which is quicker."""
     return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
-
-
-def _is_padded(body: bytes) -> bool:
-    """Whether a soft line break may be padded. The pattern itself is slow to pass each "="."""
-    codes = np.frombuffer(body, np.uint8)
-    after = codes[1:]
-    is_blank = after == ord(" ")
-    if b"\t" in body:
-        is_blank |= after == ord("\t")
-    is_blank &= codes[:-1] == ord("=")
-    return bool(np.count_nonzero(is_blank))
 
 
 def _base64(clean: bytes) -> bytes:
