@@ -41,7 +41,8 @@ def test_a_message_that_was_built_or_parsed_from_text_is_read():
     built = EmailMessage()
     built["Subject"] = "Größe"
     built.set_content("Größe")
-    for message in (built, email.message_from_string("Subject: Größe\n\nGröße")):
+    text, policies = "Subject: Größe\n\nGröße \ud800", (email.policy.compat32, email.policy.default)
+    for message in (built, *(email.message_from_string(text, policy=each) for each in policies)):
         assert {"größe", "subject:größe"} <= set(SpamFilter(":memory:").tokens(message))
 
 

@@ -9,6 +9,7 @@ _MAILBOX = re.compile(
     rf"|{_ADDRESS}(?:\s*+\([^()]*+\))?"
 )
 _LISTED_FIRST = re.compile(r'[^"(<@]*+@[^"(<,]*+,')  # a bare address, with more to follow
+_NAMES = re.compile(r'"(?:[^"\\]|\\.)*+"?|\([^()]*+\)')  # quoted, or in a comment
 _MESSAGE_ID = re.compile(r"<([^\s<>]++)>")
 
 
@@ -20,10 +21,8 @@ def sole_address(value: str) -> str:
 
 def all_addresses(values: list[str]) -> set[str]:
     """Return the addresses in headers that may name many."""
-    from email.utils import getaddresses
-
-    named = (address for value in values for _, address in getaddresses([value]))
-    return set(filter(None, map(sole_address, named)))
+    bare = _NAMES.sub(" ", ",".join(values))
+    return set(filter(None, map(sole_address, re.split("[,;:]", bare))))
 
 
 def usual_form(address: str) -> str:

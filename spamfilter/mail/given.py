@@ -23,21 +23,26 @@ def as_bytes(mail: Mail) -> bytes:
 def _flattened(message: object) -> bytes:
     import email.generator
     import email.message
+    import email.policy
     import io
+    import re
 
     if not isinstance(message, email.message.Message):
         raise TypeError(
             "a message must be bytes, an email.message.Message, or a str of plain text,"
             f" not {type(message).__name__}"
         )
-    output = io.BytesIO()
+    output, policy = io.BytesIO(), message.policy
+    lone = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # the other surrogates stand for raw bytes
+    if isinstance(policy, email.policy.EmailPolicy):
+        policy = policy.clone(utf8=True)
 
     class Generator(email.generator.BytesGenerator):
         """Writes any text, as a message that was parsed from a `str` may hold any."""
 
         def write(self, s: str) -> None:
-            self._fp.write(s.encode(errors="surrogateescape"))  # type: ignore[attr-defined]
+            self._fp.write(lone.sub("?", s).encode(errors="surrogateescape"))  # type: ignore[attr-defined]
 
-    # Nothing is folded or quoted afresh, so the message keeps the identity of its bytes.
-    Generator(output, mangle_from_=False, maxheaderlen=0).flatten(message)
+    # Nothing is folded or quoted afresh, so a well-formed message keeps its identity.
+    Generator(output, mangle_from_=False, maxheaderlen=0, policy=policy).flatten(message)
     return output.getvalue() if message.keys() else _NO_HEADERS + output.getvalue().lstrip(b"\r\n")

@@ -88,7 +88,8 @@ class Case:
             return "gtube", "spam"
         if ruling := self._listed():
             return ruling
-        ruling = self._known() or (self._remembered(verdict) if verdict else None)
+        for scope in self._scopes:
+            ruling = ruling or self._known(scope) or self._remembered(scope, verdict)
         return (self._taught(ruling[1] if ruling else verdict) if verdict else None) or ruling
 
     def _listed(self) -> Ruling | None:
@@ -97,12 +98,7 @@ class Case:
                 blocked, allowed = self._row(Mark.LISTED, scope, entry)
                 if blocked:
                     return "blocked-sender", "spam"
-                # Spam loves to come from its own recipient, whose domain may well be allowed.
-                if (
-                    allowed
-                    and self._may_be_exempt()
-                    and (entry == self._address or self._sender not in self._origin.recipients)
-                ):
+                if allowed and self._may_be_exempt(is_named=entry == self._address):
                     return "allowed-sender", "ham"
         return None
 
@@ -120,37 +116,41 @@ class Case:
         label = next(("ham" if ham else "spam" for spam, ham in rows if spam or ham), verdict)
         return None if label == verdict else ("taught", label)
 
-    def _known(self) -> Ruling | None:
-        contacts = [self._row(Mark.CONTACT, scope, self._address) for scope in self._scopes]
-        if any(written and not own for own, written in contacts) and self._may_be_exempt():
+    def _known(self, scope: str) -> Ruling | None:
+        own, written = self._row(Mark.CONTACT, scope, self._address)
+        if written and not own and self._may_be_exempt():
             return "correspondent", "ham"
-        sent = (
-            self._row(Mark.SENT, scope, each) for scope in self._scopes for each in self._replied
-        )
-        return ("reply", "ham") if any(map(any, sent)) and self._may_be_exempt() else None
+        is_reply = any(any(self._row(Mark.SENT, scope, each)) for each in self._replied)
+        return ("reply", "ham") if is_reply and self._may_be_exempt() else None
 
-    def _remembered(self, verdict: str) -> Ruling | None:
-        for scope in self._scopes:
-            junked, rescued = self._row(Mark.CORRECTED, scope, self._address)
-            if rescued and junked <= JUNKINGS_PER_RESCUE * rescued:
-                is_due = verdict != "ham" and self._may_be_exempt()
-                return ("rescued-sender", "ham") if is_due else None
-            if junked >= MIN_JUNKINGS and verdict != "spam":
-                seen = self._look_up([key(Mark.SEEN, each, self._address) for each in self._scopes])
-                if junked * HAM_PER_JUNKING >= max(ham for _, ham in seen):
-                    return "junked-sender", "spam"
+    def _remembered(self, scope: str, verdict: str | None) -> Ruling | None:
+        junked, rescued = self._row(Mark.CORRECTED, scope, self._address)
+        if rescued and junked <= JUNKINGS_PER_RESCUE * rescued:
+            is_due = verdict and self._may_be_exempt(is_named=True)
+            return ("rescued-sender", "ham") if is_due else None
+        if verdict and junked >= MIN_JUNKINGS and not self._is_owner():
+            seen = self._look_up([key(Mark.SEEN, each, self._address) for each in self._scopes])
+            if junked * HAM_PER_JUNKING >= max(ham for _, ham in seen):
+                return "junked-sender", "spam"
         return None
 
-    def _may_be_exempt(self) -> bool:
-        """Whether the sender is as it seems, so far as can be told, and is not the owner."""
+    def _may_be_exempt(self, is_named: bool = False) -> bool:
+        """Whether the sender is as it seems, so far as can be told, and is not the owner.
+
+        Spam loves to come from its own recipient, so that is doubted unless the owner named them.
+        """
+        origin = self._origin
+        if not self._sender or self._is_owner() or origin.senders != [self._sender]:
+            return False
+        return not origin.fails_dmarc and (is_named or self._sender not in origin.recipients)
+
+    def _is_owner(self) -> bool:
         # A user's colleagues are among the site's own addresses, but they are not that user.
-        mine = self._scopes[:-1] or self._scopes
-        return (
-            self._sender != (self._user or "").lower()
-            and not any(self._row(Mark.CONTACT, scope, self._address)[0] for scope in mine)
-            and self._origin.senders == [self._sender]
-            and not self._origin.fails_dmarc
+        own = (
+            self._row(Mark.CONTACT, each, self._address)[0]
+            for each in self._scopes[:-1] or self._scopes
         )
+        return self._sender == (self._user or "").lower() or any(own)
 
     def _row(self, mark: Mark, scope: str, clue: int) -> Row:
         return self._rows[key(mark, scope, clue)]

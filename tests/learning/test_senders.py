@@ -218,6 +218,41 @@ def test_train_learns_sent_mail_and_takes_one_misjudged_message_as_a_correction(
     assert [lesson["correction"] for lesson in lessons] == [False, True]
 
 
+def test_mail_from_its_own_recipient_is_no_correspondents(site, spam):
+    site.train_sent([b"From: alice@home.example\nTo: me@home.example\nMessage-ID: <1@home>\n\n"])
+    assert outcome(site.for_user("me"), spam("me@home.example")) == ("spam", None)
+    several = spam("a@x.example, b@x.example", "In-Reply-To: <1@home>\n")
+    assert outcome(site.for_user("me"), several) == ("spam", None)
+
+
+def test_a_users_junkings_outrank_the_sites_correspondents(site, ham):
+    site.train_sent([letter("deals@shop.example")])
+    nth = [ham("deals@shop.example", f"Date: {number}\n") for number in range(3)]
+    for raw in nth[:2]:
+        site.for_user("bob").train(raw, "spam", correction=True)
+    assert outcome(site.for_user("bob"), nth[2]) == ("spam", "junked-sender")
+    assert outcome(site.for_user("carol"), nth[2]) == ("ham", "correspondent")
+
+
+@pytest.mark.parametrize(
+    ("sender", "results"), [("bank@x.example", "dmarc=fail"), ("me@home.example", "dmarc=none")]
+)
+def test_junking_forgeries_does_not_junk_the_real_sender(site, spam, ham, sender, results):
+    site.train_sent([letter("bob@b.example")])
+    for number in range(2):
+        headers = f"Date: {number}\nAuthentication-Results: mx; {'x' * 300}; {results}\n"
+        site.train(spam(sender, headers), "spam", correction=True)
+    site.retrain()
+    assert outcome(site, ham(sender)) == ("ham", None)
+
+
+@pytest.mark.parametrize("to", ["(" * 1500 + ")" * 1500, "a:" * 1500, '"' * 9001, "<" * 9000])
+def test_no_list_of_recipients_stops_the_scoring(site, spam, to):
+    site.allow(["@work.example"])
+    raw = spam("a@work.example", f"Cc: {to}\n")
+    assert (site.classify(raw).verdict, site.train_sent([raw])) == ("ham", 1)
+
+
 def test_a_rescue_protects_the_senders_next_message(site, spam, unseen):
     site.train(spam("shop@x.example"), "ham", correction=True)
     following = unseen["spam-ja"]
