@@ -16,21 +16,30 @@ class Record(NamedTuple):
     fresh: bool = False  # it is new, and every folder has yet to be scanned for it
     filing: str | None = None  # the Inbox copy that the watcher is about to move
     moved: bool = False  # the owner has moved it, so nothing more is inferred
-    inferred: str | None = None  # the label last inferred
+    inferred: str | None = None  # the label last inferred, even if it was then passed over
     doubled_at: int | None = None  # when a copy was first seen on the other side
-    read_at: int | None = None  # when its grace period began
+    read_at: int | None = None  # when its grace period began: on being read, or delivered to Junk
     gone_at: int | None = None  # when its last copy went
-    alias: bytes | None = None
+    alias: bytes | None = None  # its fingerprint if it is known by its tag, and the reverse
     arrived_at: int | None = None
     size: int | None = None
-    apart: int | None = None
-    sent: bool | None = None
+    apart: int | None = None  # if it was set apart as unsure, the copies that it had elsewhere
+    sent: bool | None = None  # it has been dealt with as sent mail
+
+
+class Landmarks(NamedTuple):
+    """What is remembered of a mailbox as a whole: the rest of its row in `watched_mailboxes`."""
+
+    junk: str | None = None  # None until the first run has finished
+    unsure: str | None = None
+    since: int | None = None  # mail from before this is not new; None as release 0.1.0 left it
+    horizon: str | None = None  # nor is mail that the Inbox numbers up to this copy
 
 
 class Remembered(NamedTuple):
-    """All that is remembered. `junk` is None until the first run has finished."""
+    """All that is remembered."""
 
-    junk: str | None
+    landmarks: Landmarks
     copies: dict[Copy, bytes]
     records: dict[bytes, Record]
 
@@ -46,7 +55,7 @@ class MailboxMemory(Protocol):
 
     def save(
         self,
-        junk: str | None,
+        landmarks: Landmarks,
         copies: Mapping[Copy, bytes | None],
         records: Mapping[bytes, Record | None],
     ) -> None:

@@ -14,15 +14,22 @@ from spamfilter.settings.watch import MailboxSettings
 @click.argument("locations", nargs=-1, metavar="[MAILDIR_OR_IMAP_URL]...")
 @click.option("--once", is_flag=True, help="Catch up and exit, as from cron.")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
+@click.option("--sweep", is_flag=True, help="Also file the unread spam that is in the Inbox now.")
+@click.option(
+    "--learn-only/--no-learn-only",
+    default=None,
+    help="Move nothing, as mail is judged on delivery.  [default: only for a pattern]",
+)
 @click.option("--quiet", is_flag=True, help="Report only trouble.")
 @click.option("--junk", metavar="FOLDER", help="The Junk folder.")
 @click.option("--trash", metavar="FOLDER", help="The Trash folder.")
+@click.option("--unsure", metavar="FOLDER", help="Set unsure mail apart in this folder.")
 @click.option(
     "--ham-folder",
     "ham_folders",
     multiple=True,
     metavar="FOLDER",
-    help="A folder of good mail, besides the Inbox and archives. Repeatable.",
+    help="A folder of good mail, whatever its name suggests. Repeatable.",
 )
 @click.option(
     "--ignore-folder",
@@ -31,7 +38,7 @@ from spamfilter.settings.watch import MailboxSettings
     metavar="FOLDER",
     help="A folder that is never read. Repeatable.",
 )
-@click.option("--grace", metavar="TIME", help="Mail read and kept this long is ham.  [default: 7d]")
+@click.option("--grace", metavar="TIME", help="Mail left in place this long is learned.  [default: 7d]")
 @click.option("--poll", metavar="TIME", help="Check every folder this often.  [default: 60s]")
 @click.option("--password-command", metavar="COMMAND", help="Prints the password or token.")
 @click.option("--password-file", metavar="FILE", help="Holds the password or token.")
@@ -52,6 +59,7 @@ def command(
     locations: tuple[str, ...],
     once: bool,
     dry_run: bool,
+    sweep: bool,
     quiet: bool,
     retrain_every: str | None,
     **overrides: Any,
@@ -60,26 +68,27 @@ def command(
 
     The first run learns from the mail that is there, and moves none of it. After that, move a
     message into Junk to teach spam, and out of Junk to teach ham. With no argument, the
-    mailboxes come from the settings.
+    mailboxes come from the settings. A path with {user} in it means every user's Maildir.
 
     \b
     Examples:
       spamfilter watch ~/Maildir
       spamfilter watch imaps://me@mail.example.com --password-command 'pass show mail'
+      spamfilter watch '/var/vmail/{domain}/{user}/Maildir'
     """
     from spamfilter.system.process import stop_on
     from spamfilter.watch.log import start_log
-    from spamfilter.watch.runner import Session, run_once, run_until_stopped
+    from spamfilter.watch.runner import run_once, run_until_stopped, sessions_for
     from spamfilter.watch.target import find_targets
 
     if once and retrain_every:
         raise click.UsageError("--once leaves no time to retrain; run `spamfilter retrain` instead")
     settings = options.settings(retrain={"every": retrain_every or None})
-    given = MailboxSettings(**{name: value for name, value in overrides.items() if value})
+    given = MailboxSettings(**{name: each for name, each in overrides.items() if each not in ("", ())})
     targets = find_targets(locations, given, settings.watch)
     start_log(quiet, dry_run)
     stop = stop_on(signal.SIGTERM, signal.SIGINT)
-    sessions = [Session(target, settings, stop, dry_run) for target in targets]
+    sessions = sessions_for(targets, settings, stop, dry_run, sweep)
     retraining = settings if settings.retrain.every and not dry_run else None
     if not (run_once(sessions) if once else run_until_stopped(sessions, stop, retraining)):
         raise click.exceptions.Exit(EXIT_ERROR)

@@ -7,7 +7,8 @@ from spamfilter.settings.durations import parse_duration, parse_interval
 
 PASSWORD_SOURCES = ("password_command", "password_file", "password_env")
 PASSWORD_VARIABLE = "SPAMFILTER_IMAP_PASSWORD"
-_URL_FORM = "imaps://USER@HOST or imaps://USER@HOST:PORT"
+_URL_FORM = "imaps://USER@HOST[:PORT], or as imap://USER@HOST[:PORT] for STARTTLS"
+_PORTS = {"imaps": 993, "imap": 143}
 
 
 class MailboxSettings(NamedTuple):
@@ -26,6 +27,8 @@ class MailboxSettings(NamedTuple):
     password_env: str | None = None
     oauth2: bool | None = None
     ca_file: str | None = None
+    unsure: str | None = None
+    learn_only: bool | None = None
 
 
 class WatchSettings(NamedTuple):
@@ -43,6 +46,8 @@ class WatchSettings(NamedTuple):
     password_env: str | None = None
     oauth2: bool = False
     ca_file: str | None = None
+    unsure: str | None = None
+    learn_only: bool | None = None
 
 
 def check_mailbox(table: WatchSettings | MailboxSettings) -> None:
@@ -62,17 +67,18 @@ class Account(NamedTuple):
     user: str
     host: str
     port: int
+    scheme: str = "imaps"  # TLS from the start; with "imap", TLS by STARTTLS
 
     def __str__(self) -> str:
         from urllib.parse import quote
 
         host = f"[{self.host}]" if ":" in self.host else self.host
-        port = "" if self.port == 993 else f":{self.port}"
-        return f"imaps://{quote(self.user, safe='@')}@{host}{port}"
+        port = "" if self.port == _PORTS[self.scheme] else f":{self.port}"
+        return f"{self.scheme}://{quote(self.user, safe='@')}@{host}{port}"
 
 
 def parse_location(location: str) -> Account | str:
-    """Return the account that a URL names, or a Maildir's path as it is."""
+    """Return the account that a URL names, or a Maildir's path or pattern as it is."""
     if not location:
         raise SettingsError("a mailbox needs a location: a Maildir or an imaps:// URL")
     if "://" not in location:
@@ -83,7 +89,7 @@ def parse_location(location: str) -> Account | str:
     # No message repeats the URL, in case it holds a password.
     try:
         url = urlsplit(location)
-        port = url.port or 993
+        port = url.port
         (url.hostname or "").encode("idna")  # as connecting will
     except ValueError:
         raise SettingsError(f"write the URL as {_URL_FORM}") from None
@@ -92,9 +98,9 @@ def parse_location(location: str) -> Account | str:
             "a password in the URL can be seen by other users: "
             f"use --password-command, --password-file or {PASSWORD_VARIABLE}"
         )
-    if url.scheme != "imaps":
-        raise SettingsError(f"only IMAP over TLS is supported: write the URL as {_URL_FORM}")
+    if url.scheme not in _PORTS:
+        raise SettingsError(f"the scheme is not IMAP's: write the URL as {_URL_FORM}")
     folder = url.path.strip("/").upper()
     if not url.username or not url.hostname or folder not in ("", "INBOX") or url.query:
         raise SettingsError(f"write the URL as {_URL_FORM}")
-    return Account(unquote(url.username), url.hostname, port)
+    return Account(unquote(url.username), url.hostname, port or _PORTS[url.scheme], url.scheme)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import MailboxSettings
 from spamfilter.watch.mailbox import Folder
+from spamfilter.watched import Landmarks
 
 
 class Role(IntEnum):
@@ -15,10 +16,12 @@ class Role(IntEnum):
 
     ALL = 0  # a view of the other folders, which may also hold mail that is in none of them
     OTHER = 1
-    TRASH = 2
-    JUNK = 3
-    ARCHIVE = 4
-    INBOX = 5
+    SENT = 2
+    TRASH = 3
+    JUNK = 4
+    UNSURE = 5
+    GOOD = 6  # the owner's own folders, and archives
+    INBOX = 7
 
 
 class Layout(NamedTuple):
@@ -27,7 +30,8 @@ class Layout(NamedTuple):
     roles: dict[str, Role]
     paths: dict[str, str]
     inbox: str
-    junk: str
+    junk: str  # "" if there is none, which only a watcher that files nothing allows
+    unsure: str | None
     summary: str
 
 
@@ -54,66 +58,95 @@ _TRASH = _names("""
     Papperskorgen, Papirkurv, Roskakori, Kuka, Kosz, Koš, Çöp Kutusu, Корзина, Удаленные, ゴミ箱,
     ごみ箱, 削除済みアイテム, 已删除邮件, 已删除, 垃圾桶, 휴지통, 지운 편지함
 """)
-_ARCHIVE = _names("""
-    Archive, Archives, Archiv, Archivo, Archivio, Arquivo, Arquivo Morto, Archief, Arkiv, Arkisto,
-    Archiwum, Archívum, Arşiv, Архив, アーカイブ, 归档, 存档, 封存, 보관함
+_SENT = _names("""
+    Sent, Sent Items, Sent Mail, Sent Messages, Sent-Mail, Gesendet, Gesendete Elemente,
+    Gesendete Objekte, Envoyés, Éléments envoyés, Messages envoyés, Enviados, Elementos enviados,
+    Itens Enviados, Enviadas, Posta inviata, Inviata, Inviati, Verzonden, Verzonden items, Skickat,
+    Sendt, Sendte elementer, Lähetetyt, Elküldött elemek, Wysłane, Elementy wysłane, Odeslané,
+    Odeslaná pošta, Gönderilmiş Öğeler, Отправленные, 送信済み, 送信済みアイテム, 送信済みメール,
+    已发送, 已发送邮件, 寄件備份, 보낸 편지함, 보낸편지함
+""")
+# Drafts, what is not mail, and mail that is waiting for something.
+_UNSORTED = _names("""
+    Drafts, Draft, Entwürfe, Brouillons, Borradores, Bozze, Rascunhos, Concepten, Utkast, Kladder,
+    Luonnokset, Piszkozatok, Kopie robocze, Wersje robocze, Koncepty, Taslaklar, Черновики, 下書き,
+    草稿, 草稿箱, 임시 보관함, 임시보관함, Outbox, Postausgang, Unsent Messages, Templates, Scheduled,
+    Snoozed, Notes, Calendar, Contacts, Tasks, Journal, Sync Issues, Conversation History,
+    RSS Feeds, Unsure, Starred, Blocked, Virus, Viruses, Infected
 """)
 _ALL = _names("""
     All Mail, Alle Nachrichten, Tous les messages, Todos, Tutti i messaggi, Todos os e-mails,
     Alle berichten, Вся почта, すべてのメール, 所有邮件, 전체보관함
 """)
 # A copy of a whole account in an archive brings these along.
-_NEVER_HAM = _JUNK | _TRASH | _names("Drafts, Sent, Sent Items, Sent Mail, Sent Messages")
+_NEVER_HAM = _JUNK | _TRASH | _SENT | _UNSORTED
+_SUSPECT = re.compile(r"spam|junk|phish|\bscams?\b|quarant|\btrash\b")  # such as "Old spam"
 _VIEWS = frozenset({r"\flagged", r"\important"})
 _PREFIX = re.compile(r"^(?:inbox|\[gmail\]|\[google mail\])[/.]")
+_NONE = Folder("", "")
 
 
-def lay_out(folders: list[Folder], chosen: MailboxSettings, last_junk: str | None = None) -> Layout:
+def lay_out(folders: list[Folder], chosen: MailboxSettings, last: Landmarks) -> Layout:
     """Give each folder its role. Raise SettingsError rather than guess at Junk."""
     inbox = next((folder for folder in folders if folder.path == "INBOX"), None)
     if inbox is None:
         raise SettingsError("there is no Inbox")
     rest = [folder for folder in folders if folder != inbox]
-    junk, junk_reason = _find_junk(rest, chosen.junk, last_junk)
+    junk, junk_reason = _find_junk(rest, chosen, last.junk)
     trash, trash_reason = _find(rest, chosen.trash, "trash", _TRASH)
     if junk in trash:  # deleting good mail would teach spam
         raise SettingsError(f"{_list([junk])} cannot be both Junk and Trash")
-    rest.remove(junk)
+    rest = [folder for folder in rest if folder != junk]
+    unsure = _find_unsure([each for each in rest if each not in trash], chosen.unsure, last.unsure)
     ignored = [each for name in chosen.ignore_folders or () for each in _named(rest, name, None)]
-    archives = [each for each in rest if r"\archive" in each.flags or _short(each) in _ARCHIVE]
     named = [
         each for name in chosen.ham_folders or () for each in _named(rest, name, "ham_folders")
     ]
+    aside = [junk, *unsure, *(each for each in rest if each.flags & {r"\junk", r"\drafts"})]
 
-    roles = {inbox: Role.INBOX, junk: Role.JUNK}
+    roles = {inbox: Role.INBOX} | ({junk: Role.JUNK} if junk.name else {})
     for folder in rest:
-        if _within(folder, ignored) or folder.flags & _VIEWS:
+        if folder in unsure:
+            roles[folder] = Role.UNSURE
+        elif _within(folder, ignored) or folder.flags & _VIEWS:
             continue
-        if _within(folder, trash):
+        elif _within(folder, trash):
             roles[folder] = Role.TRASH
         elif r"\all" in folder.flags or _short(folder) in _ALL:
             roles[folder] = Role.ALL
-        elif folder in named or (_within(folder, archives + named) and _may_hold_ham(folder)):
-            roles[folder] = Role.ARCHIVE
+        elif folder in named:
+            roles[folder] = Role.GOOD
+        elif r"\sent" in folder.flags or _short(folder) in _SENT:
+            roles[folder] = Role.SENT
         else:
-            roles[folder] = Role.OTHER
+            is_good = not _within(folder, aside) and _may_hold_ham(folder, named)
+            roles[folder] = Role.GOOD if is_good else Role.OTHER
 
     ordered = sorted(roles, key=lambda folder: (roles[folder], folder.path))
-    ham = [each for each in ordered if each in archives + named and roles[each] is Role.ARCHIVE]
-    ham += [each for each in ordered if roles[each] is Role.ALL]
     return Layout(
         {folder.name: roles[folder] for folder in ordered},
         {folder.name: folder.path for folder in ordered},
         inbox.name,
         junk.name,
-        f"Junk is {_list([junk])} ({junk_reason}); "
-        + (f"Trash is {_list(trash)} ({trash_reason}); " if trash else "there is no Trash; ")
-        + f"good mail is in {_list([inbox, *ham])}",
+        unsure[0].name if unsure else None,
+        (f"Junk is {_list([junk])} ({junk_reason}); " if junk.name else "there is no Junk; ")
+        + (f"Trash is {_list(trash)} ({trash_reason})" if trash else "there is no Trash")
+        + (f"; unsure mail goes to {_list(unsure)}" if chosen.unsure else ""),
     )
 
 
-def _find_junk(folders: list[Folder], setting: str | None, last: str | None) -> tuple[Folder, str]:
-    found, reason = _find(folders, setting, "junk", _JUNK)
+def find_folder(folders: list[Folder], name: str) -> Folder:
+    """Return the one folder that a name means."""
+    found = _named(folders, name, "the folder")
+    if len(found) > 1:
+        raise SettingsError(f"{name!r} could be any of {_list(found)}")
+    return found[0]
+
+
+def _find_junk(
+    folders: list[Folder], chosen: MailboxSettings, last: str | None
+) -> tuple[Folder, str]:
+    found, reason = _find(folders, chosen.junk, "junk", _JUNK)
     if len(found) == 1:
         return found[0], reason
     for folder in found:
@@ -122,7 +155,16 @@ def _find_junk(folders: list[Folder], setting: str | None, last: str | None) -> 
     fix = "with --junk or the junk setting; nothing was moved"
     if found:
         raise SettingsError(f"Junk could be any of {_list(found)}: name one {fix}")
+    if chosen.learn_only:  # a server makes it only when the first spam comes
+        return _NONE, ""
     raise SettingsError(f"there is no Junk folder: create one, or name yours {fix}")
+
+
+def _find_unsure(folders: list[Folder], setting: str | None, last: str | None) -> list[Folder]:
+    """A folder that is no longer named keeps its role, or its mail would pass for good."""
+    if setting:
+        return _named(folders, setting, "unsure")[:1]
+    return [folder for folder in folders if folder.name == last]
 
 
 def _find(
@@ -157,9 +199,12 @@ def _within(folder: Folder, parents: list[Folder]) -> bool:
     return any(f"{folder.path}/".startswith(f"{parent.path}/") for parent in parents)
 
 
-def _may_hold_ham(folder: Folder) -> bool:
-    special = folder.flags & {r"\junk", r"\trash", r"\drafts", r"\sent"}
-    return not special and _NEVER_HAM.isdisjoint(_plain(folder.path).split("/"))
+def _may_hold_ham(folder: Folder, named: list[Folder]) -> bool:
+    """Go by the path, below any folder that the owner has named as good."""
+    vouched = max((len(each.path) for each in named if _within(folder, [each])), default=0)
+    path = _plain(folder.path[vouched:])
+    is_plain = _NEVER_HAM.isdisjoint(path.split("/")) and not _SUSPECT.search(path)
+    return is_plain and r"\trash" not in folder.flags
 
 
 def _list(folders: list[Folder]) -> str:

@@ -5,24 +5,29 @@ the rest, read-only.
 """
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from threading import Event
+from urllib.parse import quote
 
-from imapclient import DELETED, exceptions
+from imapclient import DELETED
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.settings.watch import Account, MailboxSettings
-from spamfilter.watch.imap_connection import HANG_UPS, ImapConnection, Opened, plain_errors
+from spamfilter.watch.fingerprints import TAG_HEADERS, tag_of_headers, tag_of_id
+from spamfilter.watch.imap_connection import ImapConnection, Opened, Reply, plain_errors
+from spamfilter.watch.imap_fetching import Fetcher, Patience, Request, sections
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
+    BusyError,
+    Extent,
     Folder,
     Listing,
     MailboxError,
     Mark,
     RefusedError,
+    Summary,
     decode_name,
 )
 from spamfilter.watch.target import read_secret
@@ -31,12 +36,15 @@ INBOX = "INBOX"
 IDLE_SECONDS = 240  # servers allow 29 minutes, but routers forget a quiet connection far sooner
 FETCH_MESSAGES = 500
 FETCH_BYTES = 8 << 20
-DAMAGED_SECONDS = 600  # a message that made the server hang up is left alone this long
-MAX_DAMAGED = 20  # in one reading; each costs a login, and a failed disk would damage them all
+LARGE_BYTES = 256 << 10
+# An outline is both ends of a large message, since its text can come before or after attachments.
+START_BYTES, END_BYTES = 96 << 10, 32 << 10
 
 
 class Imap:
     """A `Mailbox` on a server. A copy's name is `UIDVALIDITY/UID`."""
+
+    large_bytes: float = LARGE_BYTES
 
     def __init__(
         self,
@@ -44,11 +52,14 @@ class Imap:
         settings: MailboxSettings,
         warn: Callable[[str], None],
         readonly: bool = False,
+        stop: Event | None = None,
     ) -> None:
-        self._account, self._settings, self._warn = account, settings, warn
+        self._account, self._settings = account, settings
         self._readonly = readonly
         self._listings: dict[str, tuple[Opened | None, Listing]] = {}
-        self._damaged: dict[tuple[str, str], float] = {}  # when each copy is next worth a try
+        self._paths: dict[str, str] = {}
+        self._patience = Patience(warn, stop or Event())
+        self._fetcher = Fetcher(self._connection, self._reconnect, self._patience, warn)
         self._missed_news = False
         secret = read_secret(settings)
         with ExitStack() as resources:
@@ -77,9 +88,18 @@ class Imap:
             if flags.isdisjoint((r"\noselect", r"\nonexistent")):
                 parts = name.split(delimiter.decode()) if delimiter else [name]
                 folders.append(Folder(name, "/".join(map(decode_name, parts)), flags))
+        self._paths = {folder.name: folder.path for folder in folders}
         return folders
 
     def listing(self, folder: str, hurry: bool = False) -> Listing:
+        pauses = self._patience.pauses()
+        while True:
+            try:
+                return self._listing(folder, hurry)
+            except BusyError as error:
+                self._patience.wait(pauses, str(error))
+
+    def _listing(self, folder: str, hurry: bool) -> Listing:
         last_opened, last = self._listings.get(folder, (None, {}))
         with plain_errors(f"list {decode_name(folder)}"):
             if folder == INBOX:
@@ -94,30 +114,33 @@ class Imap:
         self._listings[folder] = opened, (last if listing == last else listing)
         return self._listings[folder][1]
 
-    def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
+    def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
         with plain_errors(f"read {decode_name(folder)}"):
-            opened = self._connection(folder).opened
-            if not opened or opened.folder != folder:
-                opened = self._connection(folder).open(folder, readonly=True)
-            now = time.monotonic()
-            self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
-            uids = _uids([name for name in names if (folder, name) not in self._damaged], opened)
-            # One damaged or newly expunged message fails a whole command.
-            suspects: list[int] = []
-            for start in range(0, len(uids), FETCH_MESSAGES):
-                waiting = uids[start : start + FETCH_MESSAGES]
-                try:
-                    for batch in _batches(self._connection(folder), waiting):
-                        yield from self._fetch(opened, batch)
-                        waiting = waiting[len(batch) :]
-                except HANG_UPS:
-                    self._reconnect(opened)
-                except exceptions.IMAPClientError:
-                    pass
-                suspects += waiting
-            yield from self._fetch_singly(opened, suspects)
+            opened = self._open(folder)
+            has_ids = self._connection(folder).has_capability("X-GM-EXT-1")
+            item = "X-GM-MSGID" if has_ids else f"BODY.PEEK[HEADER.FIELDS ({TAG_HEADERS})]"
+            uids = _uids(names, opened)
+            groups = [uids[at : at + FETCH_MESSAGES] for at in range(0, len(uids), FETCH_MESSAGES)]
+            requests = [(group, f"RFC822.SIZE INTERNALDATE {item}") for group in groups]
+            for uid, reply in self._fetcher.fetch(opened, requests):
+                yield f"{opened.validity}/{uid}", _summary(reply)
 
-    def move(self, name: str, target: str) -> bool:
+    def read(
+        self, folder: str, names: Sequence[str], extent: Extent = "whole"
+    ) -> Iterator[tuple[str, bytes]]:
+        with plain_errors(f"read {decode_name(folder)}"):
+            opened = self._open(folder)
+            requests = self._requests(opened, _uids(names, opened), extent)
+            for uid, reply in self._fetcher.fetch(opened, requests):
+                if raw := _joined(reply):
+                    yield f"{opened.validity}/{uid}", raw
+
+    def address(self, folder: str, name: str) -> str:
+        # Nothing here means anything to a shell, which could cut it short to a whole folder.
+        place = f"{self._account}/{quote(self._paths.get(folder, folder))}"
+        return f"{place}:{name}" if name else place
+
+    def move(self, name: str, target: str) -> str | None:
         connection, uids = self._inbox_connection, _uids([name], self._inbox)
         with plain_errors("move it"):
             if not connection.has_capability("MOVE") and not connection.has_capability("UIDPLUS"):
@@ -126,14 +149,12 @@ class Imap:
                 )
             # Moving a message that has gone is no error in IMAP, so look first.
             connection.noop()
-            if not connection.search(["UID", uids[0], "UNDELETED"]):
-                return False
-            if connection.has_capability("MOVE"):
-                connection.move(uids, target)
-            else:
-                connection.copy(uids, target)
+            if not connection.search(f"UID {uids[0]} UNDELETED"):
+                return None
+            new_name = connection.move_one(uids[0], target)
+            if not connection.has_capability("MOVE"):
                 self.finish_move(name)
-        return True
+        return self.address(target, new_name or "")
 
     def finish_move(self, name: str) -> None:
         connection, uids = self._inbox_connection, _uids([name], self._inbox)
@@ -195,29 +216,53 @@ class Imap:
         if reopened.validity != opened.validity:
             raise MailboxError(f"{decode_name(opened.folder)} has been numbered afresh")
 
-    def _fetch(self, opened: Opened, uids: list[int]) -> Iterator[tuple[str, bytes]]:
-        replies = self._connection(opened.folder).fetch(uids, [f"BODY.PEEK[]<0.{MAX_BYTES}>"])
-        for uid, reply in replies.items():
-            raw = reply.get(b"BODY[]<0>") or reply.get(b"BODY[]")
-            if raw and isinstance(raw, bytes):
-                yield f"{opened.validity}/{uid}", raw
+    def _open(self, folder: str) -> Opened:
+        opened = self._connection(folder).opened
+        if opened and opened.folder == folder:
+            return opened
+        return self._connection(folder).open(folder, readonly=True)
 
-    def _fetch_singly(self, opened: Opened, uids: list[int]) -> Iterator[tuple[str, bytes]]:
-        """Find the damaged ones. The newest go first, so that old damage never hides new mail."""
-        folder, damaged = decode_name(opened.folder), 0
-        for uid in reversed(uids):
-            if damaged == MAX_DAMAGED:
-                raise RefusedError(f"cannot read the rest of {folder}: too much of it is damaged")
-            try:
-                yield from self._fetch(opened, [uid])
-            except HANG_UPS:
-                self._reconnect(opened)
-                self._warn(f"cannot read UID {uid} in {folder}: the server hangs up on it")
-                due = time.monotonic() + DAMAGED_SECONDS
-                self._damaged[opened.folder, f"{opened.validity}/{uid}"] = due
-                damaged += 1
-            except exceptions.IMAPClientError as error:
-                self._warn(f"cannot read UID {uid} in {folder}: {error}")
+    def _requests(self, opened: Opened, uids: list[int], extent: Extent) -> Iterator[Request]:
+        """Group messages so that no reply fills the memory."""
+        whole = f"BODY.PEEK[]<0.{MAX_BYTES}>"
+        for start in range(0, len(uids), FETCH_MESSAGES):
+            some = uids[start : start + FETCH_MESSAGES]
+            if extent == "headers" or (extent == "whole" and len(some) == 1):
+                yield some, whole if extent == "whole" else "BODY.PEEK[HEADER]"
+                continue
+            replies = dict(self._fetcher.fetch(opened, [(some, "RFC822.SIZE")]))
+            group: list[int] = []
+            total = 0
+            for uid in filter(replies.__contains__, some):
+                size = replies[uid][b"RFC822.SIZE"]
+                if extent == "outline" and size > self.large_bytes:
+                    # A size can be an estimate, so the second range allows for more.
+                    end = f"BODY.PEEK[]<{size - END_BYTES}.{2 * END_BYTES}>"
+                    yield [uid], f"{end} BODY.PEEK[]<0.{START_BYTES}>"
+                    continue
+                if group and total + size > FETCH_BYTES:
+                    yield group, whole
+                    group, total = [], 0
+                group.append(uid)
+                total += size
+            yield group, whole
+
+
+def _summary(reply: Reply) -> Summary:
+    size, date = reply.get(b"RFC822.SIZE") or 0, reply.get(b"INTERNALDATE")
+    arrived_at = int(date.timestamp()) if date else 0
+    if number := reply.get(b"X-GM-MSGID"):
+        return Summary(tag_of_id(number), size, arrived_at)
+    tag = tag_of_headers(_joined(reply), size, arrived_at, size > LARGE_BYTES)
+    return Summary(tag, size, arrived_at)
+
+
+def _joined(reply: Reply) -> bytes:
+    """Return the part of a message that a reply holds. Two ranges are joined at whole lines."""
+    start, *ends = sections(reply) or [b""]
+    if not ends:
+        return start
+    return start[: start.rfind(b"\n") + 1 or None] + ends[0].partition(b"\n")[2]
 
 
 def _list(connection: ImapConnection, opened: Opened, since: int = 0) -> Listing:
@@ -236,19 +281,4 @@ def _list(connection: ImapConnection, opened: Opened, since: int = 0) -> Listing
 def _uids(names: Sequence[str], opened: Opened) -> list[int]:
     """Return the UIDs that still mean the same messages."""
     parts = (name.partition("/") for name in names)
-    return sorted(int(uid) for validity, _, uid in parts if int(validity) == opened.validity)
-
-
-def _batches(connection: ImapConnection, uids: list[int]) -> Iterator[list[int]]:
-    """Group messages so that no reply fills the memory."""
-    sizes = connection.fetch(uids, ["RFC822.SIZE"]) if len(uids) > 1 else {}
-    batch: list[int] = []
-    total = 0
-    for uid in uids:
-        size = sizes.get(uid, {}).get(b"RFC822.SIZE", FETCH_BYTES)
-        if batch and total + size > FETCH_BYTES:
-            yield batch
-            batch, total = [], 0
-        batch.append(uid)
-        total += size
-    yield batch
+    return [int(uid) for validity, _, uid in parts if int(validity) == opened.validity]

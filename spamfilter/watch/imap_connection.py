@@ -1,25 +1,39 @@
 """One verified, logged-in IMAP connection, and what its errors mean."""
 
 import os
+import re
 import select
 import socket
 import ssl
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from threading import Event
 from typing import Any, NamedTuple
 
-from imapclient import IMAPClient, exceptions
+from imapclient import IMAPClient, SocketTimeout, exceptions
+from imapclient.response_parser import parse_fetch_response, parse_message_list
 
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import Account
-from spamfilter.watch.mailbox import MailboxError, RefusedError
+from spamfilter.watch.mailbox import BusyError, MailboxError, RefusedError
 
 TIMEOUT_SECONDS = 120
+GREETING_SECONDS = 15  # a port that expects TLS says nothing at all
 SEARCH_MESSAGES = 50_000  # imaplib refuses a reply line of over a million bytes
 # Dovecot answers a request for a message that it cannot read by closing the connection.
 HANG_UPS = (exceptions.IMAPClientAbortError, ConnectionError, ssl.SSLEOFError)
+# How servers say "not now": by the codes of RFC 5530, or in Gmail's and Microsoft's words.
+_BUSY = re.compile(
+    r"\[(?:UNAVAILABLE|INUSE|LIMIT)\]|throttl|bandwidth|try again later|but not connected"
+    r"|(?:too many|maximum number of) (?:\w+ )*(?:connections|sessions)",
+    re.IGNORECASE,
+)
+
+_VERSION = version("spamfilter")
+
+Reply = dict[bytes, Any]
 
 
 class Opened(NamedTuple):
@@ -36,13 +50,11 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
     """Never leaves a folder with CLOSE, which would expunge what the owner has flagged."""
 
     def __init__(self, account: Account, ca_file: str | None) -> None:
-        try:
-            context = ssl.create_default_context(cafile=ca_file and os.path.expanduser(ca_file))
-        except OSError as error:
-            raise SettingsError(f"cannot read certificates from {ca_file}: {error}") from error
-        with plain_errors("connect"):
+        context, starts_plain = _tls_context(ca_file), account.scheme == "imap"
+        timeout = SocketTimeout(GREETING_SECONDS, TIMEOUT_SECONDS)
+        with plain_errors("connect"), _naming_a_wrong_port(account, context):
             super().__init__(
-                account.host, account.port, ssl_context=context, timeout=TIMEOUT_SECONDS
+                account.host, account.port, ssl=not starts_plain, ssl_context=context, timeout=timeout
             )
             # imaplib sends some commands in pieces, and each would wait for an ACK.
             self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -52,6 +64,8 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         self.opened: Opened | None = None
         self.keywords: list[str] = []
         self._ranges: list[str] = []
+        if starts_plain:
+            self._start_tls(context)
 
     def log_in(self, user: str, secret: str, oauth2: bool) -> None:
         """Log in with a password, or with an access token."""
@@ -69,8 +83,10 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
             except exceptions.LoginError as error:
                 reason = str(error).replace(secret, "...")
                 dropped = isinstance(error.__context__, exceptions.IMAPClientAbortError)
-                kind = MailboxError if dropped or "[UNAVAILABLE]" in reason else SettingsError
+                kind = MailboxError if dropped or is_busy(error) else SettingsError
                 raise kind(f"cannot log in: {reason}") from None
+            if self.has_capability("ID"):  # some servers open no folder until they have it
+                self._imap._simple_command("ID", f'("name" "spamfilter" "version" "{_VERSION}")')
             if self.has_capability("CONDSTORE") and self.has_capability("ENABLE"):
                 self.enable("CONDSTORE")
 
@@ -103,6 +119,38 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         parts = [f"UID {since}:*"] if since else self._ranges
         return [uid for part in parts for uid in self.search(f"{part} {criteria}")]
 
+    def search(self, criteria: str) -> list[int]:
+        """Return the UIDs that match. Some servers answer in several lines."""
+        lines = self._raw_command_untagged(b"SEARCH", [criteria.encode()])
+        return [uid for line in lines for uid in parse_message_list([line])]
+
+    def fetch_some(self, uids: Sequence[int], items: str) -> tuple[dict[int, Reply], str]:
+        """Return what the server gave, even if it then refused the rest, and its last words."""
+        tag = self._imap._command("UID", "FETCH", ",".join(map(str, uids)), f"({items})")
+        try:
+            words = self._imap._command_complete("FETCH", tag)[1][0].decode("utf-8", "replace")
+        except exceptions.IMAPClientAbortError:
+            raise
+        except exceptions.IMAPClientError as error:
+            words = str(error)
+        lines = self._imap.untagged_responses.pop("FETCH", [None])
+        return dict(parse_fetch_response(lines, normalise_times=False)), words
+
+    def move_one(self, uid: int, target: str) -> str | None:
+        """Move a message, or copy it if the server cannot. Return its new name, if that is told."""
+        self._imap.untagged_responses.pop("COPYUID", None)
+        (self.move if self.has_capability("MOVE") else self.copy)([uid], target)
+        told = self._imap.untagged_responses.pop("COPYUID", [b""])[-1] or b""
+        found = re.fullmatch(rb"(\d+) \d+ (\d+)", told)
+        return b"/".join(found.groups()).decode() if found else None
+
+    def idle(self) -> None:
+        """Begin IDLE. Microsoft's servers give any news before they agree to it."""
+        tag = self._idle_tag = self._imap._command("IDLE")
+        while self._imap._get_response() is not None:
+            if refusal := self._imap.tagged_commands[tag]:
+                raise exceptions.IMAPClientError(refusal[1][0].decode("utf-8", "replace"))
+
     def take_news(self) -> bool:
         """Whether the server has mentioned a change to the open folder since the last call."""
         news = self._imap.untagged_responses
@@ -116,15 +164,76 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         """Sit in IDLE. Return true as soon as the server says anything."""
         deadline = time.monotonic() + seconds
         self.idle()
-        heard = bool(self.idle_check())
+        heard = self.take_news() or bool(self.idle_check())
         while not heard and not stop.is_set() and (left := deadline - time.monotonic()) > 0:
             heard = bool(select.select([self.socket()], [], [], min(left, 0.5))[0])
         # This awaits a reply, and so finds out if the connection has silently died.
         return bool(self.idle_done()[1]) or heard
 
+    def _start_tls(self, context: ssl.SSLContext) -> None:
+        try:
+            with plain_errors("start TLS"):
+                if self._imap.state != "NONAUTH" or not self.has_capability("STARTTLS"):
+                    raise SettingsError(
+                        "the server does not offer STARTTLS, and nothing is sent in plain text",
+                        "use imaps:// with its TLS port, which is usually 993",
+                    )
+                self.starttls(context)
+        except BaseException:
+            self.close()
+            raise
+
     def _poll_socket(self, sock: Any, timeout: Any = None) -> bool:
         """Make `idle_check` read at once: news can come with "+ idling", and wait in a buffer."""
         return True
+
+
+def is_busy(answer: object) -> bool:
+    """Whether a server's answer means that it wants to be asked later."""
+    return bool(_BUSY.search(str(answer)))
+
+
+def _tls_context(ca_file: str | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=ca_file and os.path.expanduser(ca_file))
+    except OSError as error:
+        raise SettingsError(f"cannot read certificates from {ca_file}: {error}") from error
+    if ca_file:
+        # From Python 3.13 on, the default demands extensions that `openssl req -x509` leaves out.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+@contextmanager
+def _naming_a_wrong_port(account: Account, context: ssl.SSLContext) -> Iterator[None]:
+    port = f"port {account.port}"
+    try:
+        yield
+    except ConnectionRefusedError as error:
+        usual = "imaps:// is usually on 993, and imap:// on 143"
+        raise MailboxError(f"cannot connect: nothing listens on {port}", usual) from error
+    except (OSError, exceptions.IMAPClientError) as error:
+        if getattr(error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            fix = "write imap:// for STARTTLS, or name the TLS port, which is usually 993"
+            raise SettingsError(f"{port} does not begin with TLS", fix) from error
+        if "unexpected response" in str(error):
+            raise SettingsError(f"{port} is not an IMAP server's ({error})") from error
+        if account.scheme == "imap" and _begins_with_tls(account, context):
+            fix = "write imaps://, or name the STARTTLS port, which is usually 143"
+            raise SettingsError(f"{port} expects TLS from the start", fix) from error
+        if isinstance(error, exceptions.IMAPClientError):  # BYE in place of a greeting
+            raise MailboxError(f"cannot connect: {error}") from error
+        raise
+
+
+def _begins_with_tls(account: Account, context: ssl.SSLContext) -> bool:
+    try:
+        with socket.create_connection((account.host, account.port), GREETING_SECONDS) as plain:
+            context.wrap_socket(plain, server_hostname=account.host).close()
+    except OSError as error:
+        return isinstance(error, ssl.SSLCertVerificationError)
+    return True
 
 
 @contextmanager
@@ -140,4 +249,5 @@ def plain_errors(action: str) -> Iterator[None]:
     except (OSError, exceptions.IMAPClientAbortError, exceptions.ProtocolError) as error:
         raise MailboxError(f"cannot {action}: {error}") from error
     except exceptions.IMAPClientError as error:
-        raise RefusedError(f"cannot {action}: {error}") from error
+        kind = BusyError if is_busy(error) else RefusedError
+        raise kind(f"cannot {action}: {error}") from error

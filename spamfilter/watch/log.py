@@ -6,6 +6,7 @@ import time
 from collections.abc import MutableMapping
 from typing import Any
 
+from spamfilter.mail.reading import read_message
 from spamfilter.system.log import Outlet, log, log_to
 from spamfilter.terminal import printable
 
@@ -24,14 +25,28 @@ def start_log(quiet: bool, dry_run: bool) -> None:
 class MailboxLog(logging.LoggerAdapter[logging.Logger]):
     """Starts each line with its subject. What every scan will find again is told hourly."""
 
-    def __init__(self, subject: str) -> None:
+    def __init__(self, subject: str, dry_run: bool = False) -> None:
         super().__init__(log)
+        self.dry_run = dry_run
         self.subject = printable(subject)
         self._told: set[str] = set()
         self._told_since = time.monotonic()
+        self._state = ""
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[str, Any]:
         return f"{self.subject}: {msg}", kwargs
+
+    def about(self, event: str, address: str, raw: bytes) -> None:
+        """Tell of a message. Only a dry run gives its subject, which a log should not keep."""
+        if self.dry_run:
+            address += f' "{dict(read_message(raw).headers).get("subject", "")[:70]}"'
+        self.info(f"{event}: {address}")
+
+    def state(self, text: str) -> None:
+        """Log how things stand, unless that is as it was last logged."""
+        if text != self._state:
+            self._state = text
+            self.info(text)
 
     def hourly(self, text: str, level: int = logging.INFO) -> None:
         """Log a line, unless it has been logged this hour."""

@@ -9,6 +9,8 @@ from imapclient import imap_utf7
 from spamfilter.errors import SpamFilterError
 
 Mark = Literal["unread", "read", "junk"]
+# How much of a message to read, at least. An outline may lack the middle of a large message.
+Extent = Literal["whole", "outline", "headers"]
 
 # Each copy's name and mark, without those flagged as deleted. A name lasts while the copy stays in
 # its folder. Any part before a "/" changes when the whole folder is numbered afresh.
@@ -29,6 +31,19 @@ class RefusedError(MailboxError):
     """One folder or message cannot be read or moved. The rest of the mailbox is in reach."""
 
 
+class BusyError(RefusedError):
+    """The server is holding back. The same request may well succeed later."""
+
+
+class Summary(NamedTuple):
+    """What can be known of a copy without downloading it."""
+
+    tag: bytes | None  # the same for all of a message's copies; None where reading costs little
+    size: int
+    arrived_at: int
+    is_delivery: bool = False  # it lies where only new mail is put, whatever its date
+
+
 class Folder(NamedTuple):
     """`name` is what the mailbox calls it, and `path` what a person would: `Archive/2024`."""
 
@@ -40,6 +55,8 @@ class Folder(NamedTuple):
 class Mailbox(Protocol):
     """Only `move` and `finish_move` change anything."""
 
+    large_bytes: float  # a message above this size is too costly to read whole without need
+
     def folders(self) -> list[Folder]:
         """Return the owner's folders. The Inbox has the path `INBOX`."""
 
@@ -49,11 +66,19 @@ class Mailbox(Protocol):
         In a `hurry`, it need only be right about what has arrived.
         """
 
-    def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        """Yield each name with the first MAX_BYTES of its message. Skip what cannot be read."""
+    def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
+        """Yield each name with its summary. Skip what cannot be read."""
 
-    def move(self, name: str, target: str) -> bool:
-        """Move a copy out of the Inbox; it gets a new name. Return false if it had gone."""
+    def read(
+        self, folder: str, names: Sequence[str], extent: Extent = "whole"
+    ) -> Iterator[tuple[str, bytes]]:
+        """Yield each name with up to MAX_BYTES of its message. Skip what cannot be read."""
+
+    def address(self, folder: str, name: str) -> str:
+        """Name a copy as `explain` and the other commands take it."""
+
+    def move(self, name: str, target: str) -> str | None:
+        """Move a copy out of the Inbox. Return its new address, or None if it had gone."""
 
     def finish_move(self, name: str) -> None:
         """Remove what an interrupted `move` left behind. The copy is known to have arrived."""

@@ -3,6 +3,7 @@
 Scanning finds out what has changed. File events only say when to scan.
 """
 
+import math
 import os
 import re
 import stat
@@ -24,11 +25,13 @@ from spamfilter.watch.file_events import FileEvents
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
+    Extent,
     Folder,
     Listing,
     MailboxError,
     Mark,
     RefusedError,
+    Summary,
     decode_name,
 )
 
@@ -48,10 +51,16 @@ class _Scan(NamedTuple):
 
 
 class Maildir:
-    """A `Mailbox` whose root is the Inbox, or holds a folder named INBOX."""
+    """A `Mailbox` whose root is the Inbox, or holds a folder named INBOX.
 
-    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+    Without `links`, a folder that is reached by a symbolic link is left out.
+    """
+
+    large_bytes = math.inf
+
+    def __init__(self, root: str, warn: Callable[[str], None], links: bool = True) -> None:
         self._root = root
+        self._links = links
         self._warn = warn
         self._inbox = ""
         self._places: dict[str, str] = {}
@@ -73,6 +82,8 @@ class Maildir:
         folders = []
         self._inbox, self._places = inbox, {}
         for place in _walk(self._root):
+            if not self._links and any(is_linked(f"{self._root}/{place}/{p}") for p in _PARTS):
+                continue
             name = printable(place)
             self._places[name] = os.path.join(self._root, place)
             if place == inbox:
@@ -89,8 +100,28 @@ class Maildir:
             raise RefusedError(f"cannot list {folder}: {error.strerror}") from error
         return self._scans[folder].listing
 
-    def read(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, bytes]]:
-        for name in sorted(names):  # names start with the time of delivery
+    def stamps(self) -> object:
+        """Return something that differs after any change to the folders last found."""
+        places = {self._root, *self._places.values()}
+        parts = (".", *_PARTS, "dovecot-keywords")
+        try:
+            stamps = {(place, part): _stamp(f"{place}/{part}") for place in places for part in parts}
+        except OSError:
+            return object()
+        newest = max((stamp[1] for stamp in stamps.values() if stamp), default=0)
+        return stamps if newest < time.time_ns() - _CLOCK_TICK_NS else object()
+
+    def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
+        for name in names:
+            with suppress(OSError):
+                status = os.lstat(self._file(folder, name))
+                is_delivery = self._scans[folder].paths[name].startswith("new/")
+                yield name, Summary(None, status.st_size, int(status.st_mtime), is_delivery)
+
+    def read(
+        self, folder: str, names: Sequence[str], extent: Extent = "whole"
+    ) -> Iterator[tuple[str, bytes]]:
+        for name in names:
             try:
                 raw = stored_message(_read(self._file(folder, name)))
             except FileNotFoundError:
@@ -101,7 +132,10 @@ class Maildir:
             if raw:  # an empty file is still being written
                 yield name, raw
 
-    def move(self, name: str, target: str) -> bool:
+    def address(self, folder: str, name: str) -> str:
+        return printable(os.path.normpath(self._file(folder, name)))
+
+    def move(self, name: str, target: str) -> str | None:
         source = Path(self._file(self._inbox, name))
         place = Path(self._places[target])
         part = source.parent.name if (place / source.parent.name).is_dir() else "cur"
@@ -111,7 +145,7 @@ class Maildir:
             os.rename(source, place / part / new_name)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.lexists(source):
-                return False
+                return None
             raise RefusedError(str(error.strerror)) from error
         try:
             # If a power cut undid the move after it was recorded, that would look like a rescue.
@@ -119,7 +153,7 @@ class Maildir:
             _sync(source.parent)
         except OSError as error:
             raise MailboxError(f"cannot write the Maildir to disk: {error.strerror}") from error
-        return True
+        return printable(str(place / part / new_name))
 
     def finish_move(self, name: str) -> None:
         """A rename leaves nothing behind."""
@@ -137,6 +171,11 @@ class Maildir:
 
     def _file(self, folder: str, name: str) -> str:
         return f"{self._places[folder]}/{self._scans[folder].paths[name]}"
+
+
+def is_linked(path: str) -> bool:
+    """Whether a symbolic link is on the way to an absolute path."""
+    return os.path.realpath(path) != os.path.normpath(path)
 
 
 def _is_folder(path: str) -> bool:

@@ -21,7 +21,7 @@ class Labelling(NamedTuple):
     """A label, and what it rests on."""
 
     label: Literal["spam", "ham"]
-    reason: Literal["move", "first run", "grace period", "$Junk keyword"]
+    reason: Literal["move", "grace period", "left in Junk", "$Junk keyword"]
 
 
 class Whereabouts(NamedTuple):
@@ -31,8 +31,10 @@ class Whereabouts(NamedTuple):
     junk: int
     trash: int
     inbox: int
-    kept: int  # in the Inbox and archives
-    outside: int  # those, and the ones in unknown folders
+    unsure: int
+    sent: int
+    kept: int  # in the Inbox and the folders of good mail
+    outside: int  # in any folder but Junk, Trash and All Mail
     mark: Mark | None  # the most telling mark among the kept copies
 
 
@@ -42,7 +44,7 @@ def locate(copies: Iterable[tuple[Role, Mark]]) -> Whereabouts:
     marks, marks_in_all = [], []
     for role, mark in copies:
         counts[role] += 1
-        if role >= Role.ARCHIVE:
+        if role >= Role.GOOD:
             marks.append(mark)
         elif role is Role.ALL:
             marks_in_all.append(mark)
@@ -51,7 +53,9 @@ def locate(copies: Iterable[tuple[Role, Mark]]) -> Whereabouts:
         marks = marks_in_all
     telling = min(marks, key=_BY_WEIGHT.index) if marks else None
     junk, trash, inbox = counts[Role.JUNK], counts[Role.TRASH], counts[Role.INBOX]
-    return Whereabouts(total, junk, trash, inbox, kept, kept + counts[Role.OTHER], telling)
+    unsure, sent = counts[Role.UNSURE], counts[Role.SENT]
+    outside = kept + unsure + sent + counts[Role.OTHER]
+    return Whereabouts(total, junk, trash, inbox, unsure, sent, kept, outside, telling)
 
 
 def accept(record: Record, where: Whereabouts, in_junk: bool | None = None) -> Record:
@@ -60,7 +64,13 @@ def accept(record: Record, where: Whereabouts, in_junk: bool | None = None) -> R
         in_junk = bool(where.junk)
     own, across = _sides(where, in_junk)
     return record._replace(
-        in_junk=in_junk, copies=own, strays=across, filing=None, doubled_at=None, read_at=None
+        in_junk=in_junk,
+        copies=own,
+        strays=across,
+        filing=None,
+        doubled_at=None,
+        read_at=None,
+        apart=where.kept if where.unsure and not in_junk else None,
     )
 
 
@@ -68,14 +78,18 @@ def first_label(where: Whereabouts) -> Literal["spam", "ham"] | None:
     """The label of mail that was there before the first run."""
     if where.junk:
         return None if where.kept else "spam"
+    if where.unsure:
+        return None
     if where.mark == "junk":
         return "spam"
     return "ham" if where.mark == "read" else None
 
 
 def may_file(record: Record, where: Whereabouts) -> bool:
-    """Whether this is new mail that the owner has not dealt with."""
-    return record.fresh and not record.in_junk and not where.junk and where.mark != "read"
+    """Whether this is mail in the Inbox that the owner has not dealt with."""
+    was_sorted = record.in_junk or record.moved or record.apart is not None
+    is_elsewhere = where.junk or where.unsure
+    return bool(where.inbox) and not (was_sorted or is_elsewhere) and where.mark != "read"
 
 
 def review(
@@ -84,6 +98,13 @@ def review(
     """Return the record brought up to date, and the lesson to learn before it is saved."""
     if not where.total:
         return record._replace(fresh=False, read_at=None, gone_at=record.gone_at or now), None
+    if where.unsure and not record.in_junk:
+        # Its fewest copies elsewhere, but for one that a rule archived on delivery.
+        fewest = where.kept if record.apart is None else min(record.apart, where.kept)
+        record = record._replace(apart=where.kept - where.inbox if record.fresh else fewest)
+    elif record.apart is not None and where.kept > record.apart and not where.junk:
+        rescued = accept(record, where)._replace(moved=True, fresh=False, gone_at=None)
+        return rescued, Labelling("ham", "move")
     own, across = _sides(where, record.in_junk)
     # A rule that archives all mail leaves a copy, which is found only after the filing.
     archived_on_delivery = record.fresh and record.in_junk and own and not where.inbox
@@ -119,7 +140,12 @@ def _infer(
     record: Record, where: Whereabouts, now: int, grace: float
 ) -> tuple[Record, Labelling | None]:
     """A label is inferred only once, so a lesson that the owner has undone stays undone."""
-    mark = None if record.moved or record.in_junk or where.junk else where.mark
+    # Only delivery to Junk begins a grace period there, so the watcher's own filing has none.
+    if record.in_junk and record.read_at and where.junk and not where.kept:
+        if now - record.read_at < grace:
+            return record, None
+        return record._replace(inferred="spam", read_at=None), Labelling("spam", "left in Junk")
+    mark = None if record.moved or record.in_junk or where.junk or where.unsure else where.mark
     if mark == "junk" and record.inferred != "spam":
         return record._replace(inferred="spam", read_at=None), Labelling("spam", "$Junk keyword")
     if mark == "read" and record.inferred != "ham":

@@ -20,12 +20,13 @@ from spamfilter.settings.watch import (
 
 
 class Target(NamedTuple):
-    """`place` is an account, or a Maildir's real path. `grace` and `poll` are in seconds."""
+    """`place` is an account, or a Maildir's real path, or a pattern of those. Times are seconds."""
 
     place: Account | str
     grace: float
     poll: float
     settings: MailboxSettings
+    keep: int | None = None  # the most lessons of a first run, if not all that the store keeps
 
 
 def find_targets(

@@ -1,39 +1,32 @@
-"""Which message is where. A message is known by its content, and each copy is read only once."""
+"""Which message is where. A copy is looked at only once, and downloaded only if need be."""
 
-import re
+import math
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from hashlib import sha256
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
-from spamfilter.mail.headers import head_end
-from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import normalise
+from spamfilter.watch.fingerprints import fingerprint, is_tag
 from spamfilter.watch.folders import Layout, Role
-from spamfilter.watch.mailbox import Listing, Mailbox, RefusedError
+from spamfilter.watch.mailbox import BusyError, Extent, Listing, Mailbox, RefusedError, Summary
 from spamfilter.watch.policy import Whereabouts, locate
 from spamfilter.watched import Copy, MailboxMemory, Record
 
-IDENTITY_BYTES = 16
-_ROUTE = re.compile(rb"\n(?:received|delivered-to)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE)
-_ROUTE_BYTES = 1 << 16
+Item = TypeVar("Item")
 
-
-def fingerprint(raw: bytes) -> bytes:
-    """Return a message's identity, followed by a hash of the route it came by.
-
-    A move keeps both. A second delivery of the same spam has its own route, so it cannot be
-    taken for the first one coming back out of Junk.
-    """
-    start = normalise(raw[:_ROUTE_BYTES])
-    hops = _ROUTE.findall(b"\n" + start[: head_end(start, 0, len(start))])
-    return identity(raw) + sha256(b"".join(b"".join(hops).split())).digest()[:8]
+_COPIES_AT_ONCE = 500
+_KEPT_BYTES = 32 << 20  # of mail just read, to save fetching it again
+_SLACK_SECONDS = 86400  # new mail that was fetched from another account can bear an earlier date
 
 
 class Tracker:
     """Keeps the memory of a mailbox in step with the mailbox. `save` makes changes last.
 
     `touched` gathers the messages whose whereabouts have changed; the caller empties it.
+    `new_folders` held no known mail when the layout was last adopted.
     """
+
+    layout: Layout
 
     def __init__(
         self, mailbox: Mailbox, memory: MailboxMemory, warn: Callable[[str], None]
@@ -41,20 +34,28 @@ class Tracker:
         self.mailbox = mailbox
         self._memory = memory
         self._warn = warn
-        self.junk, copies, self.records = memory.load()
-        self._saved_junk = self.junk
+        self.landmarks, copies, self.records = memory.load()
+        self._saved_landmarks = self.landmarks
+        self._aliases = {record.alias: key for key, record in self.records.items() if record.alias}
         self._roles: dict[str, Role] = {}
         self._listings: dict[str, Listing] = {}
         self._known: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
         self._unknown: dict[str, set[str]] = {}
         self._copies: dict[bytes, tuple[Copy, ...]] = {}
+        self._unrecorded: dict[bytes, Record] = {}
+        self._recent: dict[bytes, bytes] = {}
+        self._room = _KEPT_BYTES
         self._changed_copies: dict[Copy, bytes | None] = {}
         self._changed_records: dict[bytes, Record | None] = {}
         for copy, message in copies.items():
-            self._known[copy[0]][copy[1]] = message
-            self._copies[message] = (*self._copies.get(message, ()), copy)
-        self.touched = self.records.keys() | self._copies.keys()
-        self._unrecorded = list(self._copies.keys() - self.records.keys())
+            if message in self.records:
+                self._known[copy[0]][copy[1]] = message
+                self._copies[message] = (*self._copies.get(message, ()), copy)
+            else:
+                self._changed_copies[copy] = None
+        self.touched = set(self.records)
+        self.new_folders: set[str] = set()
+        self._boundary = self.landmarks.since, self.landmarks.horizon
 
     def adopt(self, layout: Layout) -> None:
         """Follow the folders of this layout, and no others."""
@@ -66,14 +67,15 @@ class Tracker:
                 self._unknown.pop(folder, None)
             elif layout.roles[folder] != self._roles.get(folder):
                 self.touched.update(known.values())
-        self._roles = layout.roles
+        self.layout, self._roles = layout, layout.roles
+        self.new_folders = {folder for folder in layout.roles if not self._known.get(folder)}
 
     def list_folder(self, folder: str, hurry: bool = False) -> None:
         """Notice the copies that have come, gone or been marked."""
         try:
             listing = self.mailbox.listing(folder, hurry)
         except RefusedError as error:
-            if self._roles[folder] in (Role.INBOX, Role.JUNK):
+            if self._roles[folder] in (Role.INBOX, Role.JUNK) or isinstance(error, BusyError):
                 raise
             self._warn(str(error))
             return
@@ -89,37 +91,103 @@ class Tracker:
         self._unknown[folder] = {name for name in waiting if name in listing and name not in known}
         self._listings[folder] = listing
 
-    def read_unknown(self, folder: str) -> Iterator[tuple[bytes, bytes]]:
-        """Read the listed copies that are not yet known. Yield each one's message and bytes."""
-        unknown = self._unknown.get(folder, set())
-        for name, raw in self._read(folder, list(unknown)):
-            message = fingerprint(raw)
-            unknown.discard(name)
-            self._known[folder][name] = self._changed_copies[folder, name] = message
-            self._copies[message] = (*self._copies.get(message, ()), (folder, name))
-            self.touched.add(message)
-            self._unrecorded.append(message)
-            yield message, raw
+    def identify(self, folder: str, up_to: float) -> Iterator[bytes]:
+        """Yield the message in each listed copy that is not yet known.
 
-    def reread(self, messages: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
+        A copy with an unknown tag is downloaded if it has `up_to` bytes, as it may still prove
+        to be a known message. So is any copy that has no tag.
+        """
+        for summaries in self._summaries(folder, self._unknown.get(folder, ())):
+            wanted = []
+            for name, summary in summaries.items():
+                message = self._find(summary.tag)
+                if summary.tag and (message or summary.size > up_to):
+                    yield self._add(folder, name, message or summary.tag, summary)
+                else:
+                    wanted.append(name)
+            for name, raw in self._read(folder, wanted):
+                tag, content = summaries[name].tag, fingerprint(raw)
+                message = self._find(tag) or self._find(content) or tag or content
+                self._add(folder, name, message, summaries[name])
+                self._link(message, content)
+                if len(raw) <= self._room:
+                    self._recent[message] = raw
+                    self._room -= len(raw)
+                yield message
+
+    def complete_records(self, folder: str) -> None:
+        """Add the summaries that release 0.1.0 did not keep."""
+        known, records = self._known[folder], self.records
+        listed = known.keys() & self._listings.get(folder, {}).keys()
+        bare = [name for name in listed if records[known[name]].size is None]
+        for summaries in self._summaries(folder, bare):
+            for name, (tag, size, arrived_at, _) in summaries.items():
+                message = known[name]
+                self.note(message, records[message]._replace(size=size, arrived_at=arrived_at))
+                self._link(message, tag or message)
+
+    def read(
+        self, messages: Iterable[bytes], extent: Extent = "whole"
+    ) -> Iterator[tuple[bytes, bytes]]:
         """Yield each of these messages that can still be read, with its bytes."""
         wanted = defaultdict(list)
         for message in messages:
-            if copy := self.best_copy(message):
+            if message in self._recent:
+                yield message, self._recent[message]
+            elif copy := self.best_copy(message):
                 wanted[copy[0]].append(copy[1])
         for folder, names in wanted.items():
-            for name, raw in self._read(folder, names):
-                yield self._known[folder][name], raw
+            for name, raw in self._read(folder, names, extent):
+                message = self._known[folder][name]
+                if extent == "whole" and is_tag(message) and not self.records[message].alias:
+                    self._link(message, fingerprint(raw))
+                yield message, raw
+
+    def drop_recent(self) -> None:
+        """Let go of the mail that was kept at hand."""
+        self._recent, self._room = {}, _KEPT_BYTES
+
+    def is_large(self, message: bytes) -> bool:
+        """Whether a message is too costly to read whole, unless the owner has acted on it."""
+        return (self.records[message].size or 0) > self.mailbox.large_bytes
+
+    def cost(self, message: bytes) -> int:
+        """Return about how many bytes are downloaded to judge a message."""
+        size = self.records[message].size or 0
+        return int(min(size, self.mailbox.large_bytes)) if math.isfinite(self.mailbox.large_bytes) else 0
+
+    def address(self, message: bytes) -> str:
+        """Name a message as other commands take it."""
+        copy = self.best_copy(message)
+        return self.mailbox.address(*copy) if copy else ""
+
+    def newest_first(self, messages: Iterable[bytes]) -> list[bytes]:
+        """Sort messages by arrival. Within one second, their names tell the order."""
+
+        def arrival(message: bytes) -> tuple[int, int, str]:
+            name = self._copies.get(message, [("", "")])[0][1]
+            return self.records[message].arrived_at or 0, len(name), name
+
+        return sorted(messages, key=arrival, reverse=True)
 
     def best_copy(self, message: bytes) -> Copy | None:
         """Return the copy to read or to name: the one in the Inbox, for choice."""
         listed = [copy for copy in self._copies.get(message, ()) if copy[0] in self._listings]
         return max(listed, key=lambda copy: self._roles[copy[0]], default=None)
 
-    def take_unrecorded(self) -> list[bytes]:
-        """Return the messages that have no record, in order of arrival. The caller notes one."""
-        unrecorded, self._unrecorded = self._unrecorded, []
-        return [message for message in dict.fromkeys(unrecorded) if message not in self.records]
+    def take_unrecorded(self) -> dict[bytes, Record]:
+        """Return the messages that have no record, in order, with the one to start from."""
+        unrecorded, self._unrecorded = self._unrecorded, {}
+        return unrecorded
+
+    def draw_boundary(self) -> tuple[int, str | None]:
+        """Take all mail up to what is known now as old. Return the `since` and the `horizon`."""
+        now = int(time.time())
+        newest = max((record.arrived_at or 0 for record in self.records.values()), default=0)
+        numbered = [name for name in self._known[self.layout.inbox] if "/" in name]
+        since = min(now, newest or now) - _SLACK_SECONDS
+        self._boundary = since, max(numbered, key=_number, default=None)
+        return since, self._boundary[1]
 
     def has_unknown(self) -> bool:
         """Whether a copy was listed that could not then be read."""
@@ -140,30 +208,88 @@ class Tracker:
         """Return the messages in a folder."""
         return set(self._known[folder].values())
 
+    def count(self, folder: str) -> int:
+        """Count the copies in a folder at its last listing."""
+        return len(self._listings.get(folder, ()))
+
     def note(self, message: bytes, record: Record | None) -> None:
-        """Change a message's record, or forget the message."""
-        if record != self.records.get(message):
+        """Change a message's record, or forget the message. An alias, once known, stays."""
+        last = self.records.get(message)
+        if record and last and last.alias and not record.alias:
+            record = record._replace(alias=last.alias)
+        if record != last:
             self._changed_records[message] = record
-            if record is None:
-                del self.records[message]
-            else:
+            if record:
                 self.records[message] = record
+            elif (alias := self.records.pop(message).alias) and self._find(alias) == message:
+                del self._aliases[alias]
 
     def unsaved(self) -> int:
         """Count the changes since the last save."""
-        changed_junk = self.junk != self._saved_junk
-        return len(self._changed_copies) + len(self._changed_records) + changed_junk
+        moved_on = self.landmarks != self._saved_landmarks
+        return len(self._changed_copies) + len(self._changed_records) + moved_on
 
     def save(self) -> None:
         """Write the changes to the store."""
         if self.unsaved():
-            self._memory.save(self.junk, self._changed_copies, self._changed_records)
-            self._saved_junk, self._changed_copies, self._changed_records = self.junk, {}, {}
+            self._memory.save(self.landmarks, self._changed_copies, self._changed_records)
+            self._saved_landmarks = self.landmarks
+            self._changed_copies, self._changed_records = {}, {}
 
-    def _read(self, folder: str, names: list[str]) -> Iterator[tuple[str, bytes]]:
+    def _find(self, key: bytes | None) -> bytes | None:
+        if key in self.records or key in self._unrecorded:
+            return key
+        return self._aliases.get(key or b"")
+
+    def _link(self, message: bytes, alias: bytes) -> None:
+        record = self.records.get(message) or self._unrecorded[message]
+        if not record.alias and not self._find(alias):
+            self._aliases[alias] = message
+            if message in self.records:
+                self.note(message, record._replace(alias=alias))
+            else:
+                self._unrecorded[message] = record._replace(alias=alias)
+
+    def _add(self, folder: str, name: str, message: bytes, summary: Summary) -> bytes:
+        self._unknown[folder].discard(name)
+        self._known[folder][name] = self._changed_copies[folder, name] = message
+        self._copies[message] = (*self._copies.get(message, ()), (folder, name))
+        self.touched.add(message)
+        if message not in self.records:
+            record = Record(fresh=True, arrived_at=summary.arrived_at, size=summary.size)
+            record = self._unrecorded.setdefault(message, record)
+            if self._is_old(folder, name, summary):
+                self._unrecorded[message] = record._replace(fresh=False)
+        return message
+
+    def _is_old(self, folder: str, name: str, summary: Summary) -> bool:
+        """Some servers show only part of a folder, and old mail can be imported or restored."""
+        since, horizon = self._boundary
+        if since is None or (summary.arrived_at < since and not summary.is_delivery):
+            return True
+        if folder != self.layout.inbox or not horizon:
+            return False
+        (series, number), (last_series, last) = _number(name), _number(horizon)
+        return series == last_series and number <= last
+
+    def _summaries(self, folder: str, names: Iterable[str]) -> Iterator[dict[str, Summary]]:
+        ordered = sorted(names, key=lambda name: (len(name) if "/" in name else 0, name))
+        for start in range(0, len(ordered), _COPIES_AT_ONCE):
+            some = ordered[start : start + _COPIES_AT_ONCE]
+            yield dict(self._tolerating(self.mailbox.summaries(folder, some)))
+
+    def _read(
+        self, folder: str, names: list[str], extent: Extent = "whole"
+    ) -> Iterator[tuple[str, bytes]]:
+        return self._tolerating(self.mailbox.read(folder, names, extent)) if names else iter(())
+
+    def _tolerating(self, reading: Iterator[Item]) -> Iterator[Item]:
+        """Carry on without a folder's mail, unless a first run would then pass for complete."""
         try:
-            yield from self.mailbox.read(folder, names) if names else ()
+            yield from reading
         except RefusedError as error:
+            if self.landmarks.junk is None or isinstance(error, BusyError):
+                raise
             self._warn(str(error))
 
     def _drop(self, folder: str, name: str) -> None:
@@ -173,3 +299,8 @@ class Tracker:
             self._copies[message] = rest
         self._changed_copies[folder, name] = None
         self.touched.add(message)
+
+
+def _number(name: str) -> tuple[str, int]:
+    series, _, number = name.partition("/")
+    return series, int(number)

@@ -1,33 +1,31 @@
-"""Apply the policy to one mailbox.
+"""One mailbox, pass by pass: scan it, learn from what has changed, and file what is new."""
 
-The order of writes makes a crash harmless. A lesson is stored before its record, and teaching it
-again changes nothing. A filing is recorded before the move, so it is never taken for the owner's.
-"""
-
+import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from threading import Event
 
 from spamfilter.filter import SpamFilter
-from spamfilter.mail.reading import read_message
-from spamfilter.watch.first_run import first_run
-from spamfilter.watch.folders import lay_out
+from spamfilter.watch.filing import Filer
+from spamfilter.watch.first_run import first_labels, learn, list_folders, take_stock
+from spamfilter.watch.folders import Role, lay_out
 from spamfilter.watch.log import MailboxLog
-from spamfilter.watch.mailbox import Mailbox, RefusedError
-from spamfilter.watch.policy import Labelling, accept, may_file, next_review, review
+from spamfilter.watch.mailbox import Mailbox
+from spamfilter.watch.policy import accept
 from spamfilter.watch.target import Target
-from spamfilter.watch.tracker import IDENTITY_BYTES, Tracker
-from spamfilter.watched import MailboxMemory, Record
+from spamfilter.watch.teaching import Teacher
+from spamfilter.watch.tracker import Tracker
+from spamfilter.watched import Landmarks, MailboxMemory
 
-_TEACHING_SECONDS = 0.3  # lessons beyond this wait a turn, so that new mail need not
-_KEPT_BYTES = 32 << 20  # of mail just read, to save fetching it again
 _UNSAVED_CHANGES = 2000
-_LESSONS_PER_FETCH = 10
 _FILING_ROUNDS = 5
 
 
 class Watcher:
-    """After any error, make a new one: the store is consistent, but this object may not be."""
+    """After any error, make a new one: the store is consistent, but this object may not be.
+
+    In a dry run the filter learns nothing, unless it `is_scratch`: then the first run teaches it.
+    """
 
     def __init__(
         self,
@@ -37,24 +35,17 @@ class Watcher:
         target: Target,
         log: MailboxLog,
         stop: Event,
-        dry_run: bool = False,
+        is_scratch: bool = False,
     ) -> None:
-        self._mailbox = mailbox
-        self._memory = memory
+        self._mailbox, self._target, self._log, self._stop = mailbox, target, log, stop
+        self._learner = spam_filter if is_scratch or not log.dry_run else None
         self._filter = spam_filter
-        self._target = target
-        self._log = log
-        self._stop = stop
-        self._dry_run = dry_run
-        self._tracker = Tracker(mailbox, memory, log.warn_hourly)
-        self._layout = lay_out(mailbox.folders(), target.settings, self._tracker.junk)
-        records = self._tracker.records
-        self._unjudged = {key: None for key, record in records.items() if record.fresh}
-        self._interrupted = [key for key, record in records.items() if record.filing]
-        self._timers: dict[bytes, float] = {}
-        self._half_moves: dict[bytes, int] = {}
-        self._recent: dict[bytes, bytes] = {}
-        log.info(self._layout.summary)
+        self._keep = target.keep or spam_filter.settings.retrain.keep
+        self._files = not target.settings.learn_only
+        self._tracker = tracker = Tracker(mailbox, memory, log.warn_hourly)
+        self._filer = Filer(tracker, memory, spam_filter, log, stop, bool(target.settings.unsure))
+        self._teacher = Teacher(tracker, spam_filter, log, target.grace)
+        self._interrupted = [key for key, record in tracker.records.items() if record.filing]
 
     def wait(self, seconds: float) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""
@@ -62,218 +53,163 @@ class Watcher:
 
     def patience(self) -> float:
         """How long the next full pass can wait. A move's second half may come unannounced."""
-        waited = time.time() - max(self._half_moves.values(), default=0)
-        return min(self._target.poll, max(0.2, waited))
+        return min(self._target.poll, max(0.2, time.time() - self._teacher.last_half_move()))
+
+    def next_due(self) -> float:
+        """When there will be something to learn, even if the mailbox does not change."""
+        return self._teacher.next_due()
 
     def file_new_mail(self) -> None:
-        """The quick pass, between full ones: look only at Junk and the Inbox, and learn nothing."""
-        self._scan([self._layout.junk, self._layout.inbox], hurry=True)
-        self._judge_new_mail()
+        """The quick pass, between full ones: look only where mail is filed, and learn nothing."""
+        self._scan_filing(hurry=True)
+        self._filer.file_new_mail()
         self._tracker.save()
 
-    def catch_up(self) -> bool:
+    def catch_up(self, sweep: bool = False) -> bool:
         """The full pass, over every folder. Return true if work is still waiting."""
         tracker = self._tracker
-        layout = lay_out(self._mailbox.folders(), self._target.settings, tracker.junk)
-        if layout.summary != self._layout.summary:
-            self._log.info(layout.summary)
-        self._layout = layout
+        layout = lay_out(self._mailbox.folders(), self._target.settings, tracker.landmarks)
+        self._log.state(layout.summary)
         tracker.adopt(layout)
-        if tracker.junk is None:
-            self._first_run()
+        if tracker.landmarks.junk is None:
+            self._first_run(foresee=self._files and not sweep)
+        elif tracker.landmarks.since is None:
+            self._upgrade()
         self._scan(layout.roles)
         if self._stop.is_set():  # the policy must never see half a scan
             return False
         while self._interrupted:
-            self._resume_filing(self._interrupted.pop())
-        if tracker.junk != layout.junk:
-            self._change_junk()
+            self._filer.resume(self._interrupted.pop())
+            self._scan([layout.inbox])
+        self._follow_layout()
 
-        now = time.time()
-        tracker.touched.update(message for message, due in self._timers.items() if due <= now)
+        self._teacher.wake(int(time.time()))
+        self._teacher.learn_sent(tracker.touched, self._keep)
         self._review()  # the owner's corrections count towards new mail's verdicts
+        if sweep and layout.junk:
+            self._filer.sweep()
+            self._scan_filing()
         for _ in range(_FILING_ROUNDS):
-            if not self._judge_new_mail():
+            if not self._filer.file_new_mail():
                 behind = self._review()
                 break
-            self._scan([layout.junk, layout.inbox])
+            self._scan_filing()
         else:
             behind = True
-        self._recent.clear()
+        tracker.drop_recent()
         tracker.save()
+        self._filer.save_counts()
         return behind
 
-    def _first_run(self) -> None:
-        self._log.info("first run: reading the mail that is there; none of it will be moved")
-        learner = None if self._dry_run else self._filter
-        labels = first_run(self._tracker, self._layout, learner, self._stop)
-        if self._tracker.junk is not None:
-            self._log.info(
-                f"first run: {'would learn' if self._dry_run else 'learned'} {labels['spam']} spam"
-                f" and {labels['ham']} ham; {labels[None]} other messages teach nothing yet"
-            )
-        if learner:
-            self._say_if_untrained()
-
-    def _say_if_untrained(self) -> None:
-        if missing := self._filter.missing:
-            self._log.hourly(f"nothing will be filed yet: it needs {missing}")
-
-    def _change_junk(self) -> None:
-        """Another folder is now Junk. That is nobody's verdict on the mail in either."""
+    def _first_run(self, foresee: bool) -> None:
         tracker = self._tracker
-        for folder in (tracker.junk or "", self._layout.junk):
-            for message in tracker.messages(folder):
-                tracker.note(message, accept(tracker.records[message], tracker.where(message)))
-        tracker.junk = self._layout.junk
+        self._log.info("first run: looking at the mail that is there")
+        for line in list_folders(tracker):
+            self._log.info(line)
+        for folder in tracker.layout.roles:
+            tracker.complete_records(folder)
+        take_stock(tracker, self._stop)
+        if self._learn_old_mail("first run", first_labels(tracker, tracker.records)):
+            since, horizon = tracker.draw_boundary()
+            layout = tracker.layout
+            tracker.landmarks = Landmarks(layout.junk, layout.unsure, since, horizon)
+            tracker.save()
+            if self._learner and (missing := self._filter.missing):
+                self._log.hourly(f"nothing will be filed yet: it needs {missing}")
+            elif foresee:
+                self._log.info(f"first run: {self._filer.foresee_sweep()}")
+
+    def _upgrade(self) -> None:
+        """Carry on from release 0.1.0, for which the owner's own folders held nothing to learn."""
+        tracker, records = self._tracker, self._tracker.records
+        roles = tracker.layout.roles
+        own = [folder for folder, role in roles.items() if role is Role.GOOD]
+        # What had already left Junk for one of those is no rescue of today's.
+        for message in set().union(*map(tracker.messages, own)):
+            if records[message].in_junk and not records[message].filing:
+                tracker.note(message, accept(records[message], tracker.where(message)))
+        known = [key for key, record in records.items() if not record.in_junk]
+        for line in list_folders(tracker):
+            self._log.info(line)
+        for folder in roles:
+            tracker.complete_records(folder)
+        since, horizon = tracker.draw_boundary()
+        self._scan(roles)
+        unlearned = [
+            key
+            for key in known
+            if not (records[key].inferred or records[key].moved or records[key].read_at)
+            and not (where := tracker.where(key)).inbox
+            and not where.junk
+        ]
+        if self._learn_old_mail("your own folders", first_labels(tracker, unlearned)):
+            tracker.landmarks = tracker.landmarks._replace(since=since, horizon=horizon)
+
+    def _learn_old_mail(self, heading: str, labels: dict[bytes, str]) -> bool:
+        """Learn these, and the sent mail. Return false if that was stopped."""
+        tracker = self._tracker
+        if self._stop.is_set():
+            return False
+        counts = learn(tracker, labels, self._learner, self._keep, self._stop)
+        if self._stop.is_set():
+            return False
+        sent = self._teacher.learn_sent(tracker.records, self._keep)
+        line = f"{heading}: {'would learn' if self._log.dry_run else 'learned'}"
+        line += f" {counts['spam']} spam and {counts['ham']} ham"
+        line += f", and the recipients of {sent} sent messages" if sent else ""
+        if passed := counts["passed over"]:
+            line += f"; passed over {passed} that are too old or too large"
+        self._log.info(line)
+        return True
+
+    def _follow_layout(self) -> None:
+        """Another folder may now be Junk, or for unsure mail. That is nobody's verdict on any."""
+        tracker, layout, last = self._tracker, self._tracker.layout, self._tracker.landmarks
+        records = tracker.records
+        unsettled: set[bytes] = set()
+        if last.junk and last.junk != layout.junk:
+            unsettled |= tracker.messages(layout.junk)
+            unsettled |= {key for key, record in records.items() if record.in_junk}
+        if last.unsure != layout.unsure:
+            unsettled |= {key for key, record in records.items() if record.apart is not None}
+        for message in unsettled:
+            if (where := tracker.where(message)).total:
+                tracker.note(message, accept(records[message], where))
+        tracker.landmarks = last._replace(junk=layout.junk, unsure=layout.unsure)
+
+    def _scan_filing(self, hurry: bool = False) -> None:
+        layout = self._tracker.layout
+        self._scan(filter(None, (layout.junk, layout.unsure, layout.inbox)), hurry)
 
     def _scan(self, folders: Iterable[str], hurry: bool = False) -> None:
         tracker = self._tracker
-        room = _KEPT_BYTES
-        self._recent.clear()
+        tracker.drop_recent()
+        # What release 0.1.0 knew has no tag if it has moved since, and is known only by content.
+        up_to = self._mailbox.large_bytes if tracker.landmarks.since else math.inf
         for folder in folders:
             if self._stop.is_set():
                 return
             tracker.list_folder(folder, hurry)
-            for message, raw in tracker.read_unknown(folder):
-                if len(raw) <= room:
-                    self._recent[message] = raw
-                    room -= len(raw)
+            for _ in tracker.identify(folder, up_to):
                 if tracker.unsaved() >= _UNSAVED_CHANGES:
+                    self._record_arrivals()
                     tracker.save()
                 if self._stop.is_set():
                     return
-        for message in tracker.take_unrecorded():
-            tracker.note(message, accept(Record(fresh=True), tracker.where(message)))
-            self._unjudged[message] = None
+        self._record_arrivals()
 
-    def _read(self, messages: list[bytes]) -> Iterator[tuple[bytes, bytes]]:
-        yield from ((key, self._recent[key]) for key in messages if key in self._recent)
-        yield from self._tracker.reread([key for key in messages if key not in self._recent])
+    def _record_arrivals(self) -> None:
+        tracker = self._tracker
+        for message, record in tracker.take_unrecorded().items():
+            record = accept(record, tracker.where(message))
+            if not self._files:  # it was this filter that judged it, so Junk teaches nothing
+                record = record._replace(fresh=False)
+            elif record.in_junk:
+                record = record._replace(read_at=int(time.time()))
+            tracker.note(message, record)
+            if record.fresh:
+                self._filer.unjudged[message] = None
 
     def _review(self) -> bool:
-        """Learn from what has changed. Return true if time ran out first."""
-        tracker, grace, now = self._tracker, self._target.grace, int(time.time())
-        lessons: dict[bytes, tuple[Record, Labelling]] = {}
-        for message in () if self._stop.is_set() else tracker.touched - self._unjudged.keys():
-            record, lesson = review(tracker.records[message], tracker.where(message), now, grace)
-            if lesson:
-                lessons[message] = record, lesson
-            else:
-                self._settle(message, record, now)
-
-        waiting = sorted(lessons, key=lambda message: lessons[message][1].reason != "move")
-        deadline = time.monotonic() + _TEACHING_SECONDS
-        for start in range(0, len(waiting), _LESSONS_PER_FETCH):
-            if time.monotonic() > deadline:
-                return True
-            for message, raw in self._read(waiting[start : start + _LESSONS_PER_FETCH]):
-                record, lesson = lessons[message]
-                self._teach(message, raw, lesson)
-                self._settle(message, record, now)
-            tracker.save()
-        return False
-
-    def _settle(self, message: bytes, record: Record, now: int) -> None:
-        due = next_review(record, self._target.grace)
-        expired = record.gone_at and due and due <= now
-        self._tracker.note(message, None if expired else record)
-        self._tracker.touched.discard(message)
-        if due and not expired:
-            self._timers[message] = due
-        else:
-            self._timers.pop(message, None)
-        if record.doubled_at:
-            self._half_moves[message] = record.doubled_at
-        else:
-            self._half_moves.pop(message, None)
-
-    def _teach(self, message: bytes, raw: bytes, lesson: Labelling) -> None:
-        label, reason = lesson
-        moved = reason == "move"
-        if self._dry_run:
-            self._log.info(f"would learn {label} ({reason}): {self._describe(message, raw)}")
-        elif self._filter.train(
-            raw, label, teacher=f"watch: {reason}", inferred=not moved, correction=moved
-        ):
-            self._log.info(f"learned {label} ({reason}): {self._describe(message, raw)}")
-
-    def _judge_new_mail(self) -> bool:
-        """File the new spam. Return true if the mailbox may have changed."""
-        tracker, inbox = self._tracker, self._layout.inbox
-        self._unjudged = {
-            message: None
-            for message in self._unjudged
-            if tracker.names(message, inbox)
-            and may_file(tracker.records[message], tracker.where(message))
-        }
-        changed = False
-        for message, raw in self._read(list(self._unjudged)):
-            if self._stop.is_set():
-                break
-            del self._unjudged[message]
-            result = self._filter.classify(raw)
-            # The ledger also knows of `train`, and of a rescue of an earlier delivery.
-            if result.verdict != "spam" or self._memory.is_taught_ham(message[:IDENTITY_BYTES]):
-                self._say_if_untrained()
-                continue
-            what = f"(probability {result.probability:.4f}): {self._describe(message, raw)}"
-            if self._dry_run:
-                self._log.info(f"would move spam to Junk {what}")
-                continue
-            try:
-                if self._file(message):
-                    self._log.info(f"moved spam to Junk {what}")
-                else:
-                    self._unjudged[message] = None
-                changed = True
-            except RefusedError as error:
-                self._log.error(f"left spam in the Inbox {what}: {error}")
-        return changed
-
-    def _file(self, message: bytes) -> bool:
-        """Move a message's Inbox copies to Junk. Return false if one had gone."""
-        tracker, layout = self._tracker, self._layout
-        kept = tracker.where(message).kept
-        for count, name in enumerate(tracker.names(message, layout.inbox), 1):
-            before = tracker.records[message]
-            after = before._replace(in_junk=True, copies=count, strays=kept - count)
-            tracker.note(message, after._replace(filing=name))
-            tracker.save()
-            try:
-                moved = self._mailbox.move(name, layout.junk)
-            except RefusedError:
-                tracker.note(message, before)
-                raise
-            tracker.note(message, after if moved else before)
-            if not moved:
-                return False
-        return True
-
-    def _resume_filing(self, message: bytes) -> None:
-        """Find out how far a filing got before the crash, and see it through."""
-        tracker, inbox = self._tracker, self._layout.inbox
-        record, where = tracker.records[message], tracker.where(message)
-        name, names = record.filing or "", tracker.names(message, inbox)
-        renumbered = any(other.rpartition("/")[0] != name.rpartition("/")[0] for other in names)
-        if where.junk >= record.copies:
-            if not self._dry_run:
-                try:
-                    self._mailbox.finish_move(name)
-                except RefusedError as error:
-                    self._log.error(str(error))
-                self._scan([inbox])
-        elif name in names and where.kept <= record.strays + 1:  # it never left
-            record = accept(record, where)
-            self._unjudged[message] = None
-        elif renumbered:  # no telling whether it stayed or was rescued
-            record = accept(record._replace(fresh=False), where)
-        tracker.note(message, record._replace(filing=None))
-
-    def _describe(self, message: bytes, raw: bytes) -> str:
-        """Say where a message is. Only a dry run gives its subject, which a log should not keep."""
-        folder, name = self._tracker.best_copy(message) or ("", "")
-        place = f"{self._layout.paths.get(folder)} {name}"
-        if not self._dry_run:
-            return place
-        return f'{place} "{dict(read_message(raw).headers).get("subject", "")[:70]}"'
+        changed = self._tracker.touched - self._filer.unjudged.keys()
+        return not self._stop.is_set() and self._teacher.review(changed, int(time.time()))

@@ -1,0 +1,121 @@
+"""All users' Maildirs, found by a pattern and visited in turn.
+
+Only one mailbox is in memory at a time, and one that has not changed costs a few `stat` calls.
+"""
+
+import glob
+import os
+import re
+import time
+from contextlib import closing
+from dataclasses import dataclass
+from threading import Event
+
+from spamfilter.errors import InputError, SettingsError, SpamFilterError
+from spamfilter.filter import SpamFilter
+from spamfilter.settings.watch import Account
+from spamfilter.watch.log import MailboxLog
+from spamfilter.watch.mailbox import MailboxError
+from spamfilter.watch.maildir import Maildir, is_linked
+from spamfilter.watch.session import REST_RATIO, Session
+from spamfilter.watch.target import Target
+
+MIN_LESSONS = 200  # of each user's first run, however many share the store
+_FIELD = re.compile(r"\{(user|domain)\}")
+
+
+def is_pattern(place: Account | str) -> bool:
+    """Whether a location stands for many users' Maildirs."""
+    return isinstance(place, str) and "{user}" in place
+
+
+def find_maildirs(pattern: str) -> dict[str, str]:
+    """Return each path that fits, with its user's name: USER@DOMAIN if there is a {domain}."""
+    pieces = _FIELD.split(pattern)
+    texts, fields = pieces[::2], pieces[1::2]
+    if len(set(fields)) < len(fields):
+        raise SettingsError("a pattern can hold {user} and {domain} once each")
+    shape = re.compile("([^/]+)".join(map(re.escape, texts)))
+    found = {}
+    for path in sorted(glob.glob("*".join(map(glob.escape, texts)))):
+        if (match := shape.fullmatch(path)) and os.path.isdir(path):
+            named = dict(zip(fields, match.groups(), strict=True))
+            found[path] = "@".join(named[field] for field in ("user", "domain") if field in named)
+    return found
+
+
+@dataclass
+class _Visited:
+    session: Session
+    maildir: Maildir
+    stamps: object = None
+    due: float = 0
+
+
+class Rounds:
+    """Does for a pattern what a Session does for one mailbox. No user's trouble stops another."""
+
+    def __init__(
+        self, target: Target, spam_filter: SpamFilter, stop: Event, dry_run: bool, sweep: bool
+    ) -> None:
+        if spam_filter.user:
+            raise SettingsError("a pattern names its own users, so it cannot be given one")
+        learn_only = target.settings.learn_only is not False
+        self.log = MailboxLog(str(target.place), dry_run)
+        self._target = target._replace(settings=target.settings._replace(learn_only=learn_only))
+        self._filter, self._stop, self._sweep = spam_filter, stop, sweep
+        self._visited: dict[str, _Visited] = {}
+
+    def close(self) -> None:
+        """Let go of the store."""
+        self._filter.close()
+
+    def catch_up(self) -> None:
+        """Make one round."""
+        found = find_maildirs(str(self._target.place))
+        if not found:
+            raise InputError("nothing fits this pattern")
+        self._visited = {path: each for path, each in self._visited.items() if path in found}
+        keep = max(MIN_LESSONS, self._filter.settings.retrain.keep // len(found))
+        failed = 0
+        for path, user in found.items():
+            if self._stop.is_set():
+                return
+            try:
+                self._visit(self._target._replace(place=path, keep=keep), user)
+            except SpamFilterError as error:
+                self.log.warn_hourly(f"{path}: {error}")
+                failed += 1
+        if failed:
+            raise MailboxError(f"{failed} of {len(found)} Maildirs could not be watched")
+
+    def follow(self) -> None:
+        """Make rounds until stopped, with more rest between them than they take."""
+        while not self._stop.is_set():
+            began = time.monotonic()
+            try:
+                self.catch_up()
+            except SpamFilterError as error:
+                self.log.warn_hourly(str(error))
+            self._stop.wait(max(self._target.poll, REST_RATIO * (time.monotonic() - began)))
+
+    def _visit(self, target: Target, user: str) -> None:
+        path, settings = str(target.place), self._filter.settings
+        personal = settings.serve.personal_models
+        if settings.teachers and user not in settings.teachers and not personal:
+            return  # there is no model that this user may teach
+        if is_linked(path):  # or one user could have another's mail learned under their own name
+            self.log.warn_hourly(f"{path} is left out, as it is reached by a symbolic link")
+            return
+        if path not in self._visited:
+            theirs = self._filter.for_user(user, shares=True, personal=personal)
+            session = Session(target, theirs, self._stop, self.log.dry_run, self._sweep, True)
+            self._visited[path] = _Visited(session, Maildir(path, session.log.warn_hourly, False))
+        visited = self._visited[path]
+        if visited.maildir.stamps() == visited.stamps and time.time() < visited.due:
+            return
+        visited.maildir.folders()
+        stamps = visited.maildir.stamps()  # before the visit, so that no change is missed
+        with closing(visited.session):
+            visited.due = visited.session.catch_up()
+        visited.stamps = stamps
