@@ -38,7 +38,9 @@ from spamfilter.settings.watch import MailboxSettings
     metavar="FOLDER",
     help="A folder that is never read. Repeatable.",
 )
-@click.option("--grace", metavar="TIME", help="Mail left in place this long is learned.  [default: 7d]")
+@click.option(
+    "--grace", metavar="TIME", help="Mail left in place this long is learned.  [default: 7d]"
+)
 @click.option("--poll", metavar="TIME", help="Check every folder this often.  [default: 60s]")
 @click.option("--password-command", metavar="COMMAND", help="Prints the password or token.")
 @click.option("--password-file", metavar="FILE", help="Holds the password or token.")
@@ -84,7 +86,9 @@ def command(
     if once and retrain_every:
         raise click.UsageError("--once leaves no time to retrain; run `spamfilter retrain` instead")
     settings = options.settings(retrain={"every": retrain_every or None})
-    given = MailboxSettings(**{name: each for name, each in overrides.items() if each not in ("", ())})
+    given = MailboxSettings(
+        **{name: each for name, each in overrides.items() if each not in ("", ())}
+    )
     targets = find_targets(locations, given, settings.watch)
     start_log(quiet, dry_run)
     stop = stop_on(signal.SIGTERM, signal.SIGINT)

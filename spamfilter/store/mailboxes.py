@@ -13,7 +13,8 @@ from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.schema import watched_copies, watched_mailboxes, watched_messages
 from spamfilter.store.store import Store
-from spamfilter.watched import Copy, Record, Remembered
+from spamfilter.store.transactions import Transaction
+from spamfilter.watched import Copy, Landmarks, Record, Remembered
 
 
 class StoredMailbox:
@@ -34,37 +35,31 @@ class StoredMailbox:
                 # A lock can be lost unnoticed, with its connection. Saving checks this as well.
                 self._holder = token_hex(8)
                 with self._store.writing() as transaction:
-                    junk = select(watched_mailboxes.c.junk).where(self._mine(watched_mailboxes))
-                    row = (
-                        *self._key,
-                        transaction.connection.scalar(junk),
-                        self._holder,
-                        None,
-                        None,
-                        None,
-                    )
+                    junk, *rest = self._landmarks(transaction)
+                    row = (*self._key, junk, self._holder, *rest)
                     transaction.insert(watched_mailboxes, [row], replace=True)
             yield locked
 
     def load(self) -> Remembered:
         if not self._store.format():
-            return Remembered(None, {}, {})
+            return Remembered(Landmarks(), {}, {})
         with self._store.reading() as transaction:
-            [junks, copies, records] = (
+            landmarks = self._landmarks(transaction)
+            [copies, records] = (
                 transaction.connection.execute(
                     select(*table.columns[2:]).where(self._mine(table))
                 ).all()
-                for table in (watched_mailboxes, watched_copies, watched_messages)
+                for table in (watched_copies, watched_messages)
             )
         return Remembered(
-            junks[0].junk if junks else None,
+            landmarks,
             {(folder, name): message for folder, name, message in copies},
             {row[0]: Record._make(row[1:]) for row in records},
         )
 
     def save(
         self,
-        junk: str | None,
+        landmarks: Landmarks,
         copies: Mapping[Copy, bytes | None],
         records: Mapping[bytes, Record | None],
     ) -> None:
@@ -80,7 +75,7 @@ class StoredMailbox:
         held = self._mine(watched_mailboxes) & (watched_mailboxes.c.holder == self._holder)
         with self._store.writing() as transaction:
             if not transaction.connection.execute(
-                update(watched_mailboxes).where(held), {"junk": junk}
+                update(watched_mailboxes).where(held), landmarks._asdict()
             ).rowcount:
                 raise StoreLockedError("another watcher has the mailbox, or the store was replaced")
             for table, keys in doomed.items():
@@ -100,9 +95,16 @@ class StoredMailbox:
             return False
         with self._store.reading() as transaction:
             for owner in dict.fromkeys((self._key[0], SHARED)):
-                if entries := Ledger(transaction, owner).find([identity]).get(identity):
-                    return any(entry.label == "ham" for entry in entries)
+                entries = Ledger(transaction, owner).find([identity]).get(identity, ())
+                # What another user did with their own copy is no word on this one.
+                if counted := [e for e in entries if e.author == self._key[0] or not e.bounded]:
+                    return any(entry.label == "ham" for entry in counted)
         return False
+
+    def _landmarks(self, transaction: Transaction) -> Landmarks:
+        columns = (watched_mailboxes.c[name] for name in Landmarks._fields)
+        query = select(*columns).where(self._mine(watched_mailboxes))
+        return Landmarks(*transaction.connection.execute(query).first() or ())
 
     def _mine(self, table: Table) -> ColumnElement[bool]:
         return (table.c.owner == self._key[0]) & (table.c.mailbox == self._key[1])

@@ -132,7 +132,9 @@ class Filer:
         """File a message, and say so. Return false if a copy had gone."""
         is_spam, address = result.verdict == "spam", self._tracker.address(message)
         what = "spam" if is_spam else "unsure mail"
-        where_to = "Junk" if is_spam else self._tracker.layout.paths[self._tracker.layout.unsure or ""]
+        where_to = (
+            "Junk" if is_spam else self._tracker.layout.paths[self._tracker.layout.unsure or ""]
+        )
         odds = f"(probability {result.probability:.4f})"
         if self._log.dry_run:
             self._log.about(f"would move {what} to {where_to} {odds}", address, raw)
@@ -161,7 +163,9 @@ class Filer:
             tracker.note(message, after._replace(filing=name))
             tracker.save()
             try:
-                address = tracker.mailbox.move(name, layout.junk if is_spam else layout.unsure or "")
+                address = tracker.mailbox.move(
+                    name, layout.junk if is_spam else layout.unsure or ""
+                )
             except RefusedError:
                 tracker.note(message, before)
                 raise

@@ -70,9 +70,9 @@ _SENT = _names("""
 _UNSORTED = _names("""
     Drafts, Draft, Entwürfe, Brouillons, Borradores, Bozze, Rascunhos, Concepten, Utkast, Kladder,
     Luonnokset, Piszkozatok, Kopie robocze, Wersje robocze, Koncepty, Taslaklar, Черновики, 下書き,
-    草稿, 草稿箱, 임시 보관함, 임시보관함, Outbox, Postausgang, Unsent Messages, Templates, Scheduled,
-    Snoozed, Notes, Calendar, Contacts, Tasks, Journal, Sync Issues, Conversation History,
-    RSS Feeds, Unsure, Starred, Blocked, Virus, Viruses, Infected
+    草稿, 草稿箱, 임시 보관함, 임시보관함, Outbox, Postausgang, Unsent Messages, Templates,
+    Scheduled, Snoozed, Notes, Calendar, Contacts, Tasks, Journal, Sync Issues,
+    Conversation History, RSS Feeds, Unsure, Starred, Blocked, Virus, Viruses, Infected
 """)
 _ALL = _names("""
     All Mail, Alle Nachrichten, Tous les messages, Todos, Tutti i messaggi, Todos os e-mails,

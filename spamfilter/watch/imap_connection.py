@@ -54,7 +54,11 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         timeout = SocketTimeout(GREETING_SECONDS, TIMEOUT_SECONDS)
         with plain_errors("connect"), _naming_a_wrong_port(account, context):
             super().__init__(
-                account.host, account.port, ssl=not starts_plain, ssl_context=context, timeout=timeout
+                account.host,
+                account.port,
+                ssl=not starts_plain,
+                ssl_context=context,
+                timeout=timeout,
             )
             # imaplib sends some commands in pieces, and each would wait for an ACK.
             self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

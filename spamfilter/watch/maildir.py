@@ -105,7 +105,9 @@ class Maildir:
         places = {self._root, *self._places.values()}
         parts = (".", *_PARTS, "dovecot-keywords")
         try:
-            stamps = {(place, part): _stamp(f"{place}/{part}") for place in places for part in parts}
+            stamps = {
+                (place, part): _stamp(f"{place}/{part}") for place in places for part in parts
+            }
         except OSError:
             return object()
         newest = max((stamp[1] for stamp in stamps.values() if stamp), default=0)

@@ -42,7 +42,9 @@ def run_once(sessions: Sequence[Session | Rounds]) -> bool:
     return went_well
 
 
-def run_until_stopped(sessions: Sequence[Session | Rounds], stop: Event, retraining: Settings | None) -> bool:
+def run_until_stopped(
+    sessions: Sequence[Session | Rounds], stop: Event, retraining: Settings | None
+) -> bool:
     """Follow each mailbox, retraining by any settings given. Return false if none can ever work."""
     # Before any thread starts, so that a first run can fork.
     errors = [_try_catching_up(session) for session in sessions]

@@ -51,7 +51,7 @@ class Session:
         self._resources.close()
 
     def catch_up(self) -> float:
-        """Do all that is waiting, unless another watcher has the mailbox. Return when more is due."""
+        """Do all that waits, unless another watcher has the mailbox. Return when more is due."""
         watcher = self._open()
         while watcher and self._pass(watcher):
             pass

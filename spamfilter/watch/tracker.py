@@ -154,7 +154,11 @@ class Tracker:
     def cost(self, message: bytes) -> int:
         """Return about how many bytes are downloaded to judge a message."""
         size = self.records[message].size or 0
-        return int(min(size, self.mailbox.large_bytes)) if math.isfinite(self.mailbox.large_bytes) else 0
+        return (
+            int(min(size, self.mailbox.large_bytes))
+            if math.isfinite(self.mailbox.large_bytes)
+            else 0
+        )
 
     def address(self, message: bytes) -> str:
         """Name a message as other commands take it."""

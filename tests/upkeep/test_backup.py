@@ -15,7 +15,7 @@ from spamfilter.learning.lesson import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
-from spamfilter.watched import Record
+from spamfilter.watched import Landmarks, Record
 from tests.support import TABLES, mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records
 
@@ -60,7 +60,7 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
             Ledger(transaction, "").set_retired({b"\0\xff" * 8})
         memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
         with memory.claim():
-            memory.save("Junk", {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
+            memory.save(Landmarks("Junk"), {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
     other = "other.db" if "://" in shared_db else postgres.new_database()
     assert call(shared_db, "export", "copy")[0] == call(other, "import", "copy")[0] == 0
 
@@ -214,7 +214,7 @@ def test_only_replace_overwrites_and_running_processes_follow(shared_db, exporte
             assert call(shared_db, "import", "--replace", "-", input=exported)[0] == 0
             assert running.classify(raw) == original.classify(raw)
             with pytest.raises(StoreLockedError):
-                memory.save("Junk", {}, {})
+                memory.save(Landmarks("Junk"), {}, {})
         assert rows(shared_db) == rows(trained_db)
         assert not any(b"aliceword" in path.read_bytes() for path in Path().glob("store.db*"))
 

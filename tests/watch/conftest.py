@@ -66,5 +66,6 @@ def later(monkeypatch):
     """Calling this moves the watcher's calendar on by so many seconds."""
     steps = []
     clock = SimpleNamespace(time=lambda: time.time() + sum(steps), monotonic=time.monotonic)
-    monkeypatch.setattr("spamfilter.watch.watcher.time", clock)
+    for module in ("watcher", "rounds"):
+        monkeypatch.setattr(f"spamfilter.watch.{module}.time", clock)
     return steps.append

@@ -3,16 +3,19 @@
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Event
+
+import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.mail.identity import identity
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
 from spamfilter.store.ledger import Ledger
+from spamfilter.watch.imap import Imap
 from spamfilter.watch.log import start_log
-from spamfilter.watch.runner import Session
+from spamfilter.watch.runner import sessions_for
 from spamfilter.watch.target import find_targets
 
 DAY = 86400
@@ -28,6 +31,13 @@ def redelivered(raw):
     return b"Received: from a.example.net by mx.example.org; 1 May 2024 10:00 +0000\n" + raw
 
 
+def connect(owner, warn=pytest.fail, **options):
+    """Open an owner's IMAP account, for a `with` block."""
+    given = MailboxSettings(**(owner.options | options))
+    [target] = find_targets([owner.location], given, WatchSettings())
+    return closing(Imap(target.place, target.settings, warn))
+
+
 class Watch:
     """Calling this catches up. Unless `restarts`, one watcher lives on from call to call."""
 
@@ -37,16 +47,16 @@ class Watch:
         self.settings = Settings()
         self._session = None
 
-    def __call__(self, dry_run=False, **options):
-        if options or dry_run:
+    def __call__(self, dry_run=False, sweep=False, **options):
+        if options or dry_run or sweep:
             self.close()
             self.options |= options
         if not self._session:
             given = MailboxSettings(**self.options)
-            [target] = find_targets([self.owner.location], given, WatchSettings())
+            targets = find_targets([self.owner.location], given, WatchSettings())
             settings = self.settings._replace(db=str(self.db))
             start_log(quiet=False, dry_run=True)  # so that each line is out before this returns
-            self._session = Session(target, settings, Event(), dry_run)
+            [self._session] = sessions_for(targets, settings, Event(), dry_run, sweep)
         try:
             self._session.catch_up()
         except BaseException:

@@ -10,7 +10,7 @@ from imapclient import IMAPClient, imap_utf7
 from tests.servers.dovecot import IMAP_PORT, PASSWORD
 from tests.watch.server import PORT
 
-FOLDERS = ("Junk", "Trash", "Archive", "Drafts", "Lists")
+FOLDERS = ("Junk", "Trash", "Archive", "Drafts", "Lists", "Sent")
 SEEN, DELETED = r"\Seen", r"\Deleted"
 _LETTERS = {SEEN: "S", DELETED: "T"}
 _numbers = count(1)

@@ -8,9 +8,15 @@ import pytest
 from spamfilter.cli.watch import command
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
-from spamfilter.watch.folders import Role, lay_out
+from spamfilter.watch import folders as roles
+from spamfilter.watch.folders import Role
 from spamfilter.watch.mailbox import Folder
 from spamfilter.watch.target import find_targets, read_secret
+from spamfilter.watched import Landmarks
+
+
+def lay_out(found, settings, last_junk=None):
+    return roles.lay_out(found, settings, Landmarks(last_junk))
 
 
 def chosen(**options):
@@ -48,7 +54,7 @@ def test_options_outrank_a_mailbox_and_a_mailbox_outranks_the_table():
     [
         ("imaps://me:hunter2@a.test", {}, "a password in the URL"),
         ("imaps://me:hunter2/x@a.test", {}, "write the URL as"),
-        ("imap://me@a.test", {}, "only IMAP over TLS"),
+        ("pop3://me@a.test", {}, "the scheme is not IMAP's"),
         ("imaps://a.test", {}, "write the URL as"),
         ("imaps://me@a.test/Lists", {}, "write the URL as"),
         ("imaps://me@a..test", {}, "write the URL as"),
@@ -109,15 +115,20 @@ def test_common_names(junk, trash):
 
 
 def test_roles():
-    found = folders(
-        *("X \\junk", "Junk", "Old \\archive", "Old/Sent", "Starred \\flagged"),
-        *("Work", "Work/2024", "Workshop", "Big", "Big/Sub"),
-    )
-    layout = lay_out(found, chosen(ham_folders=("work",), ignore_folders=("Big", "Absent")))
-    assert {name: role.name for name, role in layout.roles.items()} == {
-        **{"INBOX": "INBOX", "X": "JUNK"},
-        **dict.fromkeys(["Old", "Work", "Work/2024"], "ARCHIVE"),
-        **dict.fromkeys(["Junk", "Old/Sent", "Workshop"], "OTHER"),
+    expected = {
+        "JUNK": ["X \\junk"],
+        "SENT": ["Out \\sent", "INBOX/Gesendet"],
+        "GOOD": ["Old \\archive", "Work", "INBOX/Work", "Spam research", "Spam research/2024"],
+        "OTHER": [
+            *("Junk", "X/Kept", "Old/Sent", "Old/Junk", "Old spam", "Phishing", "Entwürfe"),
+            *("Later \\drafts", "Calendar/Birthdays", "Spam research/Trash"),
+        ],
+    }
+    entries = [entry for group in expected.values() for entry in group]
+    found = folders(*entries, "Starred \\flagged", "Big", "Big/Sub")
+    layout = lay_out(found, chosen(ham_folders=("spam research",), ignore_folders=("Big", "No")))
+    assert {name: role.name for name, role in layout.roles.items()} == {"INBOX": "INBOX"} | {
+        entry.partition(" \\")[0]: role for role, group in expected.items() for entry in group
     }
 
 
@@ -133,6 +144,8 @@ def test_a_second_junk_folder_does_not_unsettle_the_first():
         (["Junk"], {"junk": "Jnuk"}, "junk cannot be 'Jnuk'"),
         (["Junk"], {"junk": "INBOX"}, "junk cannot be 'INBOX'"),
         (["Junk"], {"ham_folders": ("Junk",)}, "ham_folders cannot be 'Junk'"),
+        (["Junk"], {"unsure": "Junk"}, "unsure cannot be 'Junk'"),
+        (["Junk", "Trash"], {"unsure": "Trash"}, "unsure cannot be 'Trash'"),
         (["Junk"], {"trash": "Junk"}, "both Junk and Trash"),
         (["Junk", "Trash"], {"junk": "Trash"}, "both Junk and Trash"),
     ],

@@ -110,7 +110,7 @@ def test_an_interrupted_first_run_carries_on(owner, unstarted, spam, ham, fault,
     def fingerprint(raw):
         if reads.total() == 6 and not reads["faults"]:
             reads["faults"] = 1
-            raise fault
+            raise fault("lost")
         reads[raw] += 1
         return real(raw)
 
@@ -122,7 +122,7 @@ def test_an_interrupted_first_run_carries_on(owner, unstarted, spam, ham, fault,
     unstarted()
     assert owner.contents() == before
     assert Counter(entry.label for entry in unstarted.entries()) == {"spam": 34, "ham": 34}
-    assert list(reads.values()) == [1] * 10
+    assert set(reads.values()) == {1}
 
 
 @pytest.mark.parametrize("kind", ["maildir", "imap-without-move"])

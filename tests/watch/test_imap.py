@@ -5,19 +5,15 @@ import os
 import re
 import signal
 import socket
-from contextlib import closing
 from threading import Event
 
 import pytest
 
 from spamfilter.errors import SettingsError
-from spamfilter.settings.watch import MailboxSettings, WatchSettings
-from spamfilter.watch import imap, imap_connection
-from spamfilter.watch.imap import Imap
+from spamfilter.watch import imap, imap_connection, imap_fetching
 from spamfilter.watch.mailbox import MailboxError
-from spamfilter.watch.target import find_targets
 from tests.servers.dovecot import PASSWORD
-from tests.watch.harness import Watch, variant
+from tests.watch.harness import Watch, connect, variant
 from tests.watch.owners import DELETED, SEEN, ImapOwner
 from tests.watch.server import BARE, FULL, MISNAMED
 
@@ -25,12 +21,6 @@ from tests.watch.server import BARE, FULL, MISNAMED
 @pytest.fixture
 def kind():
     return "imap"
-
-
-def connect(owner, **options):
-    given = MailboxSettings(**(owner.options | options))
-    [target] = find_targets([owner.location], given, WatchSettings())
-    return closing(Imap(target.place, target.settings, pytest.fail))
 
 
 def test_the_certificate_and_its_name_are_verified(owner):
@@ -65,7 +55,7 @@ def test_special_use_flags_outrank_names(owner, unstarted, spam, capfd):
     assert owner.folders_of(spam) == ["Quarantine"]
     said = capfd.readouterr().out
     assert 'Junk is "Quarantine" (by its special-use flag)' in said
-    assert 'good mail is in "INBOX", "Archive", "Everything"' in said
+    assert '0 in "Everything": good mail, where it is in no other folder' in said
 
 
 def test_without_move_or_uidplus_spam_stays(dovecot, trained_db, spam, ham, capfd):
@@ -97,7 +87,6 @@ def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
         assert list(listing.values()) == ["read", "unread"] * 4 + ["read"]
         assert mailbox.listing("INBOX") is listing
         owner.delete(mail.pop(3), "INBOX")  # it vanishes after the listing
-        mailbox._warn = lambda text: None
         read = [raw for _, raw in mailbox.read("INBOX", list(listing))]
         assert [raw.replace(b"\r\n", b"\n") for raw in read] == mail
         assert not mailbox.move(list(listing)[3], "Junk")
@@ -134,8 +123,8 @@ def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder
 
 
 def test_much_damage_hides_no_new_mail_and_is_tried_again(owner, watch, spam, capfd, monkeypatch):
-    monkeypatch.setattr(imap, "MAX_DAMAGED", 2)
-    monkeypatch.setattr(imap, "DAMAGED_SECONDS", 0)
+    monkeypatch.setattr(imap_fetching, "MAX_DAMAGED", 2)
+    monkeypatch.setattr(imap_fetching, "DAMAGED_SECONDS", 0)
     for number in range(3):
         deliver_damaged(owner, variant(spam, number))
     owner.deliver(spam)

@@ -7,26 +7,28 @@ import pytest
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreLockedError
 from spamfilter.store.mailboxes import StoredMailbox
-from spamfilter.watched import Record, Remembered
+from spamfilter.watched import Landmarks, Record, Remembered
 from tests.watch.harness import DAY, Watch
 from tests.watch.owners import SEEN, MaildirOwner
 
+MARKS = Landmarks("Junk", "Unsure", 2**33, "7/12")
+
 
 def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):
-    record = Record(True, 2, 1, True, "7/12", True, "ham", 1, 2**33, 3)
+    record = Record(True, 2, 1, True, "7/12", True, "ham", 1, 2**33, 3, b"tag", 4, 2**32, 0, True)
     records = {number.to_bytes(24): record for number in range(450)}
     with SpamFilter(db) as spam_filter:
         memory = StoredMailbox(spam_filter._store, "ann", "box")
-        memory.save("Junk", {("INBOX", "1"): b"a"}, records)
-        assert memory.load() == Remembered(None, {}, {})
+        memory.save(MARKS, {("INBOX", "1"): b"a"}, records)
+        assert memory.load() == Remembered(Landmarks(), {}, {})
         assert not spam_filter.status().size
         with memory.claim() as ours:
             assert ours
-            memory.save(None, {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})
-            memory.save("Junk", {("INBOX", "1"): None}, records | {b"a": None})
-        assert memory.load() == Remembered("Junk", {("INBOX", "2"): b"b"}, records)
+            memory.save(Landmarks(), {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})
+            memory.save(MARKS, {("INBOX", "1"): None}, records | {b"a": None})
+        assert memory.load() == Remembered(MARKS, {("INBOX", "2"): b"b"}, records)
         for key in (("", "box"), ("ann", "other")):
-            assert StoredMailbox(spam_filter._store, *key).load() == Remembered(None, {}, {})
+            assert StoredMailbox(spam_filter._store, *key).load() == Remembered(Landmarks(), {}, {})
 
 
 def test_a_watcher_that_lost_its_claim_cannot_write(db):
@@ -35,8 +37,8 @@ def test_a_watcher_that_lost_its_claim_cannot_write(db):
         with first.claim():
             pass
         with second.claim(), pytest.raises(StoreLockedError):
-            first.save("Junk", {}, {b"a": Record()})
-        assert second.load() == Remembered(None, {}, {})
+            first.save(MARKS, {}, {b"a": Record()})
+        assert second.load() == Remembered(Landmarks(), {}, {})
 
 
 def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, later):

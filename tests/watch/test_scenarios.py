@@ -22,6 +22,7 @@ def filed(owner, watch, spam):
 def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted, spam, capfd):
     owner.create("Archive/2024")
     owner.create("Archive/Spam")
+    owner.create("INBOX/Work")
     cases = [
         ("Junk", [], "spam"),
         ("Junk", [SEEN, DELETED], None),
@@ -34,7 +35,10 @@ def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted,
         ("Archive/Spam", [SEEN], None),
         ("Trash", [SEEN], None),
         ("Drafts", [SEEN], None),
-        ("Lists", [SEEN], None),
+        ("Lists", [SEEN], "ham"),
+        ("Lists", [], None),
+        ("INBOX/Work", [SEEN], "ham"),
+        ("Sent", [SEEN], None),
     ]
     for number, (folder, flags, _) in enumerate(cases):
         owner.deliver(variant(spam, number), folder, flags)
@@ -45,8 +49,11 @@ def test_first_run_learns_junk_and_read_mail_and_moves_nothing(owner, unstarted,
     learned = [unstarted.lesson(variant(spam, number)) for number in range(len(cases))]
     assert learned == [label and f"{label} by watch: first run" for _, _, label in cases]
     said = capfd.readouterr().out
-    assert said.count("learned 2 spam and 3 ham") == 1
+    assert said.count("learned 2 spam and 5 ham") == 1
     assert 'Junk is "Junk" (by its name); Trash is "Trash" (by its name)' in said
+    for line in ('3 in "INBOX": the Inbox', '2 in "Lists": good mail', '1 in "Sent": sent mail'):
+        assert line in said
+    assert '1 in "Drafts": teaches nothing' in said
 
 
 def test_first_run_learns_nothing_from_mail_on_both_sides(owner, unstarted, spam, ham):
@@ -126,7 +133,7 @@ def test_a_move_can_leave_before_it_arrives(owner, watch, filed):
 @pytest.mark.parametrize("target", ["INBOX", "Archive", "Lists"])
 def test_a_rescue_teaches_ham_and_sticks(owner, watch, filed, target):
     owner.move(filed, "Junk", target)
-    watch(ham_folders=("lists",))
+    watch()
     watch()
     assert watch.lesson(filed) == MOVED_HAM
     assert owner.folders_of(filed) == [target]
@@ -149,7 +156,7 @@ def test_rescued_mail_can_be_junked_again(owner, watch, filed):
     assert watch.lesson(filed) == MOVED_SPAM
 
 
-@pytest.mark.parametrize("target", ["Trash", "Lists"])
+@pytest.mark.parametrize("target", ["Trash", "Drafts"])
 def test_leaving_junk_for_elsewhere_and_back_teaches_nothing(owner, watch, filed, target, later):
     owner.flag(filed, "Junk", SEEN)
     owner.move(filed, "Junk", target)
@@ -378,7 +385,7 @@ def test_choosing_another_junk_folder_teaches_nothing(owner, watch, filed, ham):
 def test_folder_names_in_any_script(owner, unstarted, spam):
     owner.create("迷惑メール")
     owner.create("R&D")
-    unstarted(junk="迷惑メール", ham_folders=("R&D",))
+    unstarted(junk="迷惑メール")
     owner.deliver(spam)
     unstarted()
     owner.move(spam, "迷惑メール", "R&D")
