@@ -87,7 +87,8 @@ class Filer:
         if record.apart is None:
             arrived, kept = where.junk >= record.copies, record.strays
         else:
-            arrived, kept = bool(where.unsure) and where.outside > record.copies, record.apart
+            has_moved = where.outside > record.copies or name not in names
+            arrived, kept = bool(where.unsure) and has_moved, record.apart
         if arrived:
             try:
                 if not self._log.dry_run:

@@ -26,7 +26,8 @@ def imap_mail(
     login, _, path = rest.partition("/")
     [target] = find_targets([f"{scheme}://{login}"], options, settings)
     parts = _PATH.fullmatch(path)
-    assert parts and isinstance(target.place, Account)
+    assert parts  # anything can be a folder's name
+    assert isinstance(target.place, Account)
     validity, uid = parts[2] or parts[4], parts[3] or parts[5]
     with closing(Imap(target.place, target.settings, warn, readonly=True)) as mailbox:
         try:

@@ -41,8 +41,8 @@ def connect(owner, warn=pytest.fail, **options):
 class Watch:
     """Calling this catches up. Unless `restarts`, one watcher lives on from call to call."""
 
-    def __init__(self, owner, db, restarts=True):
-        self.owner, self.db, self.restarts = owner, db, restarts
+    def __init__(self, owner, db, restarts=True, quiet=False):
+        self.owner, self.db, self.restarts, self.quiet = owner, db, restarts, quiet
         self.options = dict(owner.options)
         self.settings = Settings()
         self._session = None
@@ -55,7 +55,7 @@ class Watch:
             given = MailboxSettings(**self.options)
             targets = find_targets([self.owner.location], given, WatchSettings())
             settings = self.settings._replace(db=str(self.db))
-            start_log(quiet=False, dry_run=True)  # so that each line is out before this returns
+            start_log(self.quiet, dry_run=True)  # so that each line is out before this returns
             [self._session] = sessions_for(targets, settings, Event(), dry_run, sweep)
         try:
             self._session.catch_up()

@@ -18,7 +18,7 @@ class Proxy:
 
     `answer(tag, command, session)` may return bytes, which the client gets in place of the
     server's answer; `session` is a set that lasts as long as the connection. `before(command)`
-    returns bytes that the client gets first. `upward` rewrites a command, and `downward` a response.
+    returns bytes that the client gets first. `upward` rewrites commands, and `downward` responses.
     """
 
     def __init__(self, server, tls=True):

@@ -4,7 +4,6 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.watch.fingerprints import fingerprint
-from spamfilter.watch.imap import Imap
 from spamfilter.watch.maildir import Maildir
 from spamfilter.watched import Landmarks, Record
 from tests.watch.harness import DAY, connect, variant
@@ -34,8 +33,7 @@ def record_as_released(watch, records):
 
 
 @pytest.mark.parametrize("kind", ["maildir", "imap"])
-def test_it_carries_on(owner, unstarted, spam, ham, later, monkeypatch):
-    monkeypatch.setattr(Imap, "large_bytes", 1200)
+def test_it_carries_on(owner, unstarted, spam, ham, later):
     small = b"Message-ID: <a@example.org>\n\nlunch\n"
     cases = {
         "old unread spam": (variant(spam, 1), "INBOX", [], OUTSIDE),
@@ -43,7 +41,7 @@ def test_it_carries_on(owner, unstarted, spam, ham, later, monkeypatch):
         "taken out of Junk long ago": (variant(small, 3), "Lists", [], IN_JUNK),
         "in an own folder": (variant(small, 4), "Lists", [SEEN], OUTSIDE),
         "forgotten": (variant(small, 5), "Archive", [SEEN], OUTSIDE._replace(inferred="ham")),
-        "rescued meanwhile": (variant(spam, 6), "Junk", [], IN_JUNK),
+        "rescued meanwhile": (variant(spam, 6) + b"large\n" * 50_000, "Junk", [], IN_JUNK),
         "junked afterwards": (variant(ham, 7), "INBOX", [], OUTSIDE),
     }
     for raw, folder, flags, _ in cases.values():
