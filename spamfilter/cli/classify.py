@@ -6,10 +6,10 @@ import sys
 
 import click
 
-from spamfilter.cli.inputs import PATH
+from spamfilter.cli.inputs import PATH, MailCommand, mail_at
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, note_if_untrained, progress_bars
-from spamfilter.mail.sources import Unreadable, find_mail
+from spamfilter.mail.sources import Unreadable
 from spamfilter.results import Result
 from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
@@ -17,7 +17,7 @@ from spamfilter.terminal import printable
 EXIT_CODES = {"spam": 0, "ham": 1, "unsure": 2}
 
 
-@click.command("classify")
+@click.command("classify", cls=MailCommand)
 @click.argument("paths", type=PATH, nargs=-1, required=True, metavar="PATH...")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.option(
@@ -29,7 +29,7 @@ EXIT_CODES = {"spam": 0, "ham": 1, "unsure": 2}
 def command(options: Options, paths: tuple[str, ...], as_json: bool, exit_code: bool) -> None:
     """Print a verdict and a probability for each message.
 
-    A PATH is a message, an mbox, a Maildir, a folder, or - for standard input.
+    A PATH is a message, an mbox, a Maildir, a folder, an IMAP URL, or - for standard input.
 
     \b
     Example:
@@ -41,7 +41,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool, exit_code: 
     os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
     # On a terminal, the lines themselves show the progress.
     with options.open() as spam_filter, progress_bars(not sys.stdout.isatty()) as progress:
-        mail = (found for path in paths for found in find_mail(path))
+        mail = (found for path in paths for found in mail_at(path))
         for judged in spam_filter.classify_mail(mail, cores()):
             if isinstance(judged, Unreadable):
                 skipped(judged)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import click
 
-from spamfilter.cli.inputs import PATH, messages
+from spamfilter.cli.inputs import PATH, MailCommand, messages
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped
 from spamfilter.terminal import printable
 
 
-@click.command("forget")
+@click.command("forget", cls=MailCommand)
 @click.argument("paths", type=PATH, nargs=-1, metavar="PATH...")
 @click.option("--everything", is_flag=True, help="Remove all the data of the --user instead.")
 @click.pass_obj

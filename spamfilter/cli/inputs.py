@@ -1,6 +1,7 @@
 """The mail that a command's arguments name."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import click
@@ -9,14 +10,41 @@ from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
 from spamfilter.mail.batches import Found
 from spamfilter.mail.sources import Message, Unreadable, find_mail, open_mail, read_index
+from spamfilter.settings.watch import PASSWORD_VARIABLE, MailboxSettings
 
 # Paths are checked as they are read, so that one bad path does not stop the rest.
 PATH = click.Path(readable=False, allow_dash=True)
 
 _SEVERAL = "PATH..."
+_LOGIN = "spamfilter.login"  # where the context keeps the options for IMAP
 
 
-class LabelledCommand(click.Command):
+def login_options(**common: Any) -> list[click.Parameter]:
+    """Return the options that say how to log in to an IMAP account."""
+    option = partial(click.Option, **common)
+    variable = f"The variable that holds it.  [default: {PASSWORD_VARIABLE}]"
+    return [
+        option(
+            ["--password-command"], metavar="COMMAND", help="Prints the IMAP password or token."
+        ),
+        option(["--password-file"], metavar="FILE", help="Holds the password or token."),
+        option(["--password-env"], metavar="NAME", help=variable),
+        option(
+            ["--oauth2"], is_flag=True, default=None, help="Log in with an OAuth2 access token."
+        ),
+        option(["--ca-file"], metavar="FILE", help="Trust these certificates, not the system's."),
+    ]
+
+
+class MailCommand(click.Command):
+    """A command whose paths may be IMAP URLs, with the options that those need."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += login_options(expose_value=False, callback=_keep_for_login)
+
+
+class LabelledCommand(MailCommand):
     """A command that takes `--spam PATH... --ham PATH...` and `--index FILE`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -76,16 +104,28 @@ def lessons_at(
     paths: Iterable[tuple[str, str]], attached: bool = False
 ) -> Iterator[tuple[Found, str]]:
     """Yield the mail that each label and path can teach, with that label."""
-    from spamfilter.mail.labelled import find_lessons  # `classify` has no use for it
+    # `classify` has no use for these.
+    from spamfilter.mail.files.attached import attached_messages
+    from spamfilter.mail.labelled import find_lessons
 
     for label, path in paths:
-        for found in find_lessons(path, label, attached, complain):
+        mail: Iterator[Found]
+        if not _is_url(path):
+            mail = find_lessons(path, label, attached, complain)
+        else:
+            mail = attached_messages(_on_server(path)) if attached else _on_server(path)
+        for found in mail:
             yield found, label
+
+
+def mail_at(path: str) -> Iterator[Found]:
+    """Find the mail at a path, or at an IMAP URL."""
+    return _on_server(path) if _is_url(path) else find_mail(path)
 
 
 def messages(paths: Iterable[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
     """Yield each message at these paths."""
-    for item in (item for path in paths for found in find_mail(path) for item in open_mail(found)):
+    for item in (item for path in paths for found in mail_at(path) for item in open_mail(found)):
         if isinstance(item, Message):
             yield item
         else:
@@ -105,3 +145,20 @@ def one_message(path: str) -> bytes:
     if next(found, None):
         raise InputError(f"{path} holds several messages; name one, such as {first.source}")
     return first.raw
+
+
+def _is_url(path: str) -> bool:
+    return path.lower().startswith(("imap://", "imaps://"))
+
+
+def _keep_for_login(ctx: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        ctx.meta.setdefault(_LOGIN, {})[option.name] = value
+
+
+def _on_server(url: str) -> Iterator[Message | Unreadable]:
+    from spamfilter.watch.imap_mail import imap_mail
+
+    ctx = click.get_current_context()
+    login = MailboxSettings(**ctx.meta.get(_LOGIN, {}))
+    return imap_mail(url, login, ctx.obj.settings().watch, complain)

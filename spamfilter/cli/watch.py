@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from spamfilter.cli.inputs import login_options
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import EXIT_ERROR
 from spamfilter.settings.watch import MailboxSettings
@@ -42,15 +43,6 @@ from spamfilter.settings.watch import MailboxSettings
     "--grace", metavar="TIME", help="Mail left in place this long is learned.  [default: 7d]"
 )
 @click.option("--poll", metavar="TIME", help="Check every folder this often.  [default: 60s]")
-@click.option("--password-command", metavar="COMMAND", help="Prints the password or token.")
-@click.option("--password-file", metavar="FILE", help="Holds the password or token.")
-@click.option(
-    "--password-env",
-    metavar="NAME",
-    help="The variable that holds it.  [default: SPAMFILTER_IMAP_PASSWORD]",
-)
-@click.option("--oauth2", is_flag=True, default=None, help="Log in with an OAuth2 access token.")
-@click.option("--ca-file", metavar="FILE", help="Trust these certificates, not the system's.")
 @click.option(
     "--retrain-every", metavar="TIME", help="Retrain this often.  [default: retrain.every]"
 )
@@ -96,3 +88,6 @@ def command(
     retraining = settings if settings.retrain.every and not dry_run else None
     if not (run_once(sessions) if once else run_until_stopped(sessions, stop, retraining)):
         raise click.exceptions.Exit(EXIT_ERROR)
+
+
+command.params += login_options()
