@@ -1,7 +1,6 @@
 """The mail that a command's arguments name."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import click
@@ -21,18 +20,18 @@ _LOGIN = "spamfilter.login"  # where the context keeps the options for IMAP
 
 def login_options(**common: Any) -> list[click.Parameter]:
     """Return the options that say how to log in to an IMAP account."""
-    option = partial(click.Option, **common)
     variable = f"The variable that holds it.  [default: {PASSWORD_VARIABLE}]"
     return [
-        option(
-            ["--password-command"], metavar="COMMAND", help="Prints the IMAP password or token."
-        ),
-        option(["--password-file"], metavar="FILE", help="Holds the password or token."),
-        option(["--password-env"], metavar="NAME", help=variable),
-        option(
-            ["--oauth2"], is_flag=True, default=None, help="Log in with an OAuth2 access token."
-        ),
-        option(["--ca-file"], metavar="FILE", help="Trust these certificates, not the system's."),
+        click.Option(
+            [name], metavar=metavar, is_flag=not metavar, default=None, help=text, **common
+        )
+        for name, metavar, text in (
+            ("--password-command", "COMMAND", "Prints the IMAP password or token."),
+            ("--password-file", "FILE", "Holds the password or token."),
+            ("--password-env", "NAME", variable),
+            ("--oauth2", None, "Log in with an OAuth2 access token."),
+            ("--ca-file", "FILE", "Trust these certificates, not the system's."),
+        )
     ]
 
 

@@ -50,6 +50,7 @@ class Filer:
                 self._log.hourly(f"nothing will be filed yet: it needs {missing}")
             # A filter that is not yet trained is unsure of everything.
             apart = result.verdict == "unsure" and self._sets_apart and not missing
+            apart = apart and self._tracker.where(message).mark != "junk"
             if (result.verdict == "spam" or apart) and not self._is_taught_ham(raw):
                 changed |= not self._log.dry_run
                 if not self._file(message, raw, result):

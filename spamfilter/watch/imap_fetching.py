@@ -56,9 +56,19 @@ class Fetcher:
         self._connection, self._reconnect = connection, reconnect
         self._patience, self._warn = patience, warn
         self._damaged: dict[tuple[str, int, int], float] = {}  # when each is next worth a try
+        self._withheld: dict[str, float] = {}  # likewise, for a folder that was waited for in vain
 
     def fetch(self, opened: Opened, requests: Iterable[Request]) -> Iterator[tuple[int, Reply]]:
         """Yield each UID with its reply, unless the message has gone or is damaged."""
+        if time.monotonic() < self._withheld.get(opened.folder, 0):
+            raise BusyError(f"the server has been holding back {decode_name(opened.folder)}")
+        try:
+            yield from self._fetch(opened, requests)
+        except BusyError:
+            self._withheld[opened.folder] = time.monotonic() + MAX_PAUSE_SECONDS
+            raise
+
+    def _fetch(self, opened: Opened, requests: Iterable[Request]) -> Iterator[tuple[int, Reply]]:
         now = time.monotonic()
         self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
         # One damaged message can fail a whole command.

@@ -75,12 +75,11 @@ class Teacher:
         """Learn whom the owner wrote to, from the newest of these that were sent. Count them."""
         tracker, records = self._tracker, self._tracker.records
         folders = [folder for folder, role in tracker.layout.roles.items() if role is Role.SENT]
-        unlearned = {key for key in messages if not records[key].sent}
-        if not folders or not unlearned:
-            return 0
+        in_sent = set().union(*map(tracker.messages, folders)).intersection(messages)
         # Gmail shows spam that is forged in the owner's name as sent.
-        sent = [key for key in unlearned if (at := tracker.where(key)).sent and not at.junk]
-        sent = tracker.newest_first(sent)
+        sent = tracker.newest_first(
+            key for key in in_sent if not records[key].sent and not tracker.where(key).junk
+        )
         newest, used = sent[:keep], 0
         for start in range(0, len(newest), _SENT_PER_FETCH):
             heads = dict(tracker.read(newest[start : start + _SENT_PER_FETCH], "headers"))

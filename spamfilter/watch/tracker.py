@@ -280,19 +280,22 @@ class Tracker:
         ordered = sorted(names, key=lambda name: (len(name) if "/" in name else 0, name))
         for start in range(0, len(ordered), _COPIES_AT_ONCE):
             some = ordered[start : start + _COPIES_AT_ONCE]
-            yield dict(self._tolerating(self.mailbox.summaries(folder, some)))
+            yield dict(self._tolerating(folder, self.mailbox.summaries(folder, some)))
 
     def _read(
         self, folder: str, names: list[str], extent: Extent = "whole"
     ) -> Iterator[tuple[str, bytes]]:
-        return self._tolerating(self.mailbox.read(folder, names, extent)) if names else iter(())
+        return self._tolerating(folder, self.mailbox.read(folder, names, extent) if names else ())
 
-    def _tolerating(self, reading: Iterator[Item]) -> Iterator[Item]:
-        """Carry on without a folder's mail, unless a first run would then pass for complete."""
+    def _tolerating(self, folder: str, reading: Iterable[Item]) -> Iterator[Item]:
+        """Carry on without a folder's mail, unless the watcher's work depends on it."""
         try:
             yield from reading
         except RefusedError as error:
-            if self.landmarks.junk is None or isinstance(error, BusyError):
+            role = self._roles[folder]
+            if self.landmarks.junk is None and role not in (Role.OTHER, Role.TRASH):
+                raise
+            if isinstance(error, BusyError) and role in (Role.INBOX, Role.JUNK):
                 raise
             self._warn(str(error))
 

@@ -129,6 +129,27 @@ def test_a_message_that_is_always_refused_holds_up_no_other(
     assert unstarted.lesson(variant(spam, 1)) == "spam by watch: left in Junk"
 
 
+def test_a_calendar_that_cannot_be_fetched_holds_up_no_mail(owner, proxy, unstarted, spam, ham):
+    def answer(tag, command, session):
+        if command.startswith((b"SELECT", b"EXAMINE")):
+            (session.add if b"Calendar" in command else session.discard)("calendar")
+        if b"FETCH" in command and session:
+            refused.append(command)
+            return tag + b" NO The requested message could not be converted\r\n"
+        return None
+
+    proxy.answer, refused = answer, []
+    owner.create("Calendar")
+    for number in range(2):
+        owner.deliver(variant(ham, number), "Calendar")
+    unstarted()
+    asked = len(refused)
+    owner.deliver(spam)
+    unstarted()
+    assert owner.folders_of(spam) == ["Junk"]
+    assert len(refused) == asked > 0
+
+
 def test_a_throttled_move_is_made_later(owner, proxy, watch, spam):
     owner.deliver(spam)
     refuse(proxy, b"UID MOVE", REFUSALS["microsoft"], lambda number: not number)
