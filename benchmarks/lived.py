@@ -1,14 +1,14 @@
 """Live through a mailbox day by day, with `watch` filing and learning.
 
     python -m benchmarks.lived maildir CORPUS/index...
-    python -m benchmarks.lived imap CORPUS/index... --starter FILE
+    python -m benchmarks.lived imap CORPUS/index... --starter CORPUS/index... --newsletters INDEX
 
 Each class keeps its order. The earlier half is the past: up to 3,000 good messages, read, in four
 folders, with one spam in 200 unnoticed among them, and 40 in Junk, of which 2 are good. The later
 half arrives evenly over eight weeks, each day's mail at once. The owner then reads it all, junks
 80% of the spam in the Inbox, rescues half of the junked good mail, and sorts half of the rest.
-No provider junks anything. Use a starter that has not seen the corpus; give one for all the
-corpora, or one for each. Dovecot needs root. Exits with 1 if a target is missed.
+No provider junks anything. Each corpus gets a starter that is built without it and its relatives;
+with no --starter, it gets none. Dovecot needs root. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -25,6 +25,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
+from benchmarks import starters
 from spamfilter.mail.identity import identity
 from spamfilter.mail.mime import normalise
 from spamfilter.mail.sources import read_index
@@ -70,23 +71,22 @@ def main():
     )
     parser.add_argument("kind", choices=["maildir", "imap"])
     parser.add_argument("indexes", nargs="+", metavar="CORPUS_INDEX")
-    parser.add_argument("--starter", action="append", metavar="FILE")
+    starters.add_options(parser)
+    parser.add_argument("--keep-starters", type=Path, metavar="FOLDER", help="build them only once")
     options = parser.parse_args()
-    starters = options.starter or [None]
-    if len(starters) == 1:
-        starters *= len(options.indexes)
 
     tallies = {}
     with ExitStack() as resources:
         server = resources.enter_context(imap_server()) if options.kind == "imap" else None
-        for index, starter in zip(options.indexes, starters, strict=True):
-            folder = resources.enter_context(open_folder())
+        for index in options.indexes:
+            folder, name = resources.enter_context(open_folder()), starters.name_of(index)
+            starter = starters.starter_for(name, options, options.keep_starters or folder)
             owner = (
                 OnServer(server, FULL, FOLDERS) if server else OnDisk(folder / "m", False, FOLDERS)
             )
             with closing(Watch(owner, folder / "store.db", restarts=False, quiet=True)) as watch:
-                watch.settings = watch.settings._replace(starter=starter or False)
-                tallies[Path(index).resolve().parent.name] = live(watch, *load(index))
+                watch.settings = watch.settings._replace(starter=starter)
+                tallies[name] = live(watch, *load(index))
     return report(options.kind, tallies)
 
 

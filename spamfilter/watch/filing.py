@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from threading import Event
 
+from spamfilter.errors import UnreadableError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.identity import identity
 from spamfilter.results import Result
@@ -56,8 +57,7 @@ class Filer:
                 if not self._file(message, raw, result):
                     self.unjudged[message] = None
                     continue
-            day = time.strftime("%Y-%m-%d")
-            self._judged[self._filter.user or "", day, result.verdict] += 1
+            self._count(result.verdict)
         return changed
 
     def sweep(self) -> None:
@@ -105,6 +105,9 @@ class Filer:
             record = accept(record._replace(fresh=False), where)
         tracker.note(message, record._replace(filing=None))
 
+    def _count(self, outcome: str) -> None:
+        self._judged[self._filter.user or "", time.strftime("%Y-%m-%d"), outcome] += 1
+
     def _may_file(self, message: bytes) -> bool:
         return may_file(self._tracker.records[message], self._tracker.where(message))
 
@@ -128,7 +131,15 @@ class Filer:
         for message, raw in self._tracker.read(messages, "outline"):
             if self._stop.is_set():
                 return
-            yield message, raw, self._filter.classify(raw)
+            try:
+                result = self._filter.classify(raw)
+            except UnreadableError as error:
+                self._log.error(f"left in the Inbox: {self._tracker.address(message)}: {error}")
+                if message in self.unjudged:
+                    del self.unjudged[message]
+                    self._count("error")
+            else:
+                yield message, raw, result
 
     def _file(self, message: bytes, raw: bytes, result: Result) -> bool:
         """File a message, and say so. Return false if a copy had gone."""

@@ -2,11 +2,12 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, zip_longest
 from threading import Event
 
 from spamfilter.filter import SpamFilter
+from spamfilter.mail.sources import Message, Unreadable
 from spamfilter.system.parallel import cores
 from spamfilter.watch.fingerprints import KIN_BYTES
 from spamfilter.watch.folders import Role
@@ -77,7 +78,12 @@ def first_labels(tracker: Tracker, messages: Iterable[bytes]) -> dict[bytes, str
 
 
 def learn(
-    tracker: Tracker, labels: dict[bytes, str], learner: SpamFilter | None, keep: int, stop: Event
+    tracker: Tracker,
+    labels: dict[bytes, str],
+    learner: SpamFilter | None,
+    keep: int,
+    stop: Event,
+    warn: Callable[[str], None],
 ) -> Counter[str]:
     """Teach `learner`, if there is one. Count each label, and those "passed over".
 
@@ -85,27 +91,39 @@ def learn(
     """
     records = tracker.records
     chosen = _choose(tracker, labels, keep)
+    counts = Counter({"passed over": len(labels) - len(chosen)})
+    sources: dict[str, bytes] = {}
 
-    def lessons() -> Iterator[tuple[bytes, str]]:
+    def unreadable(item: Unreadable) -> None:
+        warn(f"learned nothing from {item.source}: {item.reason}")
+        counts[labels[sources[item.source]]] -= 1
+
+    def lessons() -> Iterator[tuple[Message, str]]:
         due = [message for message in chosen if records[message].inferred != labels[message]]
         for start in range(0, len(due), _LESSONS_AT_ONCE):
             for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
                 tracker.note(message, records[message]._replace(inferred=labels[message]))
-                yield raw, labels[message]
+                sources[address := tracker.address(message)] = message
+                yield Message(address, raw), labels[message]
 
     if not learner:
         for message in chosen:
             tracker.note(message, records[message]._replace(inferred=labels[message]))
     stages = _Stages(lessons(), stop)
     while learner and not stages.finished:
-        learner.train_many(stages, teacher="watch: first run", inferred=True, workers=cores())
+        learner.train_many(
+            stages,
+            teacher="watch: first run",
+            inferred=True,
+            workers=cores(),
+            on_unreadable=unreadable,
+        )
         tracker.save()  # only now, so that a lesson is never recorded without having been stored
         if stages.error:
             raise stages.error
         if stop.is_set():
             return Counter()
 
-    counts = Counter({"passed over": len(labels) - len(chosen)})
     for message in chosen:
         if records[message].inferred == labels[message]:
             counts[labels[message]] += 1
@@ -133,13 +151,13 @@ def _choose(tracker: Tracker, labels: dict[bytes, str], keep: int) -> list[bytes
 class _Stages:
     """Lessons, a stage at a time. Losing the mailbox ends a stage, and keeps it."""
 
-    def __init__(self, lessons: Iterator[tuple[bytes, str]], stop: Event) -> None:
+    def __init__(self, lessons: Iterator[tuple[Message, str]], stop: Event) -> None:
         self._lessons = lessons
         self._stop = stop
         self.finished = False
         self.error: MailboxError | None = None
 
-    def __iter__(self) -> Iterator[tuple[bytes, str]]:
+    def __iter__(self) -> Iterator[tuple[Message, str]]:
         deadline = time.monotonic() + STAGE_SECONDS
         try:
             for lesson in self._lessons:

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
+from spamfilter.errors import UnreadableError
 from spamfilter.filter import SpamFilter
 from spamfilter.watch.folders import Role
 from spamfilter.watch.log import MailboxLog
@@ -66,7 +67,10 @@ class Teacher:
                 return True
             for message, raw in tracker.read(waiting[start : start + _LESSONS_PER_FETCH]):
                 record, lesson = lessons[message]
-                self._teach(message, raw, lesson)
+                try:
+                    self._teach(message, raw, lesson)
+                except UnreadableError as error:
+                    self._log.error(f"learned nothing from {tracker.address(message)}: {error}")
                 self._settle(message, record, now)
             tracker.save()
         return False

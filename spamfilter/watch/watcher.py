@@ -150,7 +150,7 @@ class Watcher:
         tracker = self._tracker
         if self._stop.is_set():
             return False
-        counts = learn(tracker, labels, self._learner, self._keep, self._stop)
+        counts = learn(tracker, labels, self._learner, self._keep, self._stop, self._log.error)
         if self._stop.is_set():
             return False
         sent = self._teacher.learn_sent(tracker.records, self._keep)

@@ -7,6 +7,7 @@ from itertools import count
 import pytest
 
 from spamfilter import SpamFilter
+from spamfilter.mail import reading
 from spamfilter.results import Result
 from spamfilter.watch import teaching
 from tests.watch.harness import DAY, variant
@@ -203,3 +204,30 @@ def test_what_is_judged_is_counted(owner, doubting, spam, ham):
     with SpamFilter(doubting.db) as spam_filter:
         days = spam_filter.status().judged
     assert [sum(counts) for counts in list(zip(*days, strict=True))[1:]] == [2, 1, 1, 0]
+
+
+def test_a_message_that_cannot_be_read_is_named_and_stays(owner, unstarted, spam, ham, capfd):
+    def fails_on_one_kind(raw):
+        if b"X-Fatal" in raw:
+            raise MemoryError
+        return real(raw)
+
+    real = reading.normalise
+    old, new, moved = (b"X-Fatal: yes\n" + variant(spam, number) for number in range(3))
+    owner.deliver(old, "Junk")
+    owner.deliver(ham, "INBOX", [SEEN])
+    owner.deliver(moved, "Lists")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reading, "normalise", fails_on_one_kind)
+        unstarted()
+        owner.deliver(new)
+        owner.deliver(spam)
+        owner.move(moved, "Lists", "Junk")
+        for _ in range(2):
+            unstarted()
+            unstarted.close()
+    said = capfd.readouterr()
+    assert "learned 0 spam and 1 ham" in said.out
+    assert len(re.findall(r"learned nothing from \S+Junk", said.err)) == 2
+    assert said.err.count("left in the Inbox") == 1
+    assert (owner.folders_of(new), owner.folders_of(spam)) == (["INBOX"], ["Junk"])
