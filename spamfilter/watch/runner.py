@@ -67,7 +67,9 @@ def run_until_stopped(
     threads = [Thread(target=run, args=(job,), daemon=True) for job in jobs]
     for thread in threads:
         thread.start()
-    stop.wait()
+    # A signal that lands on another thread is acted on only once this one wakes.
+    while not stop.wait(1):
+        pass
     # Whatever is still running then is safe to cut short.
     deadline = time.monotonic() + _STOP_SECONDS
     for thread in threads:
