@@ -29,8 +29,8 @@ def is_pattern(place: Account | str) -> bool:
     return isinstance(place, str) and "{user}" in place
 
 
-def find_maildirs(pattern: str) -> dict[str, str]:
-    """Return each path that fits, with its user's name: USER@DOMAIN if there is a {domain}."""
+def find_maildirs(pattern: str, with_domain: bool = True) -> dict[str, str]:
+    """Return each path that fits, with its user's name as the daemon spells it."""
     pieces = _FIELD.split(pattern)
     texts, fields = pieces[::2], pieces[1::2]
     if len(set(fields)) < len(fields):
@@ -40,7 +40,8 @@ def find_maildirs(pattern: str) -> dict[str, str]:
     for path in sorted(glob.glob("*".join(map(glob.escape, texts)))):
         if (match := shape.fullmatch(path)) and os.path.isdir(path):
             named = dict(zip(fields, match.groups(), strict=True))
-            found[path] = "@".join(named[field] for field in ("user", "domain") if field in named)
+            domain = f"@{named['domain']}" if with_domain and "domain" in named else ""
+            found[path] = (named["user"] + domain).lower()
     return found
 
 
@@ -72,7 +73,8 @@ class Rounds:
 
     def catch_up(self) -> None:
         """Make one round."""
-        found = find_maildirs(str(self._target.place))
+        with_domain = self._filter.settings.serve.user_names == "address"
+        found = find_maildirs(str(self._target.place), with_domain)
         if not found:
             raise InputError("nothing fits this pattern")
         self._visited = {path: each for path, each in self._visited.items() if path in found}

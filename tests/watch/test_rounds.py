@@ -130,8 +130,9 @@ def test_links_and_broken_maildirs_are_passed_over(home, watch, ham, tmp_path, c
 def test_patterns(home, watch, tmp_path):
     with pytest.raises(InputError, match="nothing fits"):
         watch()
-    ann = home("a[n]n")
+    ann = home("A[n]n")
     assert find_maildirs(f"{ann.root.parents[1]}/{{user}}/Maildir") == {ann.location: "a[n]n"}
+    assert find_maildirs(watch.owner.location, with_domain=False) == {ann.location: "a[n]n"}
     with pytest.raises(SettingsError, match="once each"):
         find_maildirs("/{user}/{user}")
     with pytest.raises(SettingsError, match="names its own users"):
