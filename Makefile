@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests share their servers, so they stay in one process.
+PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: demo test test-newest lint clean
 
@@ -7,11 +9,12 @@ demo: .venv/installed
 	$(BIN)/spamfilter demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest $(PARALLEL)
 
 # The tests that need no server, on the newest Python. The variable reaches their subprocesses too.
 test-newest: .venv-newest/installed
-	PYTHONWARNINGS=error::DeprecationWarning .venv-newest/bin/python -m pytest -m 'not server' \
+	PYTHONWARNINGS=error::DeprecationWarning .venv-newest/bin/python -m pytest $(PARALLEL) \
+		-m 'not server' \
 		-W error::DeprecationWarning -W error::PendingDeprecationWarning
 
 lint: .venv/installed-dev

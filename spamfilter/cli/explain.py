@@ -5,14 +5,14 @@ import json
 import click
 
 from spamfilter.cli.classify import plain_line
-from spamfilter.cli.inputs import PATH, one_message
+from spamfilter.cli.inputs import PATH, MailCommand, one_message
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import note_if_untrained
 from spamfilter.results import Explanation
 from spamfilter.terminal import printable
 
 
-@click.command("explain")
+@click.command("explain", cls=MailCommand)
 @click.argument("path", type=PATH)
 @click.option(
     "--top",

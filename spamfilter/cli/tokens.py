@@ -2,13 +2,13 @@
 
 import click
 
-from spamfilter.cli.inputs import PATH, messages
+from spamfilter.cli.inputs import PATH, MailCommand, messages
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped
 from spamfilter.terminal import printable
 
 
-@click.command("tokens")
+@click.command("tokens", cls=MailCommand)
 @click.argument("path", type=PATH)
 @click.pass_obj
 def command(options: Options, path: str) -> None:
