@@ -35,8 +35,8 @@ def journalled(trained_template, tmp_path_factory, unseen):
 @pytest.mark.parametrize("name", DAMAGE)
 def test_a_damaged_column_never_gives_a_traceback(journalled, tmp_path, sample, name):
     column, raw = DAMAGE[name], sample[0][0]
-    for value in ("'eggs'", "x'00ff'", "-7", "1e300", f"x'{'ff' * 32}'"):
-        db = shutil.copy(journalled, tmp_path / "store.db")
+    for number, value in enumerate(("'eggs'", "x'00ff'", "-7", "1e300", f"x'{'ff' * 32}'")):
+        db = shutil.copy(journalled, tmp_path / f"{number}.db")  # an upgrade may hold the last
         execute(db, f'UPDATE OR IGNORE {column.table.name} SET "{column.name}" = {value}')
         commands = [("--model", model, "explain", "-") for model in MODELS]
         for words in (*commands, ("history",), ("status",), ("doctor",), ("forget", "-")):
