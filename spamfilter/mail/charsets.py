@@ -49,7 +49,7 @@ def to_text(data: bytes, label: str = "") -> str:
 def _codec(label: str) -> str:
     """Return the name of Python's codec for a label of Python's own, or of the web's."""
     label = label.lower().strip(" '")
-    if label in ("", "utf-8", "us-ascii"):
+    if label in ("", "utf-8", "us-ascii") or not label.isascii():
         return "utf-8"
     name = encodings.normalize_encoding(label).replace(".", "_")
     name = encodings.aliases.aliases.get(name, name)

@@ -43,7 +43,7 @@ def ordered_map(
     from multiprocessing import get_context
 
     # A fork starts at once and shares the model, but would copy the locks that other threads hold.
-    if may_fork := sys.platform == "linux" and threading.active_count() == 1:
+    if may_fork := sys.platform == "linux" and len(sys._current_frames()) == 1:
         before_fork()
     context = get_context("fork" if may_fork else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (work,))
