@@ -71,14 +71,15 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("small", help="the index of a labelled corpus, such as spamassassin")
     options.add_argument("recent", help="the index of some recent mail")
+    options.add_argument("--lessons", type=int, nargs="+", default=SIZES, metavar="N")
     args = options.parse_args()
     with TemporaryDirectory() as scratch:
         root = Path(scratch)
         endless = synthetic_mail(args.recent, args.small, new_words=20)
-        lessons = write_mail(root / "lessons", islice(endless, SIZES[-1]))
+        lessons = write_mail(root / "lessons", islice(endless, max(args.lessons)))
         unseen = write_mail(root / "unseen", islice(endless, UNSEEN))
         columns, size_rows = [], []
-        for size in SIZES:
+        for size in args.lessons:
             (folder := root / str(size)).mkdir()
             columns.append(commands(folder, lessons[:size], unseen))
             size_rows.append([f"{size:,}", *sizes(folder, lessons[:size])])
@@ -88,7 +89,7 @@ def main() -> None:
             command = [SPAMFILTER, "--db", folder / "store.db", "classify", root / "outsize.eml"]
             outsize_rows.append([name, _cost(*seconds_and_megabytes(command))])
     rows = [[name, *(_cost(*column[name]) for column in columns)] for name in columns[0]]
-    table("Every command", ["Command", *(f"{size:,} lessons" for size in SIZES)], rows)
+    table("Every command", ["Command", *(f"{size:,} lessons" for size in args.lessons)], rows)
     table("Size in MB", ["Lessons", "Store", "Without the ledger", "bogofilter"], size_rows)
     table("Outsize mail", ["Message", "classify"], outsize_rows)
 

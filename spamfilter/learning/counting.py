@@ -66,8 +66,8 @@ class Settler:
 
         Then sweep over those that may have weight, and over the older ones that come `after`.
         """
-        words, marks, blocks = WordSums(), RunningCounts(), _Blocks()
-        first = [*beside, *(entry.counted(None, None) for entry in new)]
+        words, blocks = WordSums(), _Blocks()
+        first = [*beside, *(e if e.weight is None else e.counted(None, None) for e in new)]
         # Surprise means little while only one class is being learned.
         in_turn = mixed(*([entry for entry in first if entry.label == each] for each in LABELS))
         for chunk in _tokenized(in_turn, self._fetch, workers):
@@ -76,7 +76,7 @@ class Settler:
                 is_swept = [bool(entry.weight or entry.bounded) for entry in stepped]
                 blocks.add([*compress(stepped, is_swept)], chunk.numbered.only(np.array(is_swept)))
             words.add(chunk.words)
-            marks = marks.plus(chunk.marks)
+            self._change = self._change.plus(chunk.marks)
             progress("learning", len(stepped), len(first))
         self._settled |= {entry.id: self._aims.hear(self._settled[entry.id]) for entry in new}
         for chunk in _tokenized(after, self._fetch, workers):
@@ -89,8 +89,7 @@ class Settler:
             self._step(latest, numbered, settling.LATER_STEP, times)
         older = [*beside, *after]
         counted, revisited = ([self._settled[e.id] for e in group] for group in (new, older))
-        change = total([Counts.empty(), *self._change.tables, *marks.tables])
-        return Counted(counted, change, words, revisited)
+        return Counted(counted, self._change.merged(), words, revisited)
 
     def _step(
         self, entries: Sequence[Entry], numbered: Numbered, step: float, times: int

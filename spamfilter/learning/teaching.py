@@ -64,9 +64,8 @@ def enrol(store: Store, sources: Mapping[str, Source], lessons: Iterable[Lesson]
 def _count_pending(store: Store, owner: str, workers: int, progress: Progress) -> None:
     """Count the pending lessons."""
     with revise(store, owner) as revision:
-        pending = revision.ledger.pending()
-        room = TOP_UP_SHARE * (revision.model.spam + revision.model.ham)
-        if len(pending) <= room:
-            count(store, revision, pending)
-    if len(pending) > room:
+        counted = revision.model.spam + revision.model.ham
+        if is_few := len(revision.ledger) - counted <= TOP_UP_SHARE * counted:
+            count(store, revision, revision.ledger.pending())
+    if not is_few:
         rebuild(store, owner, workers, progress)

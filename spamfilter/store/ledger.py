@@ -1,5 +1,6 @@
 """One owner's lessons, within a transaction. Nothing else reads or writes their tables."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -81,8 +82,8 @@ class Ledger:
     ) -> list[Entry]:
         """Return all or some lessons, oldest first. Unless `checked`, some may not be sound."""
         query = _ENTRIES.where(*_tests(selection)).order_by(lessons.c.id.desc())
-        rows = self._run(query.limit(newest or None)).all()[::-1]
-        return list(map(self._sound if checked else Entry._make, rows))
+        rows = self._run(query.limit(newest or None))
+        return list(map(self._sound if checked else Entry._make, rows))[::-1]
 
     def counted(
         self, most: int, selection: Selection | None = None, weighted: bool = False
@@ -184,7 +185,8 @@ class Ledger:
     def _sound(self, row: Sequence[Any]) -> Entry:
         if not (entry := Entry(*row)).is_sound:
             raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
-        return entry
+        # A large ledger would otherwise hold its few names many thousand times over.
+        return Entry(*entry[:3], *map(sys.intern, entry[3:6]), *entry[6:])
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):

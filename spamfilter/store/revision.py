@@ -74,7 +74,7 @@ class Revision:
             return
         self.set(revision=self.model.revision + 1, epoch=self.model.epoch or secrets.randbits(62))
         if self._changes or self.is_cleared:
-            changes = self._changes or [Counts.empty()]
+            changes = [change for change in self._changes if len(change)] or [Counts.empty()]
             self._write_weights(changes[0] if len(changes) == 1 else total(changes))
         self.transaction.insert(schema.models, [self.model], replace=True)
 
@@ -106,10 +106,10 @@ class Revision:
             pages = pages_of(change.keys, self.model.page_bits)
         if weights.rows.min(initial=0) < 0:
             raise reader.database.corrupt("its weights differ from its lessons")
-        data, shift = weights.pack(), KEY_BITS - self.model.page_bits
+        data, shift = weights.records(), KEY_BITS - self.model.page_bits
         bounds = weights.keys.searchsorted([pages << shift, pages + 1 << shift])
-        spans = zip(pages.tolist(), *(bounds * Counts.PACKED_BYTES).tolist(), strict=True)
-        rows = ((self.owner, page, data[start:end]) for page, start, end in spans)
+        spans = zip(pages.tolist(), *bounds.tolist(), strict=True)
+        rows = ((self.owner, page, data[start:end].tobytes()) for page, start, end in spans)
         self.transaction.insert(schema.weights, rows, replace=True)
 
     def _summarise(self, vocabulary: Vocabulary) -> None:
