@@ -20,6 +20,8 @@ _RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])
 class Counts:
     """An immutable table from key to a row of counts. A key that is absent counts zero."""
 
+    PACKED_BYTES = 16
+
     def __init__(self, keys: Integers, rows: Rows) -> None:
         self.keys = keys
         self.rows = rows
@@ -39,14 +41,10 @@ class Counts:
         return cls(records["key"].copy(), records["row"].copy())
 
     def pack(self) -> bytes:
-        """Return a two-column table as 16 bytes a key, the same on every machine."""
-        return self.records().tobytes()
-
-    def records(self) -> NDArray[np.void]:
-        """Return what `pack` does, as an array from which pieces can be cut without a copy."""
+        """Return a two-column table as PACKED_BYTES a key, the same on every machine."""
         records = np.empty(len(self), _RECORD)
         records["key"], records["row"] = self.keys, self.rows
-        return records
+        return records.tobytes()
 
     def __len__(self) -> int:
         return len(self.keys)

@@ -186,7 +186,7 @@ class Ledger:
         if not (entry := Entry(*row)).is_sound:
             raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
         # A large ledger would otherwise hold its few names many thousand times over.
-        return Entry(*entry[:3], *map(sys.intern, entry[3:6]), *entry[6:])
+        return Entry._make((*entry[:3], *map(sys.intern, entry[3:6]), *entry[6:]))
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):

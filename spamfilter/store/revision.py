@@ -21,6 +21,7 @@ from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 KEYS_PER_PAGE = 32  # at most, on average, when they are laid out
 MAX_KEYS_PER_PAGE = 128
 MAX_JOURNAL_KEYS = 150_000  # in one change; after a larger one, followers load all the weights
+_PAGES_AT_ONCE = 2000  # so that a large model is never packed whole
 
 
 class Revision:
@@ -106,11 +107,16 @@ class Revision:
             pages = pages_of(change.keys, self.model.page_bits)
         if weights.rows.min(initial=0) < 0:
             raise reader.database.corrupt("its weights differ from its lessons")
-        data, shift = weights.records(), KEY_BITS - self.model.page_bits
-        bounds = weights.keys.searchsorted([pages << shift, pages + 1 << shift])
-        spans = zip(pages.tolist(), *bounds.tolist(), strict=True)
-        rows = ((self.owner, page, data[start:end].tobytes()) for page, start, end in spans)
-        self.transaction.insert(schema.weights, rows, replace=True)
+        shift = KEY_BITS - self.model.page_bits
+        for at in range(0, len(pages), _PAGES_AT_ONCE):
+            some = pages[at : at + _PAGES_AT_ONCE]
+            bounds = weights.keys.searchsorted([some << shift, some + 1 << shift])
+            span = slice(bounds[0, 0], bounds[1, -1])
+            data = Counts(weights.keys[span], weights.rows[span]).pack()
+            cuts = ((bounds - span.start) * Counts.PACKED_BYTES).tolist()
+            spans = zip(some.tolist(), *cuts, strict=True)
+            rows = ((self.owner, page, data[start:end]) for page, start, end in spans)
+            self.transaction.insert(schema.weights, rows, replace=True)
 
     def _summarise(self, vocabulary: Vocabulary) -> None:
         spam, ham = vocabulary.occurrences.tolist()
