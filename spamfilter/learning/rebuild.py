@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 from typing import NamedTuple
 
 from spamfilter.learning.aims import Aims
@@ -14,6 +15,9 @@ from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
+
+# All of a lesson but what settling and erasing may change while it is rebuilt.
+_FACTS = attrgetter(*sorted({*Entry._fields} - {"replaced", "cap", "weight", "score"}))
 
 
 class Rebuilt(NamedTuple):
@@ -97,7 +101,7 @@ def _install(
 ) -> None:
     ledger = revision.ledger
     current = {entry.id: entry for entry in ledger.entries()}
-    if any(_facts(current.get(entry.id)) != _facts(entry) for entry in rebuilt.after):
+    if any(e.id not in current or _FACTS(current[e.id]) != _FACTS(e) for e in rebuilt.after):
         raise MissingReadingError(f"the ledger in {store.database} keeps changing")
     if keep:
         revision.set(retrained_at=int(time.time()))
@@ -112,8 +116,3 @@ def _install(
     ledger.rewrite(late)
     count(store, revision, late)
     recalibrate(revision)
-
-
-def _facts(entry: Entry | None) -> Entry | None:
-    """Return a lesson apart from what settling and erasing may change while it is rebuilt."""
-    return entry and entry._replace(replaced=None, cap=None, weight=None, score=None)

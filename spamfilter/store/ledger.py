@@ -1,7 +1,7 @@
 """One owner's lessons, within a transaction. Nothing else reads or writes their tables."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select, true
@@ -39,14 +39,12 @@ class Entry(NamedTuple):
 
     def counted(self, weight: int | None, score: float | None) -> "Entry":
         """Return this lesson with another weight and score."""
-        return Entry(*self[:-2], weight, score)
+        return Entry._make((*self[:-2], weight, score))
 
     @property
     def is_sound(self) -> bool:
         """Whether the row makes sense. SQLite lets any column hold anything."""
-        return (
-            self.label in LABELS and all(map(isinstance, self, _KINDS)) and (self.weight or 0) >= 0
-        )
+        return self.label in LABELS and _are_right(*map(type, self)) and (self.weight or 0) >= 0
 
 
 class Totals(NamedTuple):
@@ -61,10 +59,17 @@ class MissingReadingError(StoreCorruptError):
     """A lesson's text is lost, or the lesson has gone since it was listed."""
 
 
-_KINDS = tuple(Entry.__annotations__.values())
+_NAMES = slice(3, 6)  # an entry's label, author and teacher
 _MINE = lessons.c.owner == bindparam("mine")
 _ENTRIES = select(lessons).where(_MINE)
-_BY_IDENTITY = _ENTRIES.where(lessons.c.identity.in_(bindparam("among")))
+
+
+def _indexed(*tests: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Ask an index for ids alone. For whole rows, SQLite would read all of the owner's instead."""
+    return lessons.c.id.in_(select(lessons.c.id).where(_MINE, *tests).correlate(None))
+
+
+_BY_IDENTITY = _ENTRIES.where(_indexed(lessons.c.identity.in_(bindparam("among"))))
 
 
 class Ledger:
@@ -73,6 +78,7 @@ class Ledger:
     def __init__(self, transaction: Transaction, owner: str) -> None:
         self._transaction = transaction
         self.owner = owner
+        self._names: dict[str, str] = {}
 
     def __len__(self) -> int:
         return int(self._run(select(func.count()).where(_MINE)).scalar())
@@ -183,10 +189,12 @@ class Ledger:
         self._transaction.insert(retired, ((self.owner, identity) for identity in identities))
 
     def _sound(self, row: Sequence[Any]) -> Entry:
-        if not (entry := Entry(*row)).is_sound:
-            raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
+        values = list(row)
         # A large ledger would otherwise hold its few names many thousand times over.
-        return Entry._make((*entry[:3], *map(sys.intern, entry[3:6]), *entry[6:]))
+        values[_NAMES] = map(self._names.setdefault, values[_NAMES], values[_NAMES])
+        if not (entry := Entry._make(values)).is_sound:
+            raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
+        return entry
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):
@@ -194,6 +202,11 @@ class Ledger:
 
     def _run(self, statement: Any, **parameters: object) -> Any:
         return self._transaction.connection.execute(statement, {"mine": self.owner, **parameters})
+
+
+@lru_cache(256)
+def _are_right(*types: type) -> bool:
+    return all(map(issubclass, types, Entry.__annotations__.values()))
 
 
 def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
@@ -205,7 +218,7 @@ def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
         elif name == "since":
             yield lessons.c.taught_at >= value
         elif name == "author" and value:
-            yield (lessons.c.author == value) & BY_A_USER
+            yield _indexed(lessons.c.author == value, BY_A_USER)
         elif name == "teacher":  # "watch" also stands for "watch: first run" and its like
             yield func.substr(lessons.c.teacher + ":", 1, len(value) + 1) == f"{value}:"
         else:

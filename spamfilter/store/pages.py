@@ -15,6 +15,8 @@ SLICE_BITS = 5
 SLICES = 1 << SLICE_BITS
 JOURNAL_STEPS = 200
 
+_EDGES = np.arange(SLICES + 1) << KEY_BITS - SLICE_BITS
+
 
 def pages_of(keys: Integers, page_bits: int) -> Integers:
     """Return the pages on which these keys belong, each once and in order."""
@@ -29,4 +31,5 @@ def waiting(change: Counts, step: int, now: int) -> Counts:
 
 def due(change: Counts, now: int) -> Counts:
     """Return the part of a change that step `now` moves into the pages."""
-    return change.where(change.keys >> KEY_BITS - SLICE_BITS == now % SLICES)
+    first, last = change.keys.searchsorted(_EDGES[now % SLICES :][:2]).tolist()
+    return Counts(change.keys[first:last], change.rows[first:last])

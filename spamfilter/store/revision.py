@@ -11,7 +11,7 @@ from spamfilter.models.snapshot import Vocabulary
 from spamfilter.models.textbook import Words
 from spamfilter.store import schema
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.pages import JOURNAL_STEPS, due, pages_of
+from spamfilter.store.pages import JOURNAL_STEPS, SLICES, due, pages_of
 from spamfilter.store.reader import State
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import add_words
@@ -81,14 +81,16 @@ class Revision:
 
     def _write_weights(self, change: Counts) -> None:
         stored = State(self.owner) if self.is_cleared else self._stored
-        unpaged = self.transaction.reader.unpaged(stored)
+        reader = self.transaction.reader
         if self._restarts_journal or self.is_cleared or len(change) > MAX_JOURNAL_KEYS:
+            unpaged = reader.unpaged(stored)
             self._write_pages(stored, total([change, *unpaged]) if unpaged else change)
             self._delete(schema.changes)
             self.set(epoch=secrets.randbits(62), step=0)
         elif len(change):
             self.set(step=(step := stored.step + 1))
-            self._write_pages(stored, total([due(each, step) for each in (change, *unpaged)]))
+            since = reader.changes(stored, step - SLICES).values()  # this slice's last turn
+            self._write_pages(stored, total([due(each, step) for each in (change, *since)]))
             self._delete(schema.changes, schema.changes.c.step <= step - JOURNAL_STEPS)
             self.transaction.insert(schema.changes, [(self.owner, step, change.pack())])
 

@@ -80,8 +80,10 @@ class Sqlite(Database):
         driver.execute(f"PRAGMA busy_timeout = {milliseconds(timeout)}")
         self._wait_until(is_in_wal_mode, timeout)
         # A deferred transaction that reads before it writes can lose to another, without waiting.
+        # A lesson touches hundreds of pages, so the cache and the log hold several lessons' worth.
         driver.executescript(
             "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
+            " PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 3000;"
             " PRAGMA journal_size_limit = 16000000; BEGIN IMMEDIATE"
         )
 

@@ -11,7 +11,7 @@ from spamfilter.errors import StoreLockedError
 from spamfilter.learning import rebuild, word_sums
 from spamfilter.learning.counting import recount
 from spamfilter.learning.weighing import YOUNG_ROUND_EVERY
-from spamfilter.results import Tally
+from spamfilter.results import Selection, Tally
 from spamfilter.settings import MODELS, RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
@@ -55,6 +55,23 @@ def test_a_message_counts_once_by_any_route(db):
         assert spam_filter.train_many([(raw, "spam")] * 2) == Tally(known=2)
         assert stored_counts(spam_filter) == before
         assert spam_filter.status().spam == 1
+
+
+def test_finding_a_message_or_an_author_does_not_read_the_whole_ledger(tmp_path):
+    def steps(size):
+        """Count SQLite's instructions, which unlike time are the same on every run."""
+        taken = []
+        with SpamFilter(tmp_path / f"{size}.db") as spam_filter:
+            spam_filter.for_user("ann", personal=False).train(mail("first"), "spam")
+            spam_filter.train_many(stream(size))
+            with spam_filter._store.reading() as transaction:
+                ledger = Ledger(transaction, "")
+                transaction.reader.driver.set_progress_handler(lambda: taken.append(1), 1)
+                [own] = ledger.counted(10, Selection("ann", label="spam"))
+                assert ledger.find([own.identity]) == {own.identity: [own]}
+        return len(taken)
+
+    assert steps(400) == steps(20)
 
 
 def test_a_wrong_label_is_refused(tmp_path):
