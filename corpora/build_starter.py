@@ -15,7 +15,7 @@ from spamfilter.mail.batches import batches
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.sources import find_mail, open_mail, read_index
 from spamfilter.models import adaptive, settling, starter
-from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, tokenize
+from spamfilter.tokens.tokenizer import FIELD_MASK, tokenize
 
 MAX_TOKENS = 350_000  # of 8 bytes each
 # What a message says. Headers would teach only where and when each set was collected.
@@ -27,8 +27,8 @@ def content_of(raws: Iterable[bytes]) -> settling.Numbered:
     parts = []
     for batch in batches(raws, len):
         found = adaptive.distinct_tokens(tokenize([read_message(raw) for raw in batch]))
-        tags = np.arange(len(batch)).repeat(np.diff(found.bounds)) << KEY_BITS | found.keys
-        content = adaptive.features_of(tags[np.isin(tags & FIELD_MASK, CONTENT)], len(batch))
+        tags = found.tags[np.isin(found.keys & FIELD_MASK, CONTENT)]
+        content = adaptive.features_of(tags, len(batch))
         parts.append(settling.Numbered.of(content))
     return settling.Numbered.joined(parts)
 

@@ -13,6 +13,7 @@ from spamfilter.learning.lesson import unpack_reading
 from spamfilter.models.adaptive import distinct_tokens, field_numbers, log_ratios
 from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import Rows
+from spamfilter.models.settling import Numbered
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.tokens.tokenizer import FIELD_MASK, Integers, tokenize
 
@@ -44,8 +45,9 @@ def capped(
 ) -> list[Entry]:
     """Return a new report, and then the `recent` ones that are like it, each with its cap."""
     entries = [report, *recent]
-    found = distinct_tokens(tokenize(list(map(unpack_reading, ledger.readings(entries)))))
-    keys = np.split(found.keys, found.bounds[1:-1])
+    tokens = tokenize(list(map(unpack_reading, ledger.readings(entries))))
+    found = Numbered.of(distinct_tokens(tokens))
+    keys = np.split(found.keys.take(found.numbers), found.bounds[1:-1])
     own, *others = (set(each[np.isin(each & FIELD_MASK, _WORDS)].tolist()) for each in keys)
     pairs = zip(recent, others, strict=True)
     alike = [entry for entry, words in pairs if len(own & words) > ALIKE * len(own | words)]

@@ -19,11 +19,11 @@ from spamfilter.tokens.fields import FIELDS
 from spamfilter.tokens.tokenizer import (
     FIELD_BITS,
     FIELD_MASK,
-    KEY_BITS,
-    KEY_MASK,
     Integers,
     Tokens,
     cells_of,
+    keys_of,
+    messages_of,
     spell_pairs,
     spell_words,
 )
@@ -64,8 +64,8 @@ class Adaptive:
         return evidence
 
     def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
-        keys = np.concatenate((tokens.words, tokens.pairs)) & KEY_MASK
-        texts = spell_words(tokens.words, tokens.spellings) + spell_pairs(tokens)
+        keys = keys_of(np.concatenate((tokens.words, tokens.pairs)))
+        texts = spell_words(keys_of(tokens.words), tokens.spellings) + spell_pairs(tokens)
         return list(zip(keys.tolist(), texts, strict=True))
 
 
@@ -73,15 +73,14 @@ def distinct_tokens(tokens: Tokens) -> Features:
     """Find the distinct tokens of each message, and normalise them by field."""
     tags = np.concatenate((tokens.words, tokens.pairs))
     tags.sort()
-    return features_of(tags.compress(run_starts(tags)), tokens.messages)
+    return features_of(tags.compress(run_starts(tags)), len(tokens.firsts))
 
 
 def features_of(tags: Integers, messages: int) -> Features:
     """Normalise distinct, sorted tags by field."""
     cells = cells_of(tags)
     sizes = np.bincount(cells, minlength=messages << FIELD_BITS).reshape(messages, -1)
-    bounds = tags.searchsorted(np.arange(messages + 1) << KEY_BITS)
-    return Features(tags, tags & KEY_MASK, cells, _shares(sizes).take(cells), bounds, sizes)
+    return Features(tags, keys_of(tags), cells, _shares(sizes).take(cells), sizes)
 
 
 def log_ratios(rows: Rows) -> Floats:
@@ -99,13 +98,12 @@ def _shares(sizes: Integers) -> Floats:
 def _weigh_openings(tokens: Tokens, evidence: Evidence, ratios: Floats, enough: float) -> None:
     """Keep only a long message's opening, if that is `enough` for spam and the whole is less."""
     features = evidence.features
-    long = (features.sizes[:, _BODY] >= LONG_BODY).nonzero()[0]
-    if not len(long):
+    is_long = features.sizes[:, _BODY] >= LONG_BODY
+    if not len(firsts := tokens.firsts.compress(is_long)[:, None]):
         return
-    # Tags rise from message to message. Its words begin with those of its body, as do its pairs.
-    firsts = (long << KEY_BITS)[:, None]
-    words = tokens.words.take(tokens.words.searchsorted(firsts) + _EARLY_WORDS)
-    pairs = tokens.pairs.take(tokens.pairs.searchsorted(firsts) + _EARLY_PAIRS)
+    # A message's words begin with those of its body, as do its pairs.
+    words = tokens.words.take(firsts + _EARLY_WORDS)
+    pairs = tokens.pairs.take(tokens.pair_starts.searchsorted(firsts) + _EARLY_PAIRS)
     early = np.concatenate((words, pairs), axis=None)
     early.sort()
     places = features.tags.searchsorted(early.compress(run_starts(early)))
@@ -116,12 +114,11 @@ def _weigh_openings(tokens: Tokens, evidence: Evidence, ratios: Floats, enough: 
     sizes = features.sizes * _UNPADDED + np.bincount(cells, minlength=sums.size).reshape(grid)
     shares = _shares(sizes)
     opening = np.add.reduce(sums * shares, axis=1)
-    if not np.count_nonzero(opening > enough):
+    if not np.count_nonzero(is_cut := is_long & (opening > enough)):
         return
 
-    whole = np.add.reduce(evidence.by_field(), axis=1)
-    for message in long[(opening > np.maximum(whole, enough)).take(long)].tolist():
-        own = slice(*features.bounds[message : message + 2])
-        is_kept = _UNPADDED.take(features.cells[own] & FIELD_MASK)
-        is_kept[places[cells >> FIELD_BITS == message] - own.start] = True
-        evidence.values[own] = ratios[own] * shares.take(features.cells[own]) * is_kept
+    is_cut &= opening > np.add.reduce(evidence.by_field(), axis=1)
+    cut = is_cut.take(messages_of(features.tags)).nonzero()[0]
+    is_kept = _UNPADDED.take(features.keys.take(cut) & FIELD_MASK)
+    is_kept[cut.searchsorted(places.compress(is_cut.take(cells >> FIELD_BITS)))] = True
+    evidence.values[cut] = ratios.take(cut) * shares.take(features.cells.take(cut)) * is_kept

@@ -15,10 +15,9 @@ class Features(NamedTuple):
     """The distinct tokens of each message in a batch."""
 
     tags: Integers  # in order
-    keys: Integers
+    keys: Integers  # one for each tag
     cells: Integers  # each token's place in a grid of messages by fields
     shares: Floats  # how much each token counts
-    bounds: Integers  # message i has the tokens from bounds[i] up to bounds[i + 1]
     sizes: Integers  # the grid: how many tokens each cell has
 
 

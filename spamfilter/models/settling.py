@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from spamfilter.models.adaptive import UNIT, log_ratios
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
 from spamfilter.models.model import Features
-from spamfilter.tokens.tokenizer import Integers
+from spamfilter.tokens.tokenizer import Integers, messages_of
 
 FULL_WEIGHT = 2 * UNIT
 MIN_WEIGHT = 30  # a smaller weight, or a smaller change to one, is not worth writing
@@ -42,14 +42,19 @@ class Numbered(NamedTuple):
     keys: Integers  # distinct, sorted
     numbers: NDArray[np.int32]  # places in `keys`
     shares: NDArray[np.float32]
-    bounds: Integers
+    bounds: Integers  # lesson i has the tokens from bounds[i] up to bounds[i + 1]
 
     @classmethod
     def of(cls, features: Features) -> "Numbered":
         """Number the tokens. This is the part of learning that can run in parallel."""
-        keys, numbers = np.unique(features.keys, return_inverse=True)
-        shares = features.shares.astype(np.float32)
-        return cls(keys, numbers.astype(np.int32), shares, features.bounds)
+        is_first = run_starts(features.keys)
+        by_lesson = messages_of(features.tags).argsort(kind="stable")  # of bytes, so one pass
+        return cls(
+            features.keys.compress(is_first),
+            (is_first.cumsum(dtype=np.int32) - 1).take(by_lesson),
+            features.shares.astype(np.float32).take(by_lesson),
+            np.concatenate(([0], features.sizes.sum(axis=1).cumsum())),
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Numbered"]) -> "Numbered":

@@ -14,10 +14,10 @@ from spamfilter.stats import smoothed_log_prob, smoothed_log_ratio
 from spamfilter.tokens.fields import TEXTBOOK_FIELDS
 from spamfilter.tokens.tokenizer import (
     FIELD_MASK,
-    KEY_BITS,
-    KEY_MASK,
     Integers,
     Tokens,
+    keys_of,
+    messages_of,
     spell_words,
 )
 
@@ -32,13 +32,12 @@ class _Textbook:
 
     def features(self, tokens: Tokens) -> Features:
         tags, repeats = np.unique(tokens.words.take(_counted(tokens)), return_counts=True)
-        return features_of(tags, tokens.messages)._replace(shares=repeats.astype(np.float64))
+        return features_of(tags, len(tokens.firsts))._replace(shares=repeats.astype(np.float64))
 
     def spell(self, tokens: Tokens) -> list[tuple[int, str]]:
         places = _counted(tokens)
-        tags = tokens.words[places]
-        texts = spell_words(tags, tokens.spellings[places])
-        return list(zip((tags & KEY_MASK).tolist(), texts, strict=True))
+        keys = keys_of(tokens.words[places])
+        return list(zip(keys.tolist(), spell_words(keys, tokens.spellings[places]), strict=True))
 
 
 class Multinomial(_Textbook):
@@ -79,18 +78,15 @@ def count_words(tokens: Tokens, is_spam: Sequence[bool]) -> Words:
     """Count the words of labelled messages."""
     places = _counted(tokens)
     tags = tokens.words.take(places)
-    message_bits = 63 - KEY_BITS
-    by_key = (tags & KEY_MASK) << message_bits | tags >> KEY_BITS
-    order = by_key.argsort()
-    by_key = by_key.take(order)
-    keys = by_key >> message_bits
+    order = tags.argsort()
+    keys = keys_of(tags := tags.take(order))
     is_first = run_starts(keys)
-    columns = np.where(is_spam, SPAM, HAM).take(by_key & (1 << message_bits) - 1)
+    columns = np.where(is_spam, SPAM, HAM).take(messages_of(tags))
     cells = 4 * (is_first.cumsum() - 1) + columns
-    cells = np.concatenate((cells, cells[run_starts(by_key)] + MESSAGES.start))
-    keys = keys[is_first]
+    cells = np.concatenate((cells, cells.compress(run_starts(tags)) + MESSAGES.start))
+    keys = keys.compress(is_first)
     rows = np.bincount(cells, minlength=4 * len(keys)).astype(np.int32).reshape(-1, 4)
-    return Words(Counts(keys, rows), tokens.spellings.take(places.take(order[is_first])))
+    return Words(Counts(keys, rows), tokens.spellings.take(places.take(order.compress(is_first))))
 
 
 def add_words(parts: Sequence[Words]) -> Words:
@@ -103,7 +99,7 @@ def add_words(parts: Sequence[Words]) -> Words:
 
 
 def _counted(tokens: Tokens) -> Integers:
-    return np.flatnonzero(tokens.words & FIELD_MASK < TEXTBOOK_FIELDS)
+    return np.flatnonzero(keys_of(tokens.words) & FIELD_MASK < TEXTBOOK_FIELDS)
 
 
 def _prior(snapshot: Snapshot) -> float:

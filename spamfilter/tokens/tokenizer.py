@@ -2,7 +2,8 @@
 
 A whole batch is split and hashed in a few array operations, with no Python object per word.
 A token's key is a 48-bit hash above 5 bits of field. Its tag adds the message's place in the
-batch above that, so that one sort finds each message's distinct tokens.
+batch below that. So one sort finds each message's distinct tokens, and puts them in the order in
+which the tables of counts lie.
 """
 
 from collections.abc import Sequence
@@ -23,17 +24,22 @@ FIELD_BITS = 5
 FIELD_MASK = (1 << FIELD_BITS) - 1
 KEY_BITS = 53
 KEY_MASK = (1 << KEY_BITS) - 1
-MAX_BATCH = 512
+MESSAGE_BITS = 8
+MAX_BATCH = 1 << MESSAGE_BITS
 
 _KINDS = [field.kinds for field in FIELDS]
 _NAMES = [field.name for field in FIELDS]
 # A field's number, under noise that scatters one word's keys across the tables.
 _SALTS = np.arange(len(FIELDS)) * 0x9E3779B97F4A1 & KEY_MASK & ~FIELD_MASK | np.arange(len(FIELDS))
+_PAIR_SALTS = _SALTS[[_NAMES.index(field.pairs or field.name) for field in FIELDS]]
+_MESSAGES = np.arange(MAX_BATCH)
 # For each field of each message in a batch: the part of a tag that says so, and if pairs count.
-_PLACES = (np.arange(MAX_BATCH)[:, None] << KEY_BITS | _SALTS).ravel()
-_HAS_PAIRS = np.array([bool(field.pairs) for field in FIELDS] * MAX_BATCH)
-# Turns the place of a word into that of the pair which it begins.
-_TO_PAIRS = _SALTS ^ _SALTS[[_NAMES.index(field.pairs or field.name) for field in FIELDS]]
+_PLACES, _PAIR_PLACES = (
+    (salts << MESSAGE_BITS | _MESSAGES[:, None]).ravel() for salts in (_SALTS, _PAIR_SALTS)
+)
+_HAS_PAIRS = np.tile([bool(field.pairs) for field in FIELDS], MAX_BATCH)
+# By a tag's last bits, its cell in a grid of messages by fields.
+_CELLS = (_MESSAGES << FIELD_BITS | np.arange(FIELD_MASK + 1)[:, None]).ravel()
 _FIRST_BYTES = (np.tri(WORD_BYTES + 1, WORD_BYTES, -1, np.uint8) * 255).view(np.uint64)  # masks
 _CHAR_BYTES = np.array([2] * 0xE0 + [3] * 0x10 + [4] * 0x10)  # by a character's first byte
 _ALONE_AS_LETTER = bytes([ALONE]), bytes([LETTER])
@@ -42,7 +48,8 @@ _MIX = np.array(
     [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93, 0xA0761D6478BD642F], np.uint64
 )
 _HALF = np.array(32, np.uint64)
-_SPARE = np.array(64 - KEY_BITS, np.uint64)
+_SPARE = np.array(64 - KEY_BITS - MESSAGE_BITS, np.uint64)
+_HASH_ALONE = np.array(-1 << FIELD_BITS + MESSAGE_BITS)
 
 # Freeing one large block raises glibc's threshold for giving memory back (see mallopt(3)).
 # Otherwise each batch's arrays are faulted in afresh, which adds a quarter to the time.
@@ -52,7 +59,7 @@ np.empty(30 << 20, np.uint8)
 class Tokens(NamedTuple):
     """The tokens of a batch of messages, in order and with repeats."""
 
-    messages: int
+    firsts: Integers  # the first word of each message
     words: Integers  # tags
     spellings: NDArray[np.bytes_]  # one for each word
     pairs: Integers  # tags
@@ -69,29 +76,42 @@ def tokenize(readings: Sequence[Reading]) -> Tokens:
     hashes = _hashes(letters)
 
     bounds = starts.searchsorted(list(accumulate([len(text) + 1 for text in texts], initial=0)))
-    words_by_text = bounds[1:] - bounds[:-1]
-    places = _PLACES[: len(texts)].repeat(words_by_text)
-    has_pairs = _HAS_PAIRS[: len(texts)].repeat(words_by_text)
+    text_of_word = np.arange(len(texts)).repeat(bounds[1:] - bounds[:-1])
 
-    pair_starts = ((places[1:] == places[:-1]) & has_pairs[1:]).nonzero()[0]
-    pair_hashes = (hashes[:-1] * _MIX[1] + hashes[1:]).take(pair_starts)
-    pair_places = places.take(pair_starts)
-    pair_places ^= _TO_PAIRS.take(pair_places & FIELD_MASK)
-    words, pairs = _tags(hashes, places), _tags(pair_hashes, pair_places)
-    return Tokens(len(readings), words, letters.view(f"S{WORD_BYTES}").ravel(), pairs, pair_starts)
+    begins_pair = _HAS_PAIRS.take(text_of_word[1:])
+    begins_pair &= text_of_word[1:] == text_of_word[:-1]
+    pair_starts = begins_pair.nonzero()[0]
+    pair_hashes = hashes.take(pair_starts) * _MIX[1] + hashes[1:].take(pair_starts)
+    return Tokens(
+        bounds[: -1 : len(FIELDS)],
+        _tags(hashes, _PLACES.take(text_of_word)),
+        letters.view(f"S{WORD_BYTES}").ravel(),
+        _tags(pair_hashes, _PAIR_PLACES.take(text_of_word.take(pair_starts))),
+        pair_starts,
+    )
+
+
+def keys_of(tags: Integers) -> Integers:
+    """Return each token's key, which is the same in any message."""
+    return tags >> MESSAGE_BITS
+
+
+def messages_of(tags: Integers) -> NDArray[np.uint8]:
+    """Return the place of each token's message in its batch."""
+    return tags.astype(np.uint8)
 
 
 def cells_of(tags: Integers) -> Integers:
     """Return each token's cell in a grid of messages by fields."""
-    return tags >> KEY_BITS << FIELD_BITS | tags & FIELD_MASK
+    return _CELLS.take(tags & len(_CELLS) - 1)
 
 
-def spell_words(tags: Integers, spellings: NDArray[np.bytes_]) -> list[str]:
+def spell_words(keys: Integers, spellings: NDArray[np.bytes_]) -> list[str]:
     """Return words as people read them: `offer` in the body, `subject:offer` elsewhere."""
     prefixes = ["" if name in ("body", "pairs") else f"{name}:" for name in _NAMES]
     return [
         prefixes[field] + spelling.decode(errors="backslashreplace")
-        for field, spelling in zip((tags & FIELD_MASK).tolist(), spellings.tolist(), strict=True)
+        for field, spelling in zip((keys & FIELD_MASK).tolist(), spellings.tolist(), strict=True)
     ]
 
 
@@ -99,7 +119,7 @@ def spell_pairs(tokens: Tokens) -> list[str]:
     """Return each pair as its two words with a space between."""
     words = tokens.spellings.tolist()
     joined = [b" ".join(words[first : first + 2]) for first in tokens.pair_starts.tolist()]
-    return spell_words(tokens.pairs, np.array(joined, np.bytes_))
+    return spell_words(keys_of(tokens.pairs), np.array(joined, np.bytes_))
 
 
 def _find_words(text: bytes, byte_kinds: bytes) -> tuple[Integers, Integers]:
@@ -136,6 +156,6 @@ def _hashes(letters: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 def _tags(hashes: NDArray[np.uint64], places: Integers) -> Integers:
     tags: Integers = (hashes >> _SPARE).view(np.int64)
-    tags &= ~FIELD_MASK
+    tags &= _HASH_ALONE
     tags ^= places
     return tags

@@ -14,7 +14,7 @@ from spamfilter.models import counts
 from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
-from spamfilter.tokens.tokenizer import KEY_MASK, spell_words, tokenize
+from spamfilter.tokens.tokenizer import KEY_MASK, keys_of, spell_words, tokenize
 from tests.support import as_dict, mail
 
 
@@ -121,7 +121,7 @@ def test_words_that_differ_anywhere_have_different_keys():
     }
     found = tokenize([read_message(mail())._replace(text=" ".join(words))])
     assert words <= set(spell_words(found.words, found.spellings))
-    assert len(set(found.words & KEY_MASK)) == len(set(spell_words(found.words, found.spellings)))
+    assert len(set(keys := keys_of(found.words))) == len(set(spell_words(keys, found.spellings)))
 
 
 ROWS = st.dictionaries(

@@ -2,12 +2,13 @@
 
 from itertools import groupby, pairwise
 
+import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamfilter.mail.reading import Reading
 from spamfilter.tokens.fields import ALONE, FIELDS, GAP, field_texts
-from spamfilter.tokens.tokenizer import FIELD_MASK, KEY_BITS, KEY_MASK, WORD_BYTES, tokenize
+from spamfilter.tokens.tokenizer import FIELD_MASK, WORD_BYTES, keys_of, messages_of, tokenize
 
 
 def plain_tokens(reading):
@@ -24,14 +25,13 @@ def plain_tokens(reading):
 
 
 def tagged_tokens(readings):
-    """Return each token's tag, and the token as `plain_tokens` gives it."""
+    """Return each token's message and key, and the token as `plain_tokens` gives it."""
     tokens = tokenize(readings)
     words = [(word,) for word in tokens.spellings.tolist()]
     pairs = [words[first] + words[first + 1] for first in tokens.pair_starts]
-    tags = tokens.words.tolist() + tokens.pairs.tolist()
-    return [
-        (t, (FIELDS[t & FIELD_MASK].name, *s)) for t, s in zip(tags, words + pairs, strict=True)
-    ]
+    tags = np.concatenate((tokens.words, tokens.pairs))
+    rows = zip(messages_of(tags).tolist(), keys_of(tags).tolist(), words + pairs, strict=True)
+    return [(place, key, (FIELDS[key & FIELD_MASK].name, *text)) for place, key, text in rows]
 
 
 PIECES = [
@@ -62,15 +62,15 @@ readings = st.builds(Reading, st.lists(st.tuples(names, texts), max_size=4), *[t
 def test_a_batch_gives_each_message_its_plain_tokens_and_each_token_one_key(batch):
     found = tagged_tokens(batch)
     for place, reading in enumerate(batch):
-        own = [token for tag, token in found if tag >> KEY_BITS == place]
+        own = [token for message, _, token in found if message == place]
         assert sorted(own) == sorted(plain_tokens(reading))
-    keyed = {(tag & KEY_MASK, token) for tag, token in found}
+    keyed = {(key, token) for _, key, token in found}
     assert len(keyed) == len({key for key, _ in keyed}) == len({token for _, token in keyed})
 
 
 def test_keys_are_those_that_stores_hold():
     reading = Reading([("subject", "Cheap")], "pills", "", "", "//a.example", "", "", "")
-    keys = {token: tag for tag, token in tagged_tokens([reading])}
+    keys = {token: key for _, key, token in tagged_tokens([reading])}
     assert keys["body", b"pills"] == 0x1C432990957600
     assert keys["pairs", b"cheap", b"pills"] == 0x61CDCBBCE464F
     assert keys["site", b"a.example"] == 0x19C9184D68F004
