@@ -61,19 +61,22 @@ def command(
     """Move new spam to Junk, and learn from what you move.
 
     The first run learns from the mail that is there, and moves none of it. After that, move a
-    message into Junk to teach spam, and out of Junk to teach ham. With no argument, the
-    mailboxes come from the settings. A path with {user} in it means every user's Maildir.
+    message into Junk to teach that it is spam, and out of Junk to teach that it is good mail.
+
+    With no argument, the mailboxes come from the settings. A path with {user} in it means every
+    user's Maildir. On a terminal, it asks for an IMAP password that nothing else supplies.
 
     \b
     Examples:
       spamfilter watch ~/Maildir
+      spamfilter watch imaps://me@mail.example.com --once --dry-run
       spamfilter watch imaps://me@mail.example.com --password-command 'pass show mail'
       spamfilter watch '/var/vmail/{domain}/{user}/Maildir'
     """
     from spamfilter.system.process import stop_on
     from spamfilter.watch.log import start_log
     from spamfilter.watch.runner import run_once, run_until_stopped, sessions_for
-    from spamfilter.watch.target import find_targets
+    from spamfilter.watch.target import ask_for_password, find_targets
 
     if once and retrain_every:
         raise click.UsageError("--once leaves no time to retrain; run `spamfilter retrain` instead")
@@ -82,6 +85,8 @@ def command(
         **{name: each for name, each in overrides.items() if each not in ("", ())}
     )
     targets = find_targets(locations, given, settings.watch)
+    for target in targets:  # now, while Ctrl-C still ends the process at once
+        ask_for_password(target)
     start_log(quiet, dry_run)
     stop = stop_on(signal.SIGTERM, signal.SIGINT)
     sessions = sessions_for(targets, settings, stop, dry_run, sweep)

@@ -61,7 +61,7 @@ class Imap:
         self._patience = Patience(warn, stop or Event())
         self._fetcher = Fetcher(self._connection, self._reconnect, self._patience, warn)
         self._missed_news = False
-        secret = read_secret(settings)
+        secret = read_secret(settings, account)
         with ExitStack() as resources:
             self._inbox_connection = self._connect(secret)
             resources.callback(lambda: self._inbox_connection.close())  # whichever it is by then
@@ -204,7 +204,7 @@ class Imap:
         is_inbox = opened.folder == INBOX
         self._connection(opened.folder).close()
         try:
-            connection = self._connect(read_secret(self._settings))
+            connection = self._connect(read_secret(self._settings, self._account))
             if is_inbox:
                 self._inbox_connection, self._missed_news = connection, True
             else:

@@ -10,7 +10,7 @@ from spamfilter.mail.sources import Message, Unreadable
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
 from spamfilter.watch.folders import find_folder
 from spamfilter.watch.imap import INBOX, Imap
-from spamfilter.watch.target import find_targets
+from spamfilter.watch.target import ask_for_password, find_targets
 
 # A folder, and then a copy as the log names it, or as RFC 5092 does. UIDVALIDITY is optional.
 _PATH = re.compile(
@@ -29,6 +29,7 @@ def imap_mail(
     assert parts  # anything can be a folder's name
     assert isinstance(target.place, Account)
     validity, uid = parts[2] or parts[4], parts[3] or parts[5]
+    ask_for_password(target)
     with closing(Imap(target.place, target.settings, warn, readonly=True)) as mailbox:
         try:
             folder = find_folder(mailbox.folders(), unquote(parts[1]).strip("/") or INBOX).name

@@ -64,6 +64,7 @@ class Session:
             began = time.monotonic()
             try:
                 if watcher := self._open():
+                    self.log.info("watching for new mail and for your moves")
                     self._follow(watcher)
                 pause: float = STANDBY_SECONDS
             except SpamFilterError as error:

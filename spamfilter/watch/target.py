@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 from collections.abc import Sequence
+from getpass import getpass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,6 +19,8 @@ from spamfilter.settings.watch import (
     check_mailbox,
     parse_location,
 )
+
+_typed: dict[Account, str] = {}  # passwords that were asked for, since a later login cannot ask
 
 
 class Target(NamedTuple):
@@ -43,9 +47,21 @@ def find_targets(
     return [_merge(place, settings, listed.get(place, options), options) for place in places]
 
 
-def read_secret(settings: MailboxSettings) -> str:
+def ask_for_password(target: Target) -> None:
+    """On a terminal, ask once for the password of an account that has no other source for it."""
+    account, settings = target.place, target.settings
+    sources = [getattr(settings, name) for name in PASSWORD_SOURCES]
+    if any(sources) or PASSWORD_VARIABLE in os.environ or settings.oauth2:
+        return
+    if isinstance(account, Account) and account not in _typed and sys.stdin and sys.stdin.isatty():
+        _typed[account] = getpass(f"Password for {account}: ")
+
+
+def read_secret(settings: MailboxSettings, account: Account | None = None) -> str:
     """Fetch the password or token. It is fetched for each login, because tokens expire."""
-    if settings.password_command:
+    if account in _typed:
+        source, content = "the terminal", os.fsencode(_typed[account])
+    elif settings.password_command:
         source, content = "the password command", _output(settings.password_command)
     elif settings.password_file:
         source = settings.password_file

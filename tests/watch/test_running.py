@@ -1,12 +1,16 @@
 """The command, left running."""
 
 import os
+import pty
 import subprocess
 import time
+from contextlib import contextmanager
 
 import pytest
 
+from tests.servers.dovecot import PASSWORD
 from tests.servers.sandbox import full_pipe, wait_for
+from tests.support import command
 from tests.watch.harness import variant
 from tests.watch.owners import ImapOwner, MaildirOwner
 from tests.watch.server import FULL
@@ -27,6 +31,7 @@ def wait_to_hear(log, text, times=1):
 def test_it_reacts_without_polling(owner, unstarted, spam, log):
     with unstarted.running(log, "--poll=1h"):
         wait_to_hear(log, "first run: learned")
+        wait_to_hear(log, "watching for new mail")
         owner.deliver(spam)
         wait_to_hear(log, "moved spam to Junk")
         owner.copy(spam, "Junk", "INBOX")
@@ -145,3 +150,50 @@ def test_the_last_lines_reach_a_pipe(owner, watch, spam):
     for number in range(5):
         owner.deliver(variant(spam, number))
     assert subprocess.check_output(watch.command("--once")).count(b"moved spam to Junk") == 5
+
+
+@contextmanager
+def typing_the_password(arguments, log):
+    """Run a command with a terminal for its input, and answer its prompt once."""
+    keyboard, terminal = pty.openpty()
+    with open(log, "wb") as output:
+        # In a session of its own it cannot reach the terminal on which the tests were started.
+        process = subprocess.Popen(
+            arguments, stdin=terminal, stdout=output, stderr=output, start_new_session=True
+        )
+    try:
+        wait_to_hear(log, "Password for imaps://")
+        os.write(keyboard, f"{PASSWORD}\n".encode())
+        yield process
+    finally:
+        process.kill()
+        process.wait()
+        os.close(keyboard)
+        os.close(terminal)
+    assert log.read_text().count("Password for") == 1
+    assert PASSWORD not in log.read_text()
+
+
+@pytest.mark.parametrize("kind", ["imap"])
+def test_a_typed_password_serves_each_later_login(owner, dovecot, unstarted, spam, log):
+    del unstarted.options["password_file"]
+    with typing_the_password(unstarted.command(), log):
+        wait_to_hear(log, "watching for new mail")
+        dovecot.admin("kick", owner.user)
+        wait_to_hear(log, "watching for new mail", 2)
+        owner.connect()
+        owner.deliver(spam)
+        wait_to_hear(log, "moved spam to Junk")
+
+    junk, trust = f"{owner.location}/Junk", f"--ca-file={dovecot.certificate}"
+    classify = command("--db", unstarted.db, "classify", junk, junk, trust)
+    with typing_the_password(classify, log) as process:
+        assert process.wait(20) == 0
+    assert log.read_text().count(f"{junk}:") == 2
+
+
+@pytest.mark.parametrize("kind", ["imap"])
+def test_with_no_terminal_nothing_waits_for_a_password(unstarted):
+    del unstarted.options["password_file"]
+    done = subprocess.run(unstarted.command(), input=b"x\n", capture_output=True, timeout=20)
+    assert (done.returncode, b"no password: set" in done.stderr) == (3, True)
