@@ -14,9 +14,9 @@ from spamfilter.cli.options import Options
 @click.command("demo")
 @click.pass_obj
 def command(options: Options) -> None:
-    """Train a scratch store on the bundled sample, then classify and explain.
+    """Try the filter on a bundled sample of mail.
 
-    Your own store is not touched.
+    It trains a scratch store, then classifies and explains. Your own store is not touched.
 
     \b
     Example:
@@ -33,7 +33,7 @@ def command(options: Options) -> None:
         print("\nMail that it has not seen:\n")
         for name, raw in sorted(unseen.items()):
             print(plain_line(name, scratch.classify(raw)), end="")
-        print("\nThe evidence for one verdict:\n")
+        print("\nOne verdict, explained:\n")
         name = "spam-en.eml"
         print_explanation(name, scratch.explain(unseen[name]), scratch.thresholds, top=2)
     print("\nNow with your own mail: spamfilter train --spam PATH... --ham PATH...")

@@ -27,7 +27,8 @@ from spamfilter.terminal import printable
 def command(options: Options, path: str, top: int, as_json: bool) -> None:
     """Show the evidence for a message's verdict, by field and token.
 
-    The figures are log-odds: above zero for spam, below for ham. They add up to the score.
+    A field is a part of the message, such as its subject, and a token is a word or another mark
+    in it. The figures are log-odds: above zero for spam, and below for good mail (ham).
 
     \b
     Example:
@@ -57,6 +58,7 @@ def print_explanation(
 ) -> None:
     """Print each field's sum, with its strongest tokens and the sum of the rest beneath it."""
     print(plain_line(source, explanation.result))
+    print("The evidence, in log-odds: + points to spam, and - to good mail (ham).")
     for field in explanation.fields:
         is_rule = field.name == explanation.rule
         print(
@@ -64,7 +66,7 @@ def print_explanation(
         )
         for token, value in field.tokens[:top]:
             print(f"{value:+18.3f}  {printable(token)}")
-        if rest := field.tokens[top:]:
+        if top and (rest := field.tokens[top:]):
             print(f"{sum(value for _, value in rest):+18.3f}  ({len(rest)} more)")
     ham_below, spam_from = thresholds
     print(

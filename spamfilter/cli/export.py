@@ -13,9 +13,10 @@ from spamfilter.terminal import printable
 @click.option("--skip-damaged", is_flag=True, help="Leave out lessons that cannot be read.")
 @click.pass_obj
 def command(options: Options, file: str, skip_damaged: bool) -> None:
-    """Copy the whole store to a JSON Lines file, while it stays in use.
+    """Back up the whole store to a JSON Lines file.
 
-    The file holds text from every user's mail, so only its owner may read it. FILE may be -.
+    The store can stay in use. The file holds text from every user's mail, so only its owner may
+    read it. FILE may be -.
 
     \b
     Example:

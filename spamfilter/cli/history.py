@@ -78,9 +78,10 @@ def command(
     as_json: bool,
     **filters: Any,
 ) -> None:
-    """List lessons, newest last, or undo some.
+    """List what has been taught, or undo some of it.
 
-    The score is the log-odds that all the other lessons give the message. A correction is
+    Each line is a lesson: one message that was taught as spam, or as good mail (ham). The newest
+    is last. The score is the log-odds that all the other lessons give the message. A correction is
     marked with *, and an inferred label with ?. With --user, only that user's lessons show.
 
     Undoing a lesson forgets its message, or brings back the label that the lesson replaced.

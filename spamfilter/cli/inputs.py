@@ -71,7 +71,11 @@ class LabelledCommand(MailCommand):
             elif current and spelled[-1] != current:
                 spelled.append(current)
             spelled.append(arg)
-        return super().parse_args(ctx, spelled)
+        ctx.allow_extra_args = True  # so that the complaint can say what is missing
+        if (unlabelled := super().parse_args(ctx, spelled)) and not ctx.resilient_parsing:
+            hint = "put --spam before it, or --ham if it is good mail"
+            raise click.UsageError(f"{unlabelled[0]!r} has no label: {hint}", ctx)
+        return unlabelled
 
 
 def labelled_mail(

@@ -84,4 +84,7 @@ def when(seconds: int | None) -> str:
 def note_if_untrained(spam_filter: "SpamFilter") -> None:
     """Say on stderr why every verdict is "unsure", if it is."""
     if missing := spam_filter.missing:
-        complain(f'verdicts stay "unsure" until {spam_filter.location} has learned {missing}')
+        complain(
+            f'verdicts stay "unsure" until {spam_filter.location} has learned {missing}'
+            "; see `spamfilter train --help`"
+        )

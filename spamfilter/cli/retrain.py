@@ -14,10 +14,10 @@ from spamfilter.terminal import printable
 @click.option("--every", metavar="TIME", help="Keep running, and repeat this often, such as 24h.")
 @click.pass_obj
 def command(options: Options, every: str | None) -> None:
-    """Rebuild the counts from the ledger, while scoring goes on.
+    """Rebuild the model from the messages that it has learned.
 
-    It first takes in the folders named under [retrain] in the settings, and keeps the newest
-    lessons of each class.
+    It first takes in the folders named under [retrain] in the settings, and keeps only the newest
+    messages of each class. Mail goes on being judged meanwhile.
 
     \b
     Example:

@@ -15,10 +15,10 @@ _ENTRIES = click.argument("entries", nargs=-1, required=True, metavar="ENTRY..."
 
 @click.group("senders")
 def command() -> None:
-    """Allow or block senders, for everyone or with --user for one user.
+    """Allow or block senders.
 
     An ENTRY is an address, or @domain with its subdomains. - reads an entry from each line of
-    standard input.
+    standard input. An entry holds for everyone, or with --user for that user alone.
 
     \b
     Example:

@@ -32,7 +32,9 @@ from spamfilter.cli.options import Options
 @click.option("--retrain-every", metavar="TIME", help="Retrain at this interval, such as 24h.")
 @click.pass_obj
 def command(options: Options, /, retrain_every: str | None, **chosen: Any) -> None:
-    """Filter a mail server's traffic, by the milter, spamd and rspamd protocols.
+    """Run the daemon that judges a mail server's traffic.
+
+    It speaks the milter protocol, spamd's, and rspamd's HTTP.
 
     ADDR is unix:PATH or HOST:PORT. With no address here or in the settings, spamd listens on
     127.0.0.1:7830 and the milter on 127.0.0.1:7831. The log goes to stderr. SIGTERM finishes

@@ -15,7 +15,7 @@ DAYS_SHOWN = 7
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with times in Unix seconds.")
 @click.pass_obj
 def command(options: Options, as_json: bool) -> None:
-    """Show where the store is, what it has learned, what it lacks, and what it has judged.
+    """Show what has been learned and judged, and where the store is.
 
     \b
     Example:

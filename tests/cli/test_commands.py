@@ -96,6 +96,7 @@ def test_explain_adds_up(trained_db):
     [prior] = [field["log_odds"] for field in whole["fields"] if field["name"] == "prior"]
     assert sum(tokens) + prior == pytest.approx(total, abs=0.03)
     assert sum(values) + prior == pytest.approx(whole["log_odds"])
+    assert "more)" not in call("--db", trained_db, "explain", "--top", "0", SPAM)[1]
     assert_one_line(call("--db", trained_db, "explain", SAMPLE / "ham.mbox"), "several messages")
 
 
@@ -156,6 +157,19 @@ def test_one_unreadable_file_does_not_stop_a_batch(tmp_path):
 def test_train_refuses_mail_without_a_label(tmp_path, args):
     assert call("--db", tmp_path / "store.db", "train", *args)[0] == 3
     assert not list(tmp_path.iterdir())
+
+
+def test_train_says_that_a_bare_path_needs_a_label(tmp_path):
+    code, _, errors = call("--db", tmp_path / "store.db", "train", "stray.eml", "--ham", HAM)
+    assert code == 3
+    assert "'stray.eml' has no label: put --spam before it" in errors
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_list_of_commands_cuts_no_summary_short():
+    listed = call("--help", terminal_width=78)[1].partition("Commands:")[2]
+    assert "train" in listed
+    assert "..." not in listed
 
 
 def other_database(path):
