@@ -154,7 +154,8 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
         yield Finding("counts", "note", text, _RETRAIN)
     if not (damaged or wrong or newer or older):
         personal = f", in the shared model and {len(owners) - 1:,} personal" if owners[1:] else ""
-        yield Finding("counts", "ok", f"match all {lessons:,} lessons{personal}")
+        matched = "the one lesson" if lessons == 1 else f"all {lessons:,} lessons"
+        yield Finding("counts", "ok", f"match {matched}{personal}")
     yield from findings.pending(waiting)
     if doubtful:
         text = f"{doubtful:,} contradicted by the other lessons, and so given little weight"

@@ -63,9 +63,16 @@ def _permission_faults(path: str) -> Iterator[Finding]:
         return Finding("permissions", "fault", text, fix)
 
     folder, owner = os.path.dirname(path), os.stat(path).st_uid
-    if os.geteuid() not in (0, owner) and not os.access(path, os.R_OK | os.W_OK):
+    is_shut_out = os.geteuid() not in (0, owner) and not os.access(path, os.R_OK | os.W_OK)
+    if owner == 0 and os.stat(folder).st_uid != 0:  # as when root gives a daemon its first lessons
+        account = _account(folder)
+        text = f"the store belongs to root, but its folder belongs to {account}"
+        fix = f"as root, run chown -h {account} {shlex.quote(path)}*"
+        yield Finding("permissions", "fault" if is_shut_out else "note", text, fix)
+    elif is_shut_out:
         account = _account(path)
         yield fault(f"the store belongs to {account}", f"run spamfilter as {account}")
+    if is_shut_out:
         return
     if not os.access(folder, os.W_OK):
         is_ours = os.stat(folder).st_uid == os.geteuid()

@@ -288,3 +288,25 @@ def test_spamc_from_a_script(server, user):
     assert "X-Spam-Verdict: " in server.run(tag)
     server.run(teach.replace("alice", user))
     assert server.lessons(user) == ["spam"]
+
+
+def test_doctor_mends_a_store_that_root_created(server):
+    server.run("install -d -m 700 -o spamfilter /srv/stores")
+    doctor = "spamfilter --config /dev/null --db /srv/stores/store.db doctor"
+    server.run(doctor.replace("doctor", f"train --spam {SAMPLE}/new/spam-en.eml"))
+    assert re.search("note +permissions +the store belongs to root", server.run(doctor))
+    said = server.run(f"runuser -u spamfilter -- {doctor}", check=False)
+    assert re.search("fault +permissions +the store belongs to root", said)
+    server.run(re.search("fix: as root, run (.*)", said)[1])
+    assert "owned by spamfilter" in server.run(f"runuser -u spamfilter -- {doctor}")
+
+
+def test_an_administrator_asks_why_and_gets_a_report_and_a_backup(server, spam):
+    invoice = re.sub(rb"(?m)^Subject:.*", b"Subject: Your invoice", resent(spam), count=1)
+    assert box(server.deliver(invoice, "alice")) == "Junk"
+    why, upkeep = commands(PAGE, "Running the other commands")
+    assert re.match(r"spam +\S+ -", server.run(why))
+    server.run(upkeep)
+    assert b"<html" in server.path("/srv/clone/report.html").read_bytes()
+    assert b"spamfilter-export" in server.path("/srv/clone/backup.jsonl").read_bytes()
+    assert server.run("stat -c %a report.html backup.jsonl").split() == ["600", "600"]
