@@ -26,6 +26,7 @@ from spamfilter.tokens.tokenizer import Integers, tokenize
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
 
 CHUNK = 128  # lessons that are tokenized together
+FETCH = 8 * CHUNK  # that are fetched together, so that few of the ledger's blocks are read twice
 BLOCK_TOKENS = 1_500_000  # of the lessons that are swept together
 
 
@@ -155,8 +156,14 @@ def _tokenized(
     entries: Sequence[Entry], fetch: Fetch, workers: int, counts_all: bool = False
 ) -> Iterator[_Chunk]:
     """Give the words and marks too, of the lessons that have no weight yet or else of all."""
-    groups = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
-    return ordered_map(_tokenize, ((group, fetch(group), counts_all) for group in groups), workers)
+
+    def jobs() -> Iterator[tuple[Sequence[Entry], list[bytes], bool]]:
+        for start in range(0, len(entries), FETCH):
+            packed = fetch(group := entries[start : start + FETCH])
+            for at in range(0, len(group), CHUNK):
+                yield group[at : at + CHUNK], packed[at : at + CHUNK], counts_all
+
+    return ordered_map(_tokenize, jobs(), workers)
 
 
 def _tokenize(job: tuple[Sequence[Entry], list[bytes], bool]) -> _Chunk:

@@ -10,6 +10,8 @@ from spamfilter.mail.sources import Message, Unreadable, open_mail
 from spamfilter.progress import Progress, no_progress
 from spamfilter.system.parallel import ordered_map
 
+READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
+
 
 def read_lessons(
     mail: Iterable[tuple[Found, str]],
@@ -21,7 +23,7 @@ def read_lessons(
 
     def read() -> Iterator[Lesson]:
         jobs = batches(mail, lambda labelled: size_of(labelled[0]))
-        for outcomes in ordered_map(_read_batch, jobs, workers):
+        for outcomes in ordered_map(_read_batch, jobs, workers, ahead=READ_AHEAD):
             progress("reading", len(outcomes), None)
             for outcome in outcomes:
                 if isinstance(outcome, Unreadable):

@@ -12,7 +12,7 @@ from spamfilter.learning.weighing import count
 from spamfilter.progress import Progress, no_progress
 from spamfilter.store.store import Store
 
-LESSONS_PER_COMMIT = 1000
+LESSONS_PER_COMMIT = 1024  # a whole number of the ledger's blocks
 # Up to this share of a model is learned on top of it. More is worth a rebuild.
 TOP_UP_SHARE = 0.1
 

@@ -13,7 +13,7 @@ Rows = NDArray[np.int32]
 SPAM, HAM = 0, 1
 
 _FEW = 20  # keys, which are found sooner without the index
-_SUM_AT_ONCE = 100_000
+_AT_ONCE = 100_000  # keys; work on more would take several times the room of the table
 _RECORD = np.dtype([("key", "<i8"), ("row", "<i4", 2)])
 
 
@@ -78,8 +78,12 @@ class Counts:
             return
         bits = len(self.keys).bit_length() + (len(self.keys) < 1 << 20)
         self._shift = KEY_BITS - bits
-        steps = np.diff((self.keys >> self._shift) + 1, prepend=0, append=1 << bits)
-        self._directory = np.arange(len(steps), dtype=np.int32).repeat(steps)
+        directory = np.zeros((1 << bits) + 1, np.int32)
+        for start in range(0, len(self.keys), _AT_ONCE):
+            ranges = self.keys[start : start + _AT_ONCE] >> self._shift
+            sizes = np.bincount(ranges - ranges[0])
+            directory[ranges[0] + 1 :][: len(sizes)] += sizes
+        self._directory = directory.cumsum(out=directory)
 
     def _places(self, keys: Integers) -> Integers:
         if len(keys) < _FEW:
@@ -123,12 +127,16 @@ class RunningCounts:
 def total(tables: Sequence[Counts]) -> Counts:
     """Add tables together, and drop the rows that come to zero."""
     largest = max(tables, key=len)
-    if len(largest) <= _SUM_AT_ONCE:
+    if len(largest) <= _AT_ONCE:
         return sum_by_key(*_joined(tables))[0]
-    # Summing takes several times the room of its input, so large tables go a key range at a time.
-    edges = largest.keys[_SUM_AT_ONCE::_SUM_AT_ONCE]
-    ranges = zip(*(table.split(edges) for table in tables), strict=True)
-    return Counts(*_joined([sum_by_key(*_joined(pieces))[0] for pieces in ranges]))
+    edges = largest.keys[_AT_ONCE::_AT_ONCE]
+    most, end = sum(map(len, tables)), 0
+    keys, rows = np.empty(most, np.int64), np.empty((most, largest.rows.shape[1]), np.int32)
+    for pieces in zip(*(table.split(edges) for table in tables), strict=True):
+        summed = sum_by_key(*_joined(pieces))[0]
+        start, end = end, end + len(summed)
+        keys[start:end], rows[start:end] = summed.keys, summed.rows
+    return Counts(keys[:end], rows[:end])
 
 
 def _joined(tables: Sequence[Counts]) -> tuple[Integers, Rows]:

@@ -14,6 +14,7 @@ from spamfilter.store.transactions import Transaction
 
 LABELS = ("spam", "ham")
 _PER_QUERY = 500
+_READINGS_AT_ONCE = 1024
 
 
 class Entry(NamedTuple):
@@ -152,8 +153,8 @@ class Ledger:
 
     def with_readings(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
         """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
-        for start in range(0, len(entries), _PER_QUERY):
-            some = entries[start : start + _PER_QUERY]
+        for start in range(0, len(entries), _READINGS_AT_ONCE):
+            some = entries[start : start + _READINGS_AT_ONCE]
             places = [(entry.block, entry.line) for entry in some]
             yield from zip(some, read_lines(self._transaction, self.owner, places), strict=True)
 

@@ -1,6 +1,6 @@
 """The `readings` table: lessons' texts, a line each, compressed in blocks.
 
-Mail that arrives together is much alike, so a block takes a third of the room of its lines alone.
+Mail that arrives together is much alike, so a block takes a quarter of the room of its lines alone.
 A trained dictionary would do as well, but would keep scraps of mail that has been forgotten.
 """
 
@@ -14,7 +14,7 @@ from spamfilter.store.transactions import Transaction
 
 Place = tuple[int, int]  # a block, and a line in it
 
-LINES_PER_BLOCK = 32
+LINES_PER_BLOCK = 256
 _PER_QUERY = 500
 _WANTED = readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
 _BLOCKS = select(readings.c.id, readings.c.data).where(*_WANTED)
@@ -35,7 +35,7 @@ def read_lines(transaction: Transaction, owner: str, places: Sequence[Place]) ->
     wanted = _by_block(places)
     found: dict[Place, bytes] = {}
     for block, lines in _blocks(transaction, owner, list(wanted)):
-        found |= {(block, at): line for at, line in enumerate(lines) if at in wanted[block]}
+        found |= {(block, at): lines[at] for at in wanted[block] if 0 <= at < len(lines)}
     return [found.get(place) or None for place in places]
 
 
@@ -59,7 +59,7 @@ def _by_block(places: Iterable[Place]) -> dict[int, set[int]]:
 
 
 def _packed(lines: Sequence[bytes]) -> bytes:
-    return zstandard.ZstdCompressor(3, write_checksum=True).compress(b"\n".join(lines))
+    return zstandard.ZstdCompressor(4, write_checksum=True).compress(b"\n".join(lines))
 
 
 def _blocks(

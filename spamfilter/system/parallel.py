@@ -15,7 +15,7 @@ Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
 
 MAX_WORKERS = 8  # beyond this, the one process that gathers the outcomes is the limit
-READ_AHEAD = 24  # jobs; enough to keep the workers busy while the gatherer opens the store
+JOBS_AHEAD = 3  # for each worker
 MIN_JOBS = 3  # fewer are done sooner than workers could start
 
 _work: Callable[[Any], Any]
@@ -31,8 +31,12 @@ def ordered_map(
     jobs: Iterable[Job],
     workers: int,
     before_fork: Callable[[], None] = lambda: None,
+    ahead: int = 0,
 ) -> Iterator[Outcome]:
-    """Yield `work(job)` for each job. `work` must pickle, as workers cannot always be forked."""
+    """Yield `work(job)` for each job. `work` must pickle, as workers cannot always be forked.
+
+    The workers may get at least so many jobs `ahead` of the caller.
+    """
     jobs = iter(jobs)
     first = list(islice(jobs, MIN_JOBS if workers > 1 else 0))
     if len(first) < MIN_JOBS:
@@ -51,7 +55,7 @@ def ordered_map(
         running = deque(pool.submit(_run, job) for job in first)
         for job in jobs:
             running.append(pool.submit(_run, job))
-            if len(running) > READ_AHEAD:
+            if len(running) > max(ahead, JOBS_AHEAD * workers):
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

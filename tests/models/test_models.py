@@ -139,7 +139,7 @@ def test_counts_behave_as_a_dictionary(parts, indexed, at_once):
         tables.append(Counts(np.array(keys, np.int64), rows))
         spam.update({key: row[0] for key, row in part.items()})
         ham.update({key: row[1] for key, row in part.items()})
-    with patch.object(counts, "_SUM_AT_ONCE", at_once):
+    with patch.object(counts, "_AT_ONCE", at_once):
         summed = Counts.unpack(total(tables).pack())
     assert as_dict(summed) == {k: (spam[k], ham[k]) for k in spam if spam[k] or ham[k]}
     if indexed:
