@@ -28,6 +28,13 @@ def test_values_are_read_and_paths_start_at_the_file(load, tmp_path):
     assert settings.watch.mailboxes[0].location == "/m"
 
 
+def test_whoever_cannot_read_the_systems_file_is_told_to_make_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setattr("spamfilter.settings.file.SYSTEM_FILE", str(tmp_path))
+    with pytest.raises(SettingsError, match=f"create {tmp_path}/spamfilter/config.toml"):
+        load_settings()
+
+
 def test_a_file_as_windows_saves_it(load):
     assert load(f"\ufeff\n{TEXT}".replace("\n", "\r\n\r\n").encode()) == load(TEXT.encode())
 

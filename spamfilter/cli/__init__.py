@@ -53,6 +53,11 @@ class _Commands(click.Group):
         try:
             outcome = super().invoke(ctx)
             sys.stdout.flush()
+        except click.NoSuchOption as error:
+            if any(error.option_name in option.opts for option in self.params):
+                hint = f"{error.option_name} goes before the command's name"
+                raise click.UsageError(hint, error.ctx) from None
+            raise
         except BrokenPipeError:
             raise  # click ends quietly, as `| head` expects
         except (SpamFilterError, OSError) as error:

@@ -24,7 +24,8 @@ def load_settings(path: str | os.PathLike[str] | None = None) -> Settings:
         with open(path, encoding="utf-8-sig") as file:
             settings: Settings = _convert(tomllib.loads(file.read()), Settings, "")
     except OSError as error:
-        raise SettingsError(f"{path}: {(error.strerror or 'unreadable').lower()}") from None
+        fix = f"to use settings of your own, create {usual[0]}" if path == SYSTEM_FILE else ""
+        raise SettingsError(f"{path}: {(error.strerror or 'unreadable').lower()}", fix) from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, SettingsError) as error:

@@ -251,3 +251,9 @@ def test_shell_completion(typed, offered):
     words = {"COMP_WORDS": f"spamfilter {typed}", "COMP_CWORD": str(len(typed.split()))}
     output = run(env={**os.environ, "_SPAMFILTER_COMPLETE": "bash_complete", **words})[1]
     assert output == f"plain,{offered}\n"
+
+
+def test_an_option_in_the_wrong_place_is_told_its_place():
+    code, _, errors = run("classify", "message.eml", "--db", "store.db")
+    assert code == 3
+    assert "--db goes before the command's name" in errors

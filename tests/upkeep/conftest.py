@@ -14,6 +14,15 @@ def teachers(tmp_path):
 
 
 @pytest.fixture
+def two_blocks(tmp_path, sample):
+    """A store of the sample, whose readings lie in blocks that begin at lessons 1 and 33."""
+    with SpamFilter(path := tmp_path / "blocks.db") as spam_filter:
+        spam_filter.train_many(sample[:32])
+        spam_filter.train_many(sample[32:])
+    return path
+
+
+@pytest.fixture
 def shared_db(db, sample):
     """A store with the sample, and the private mail of two users and one teacher.
 

@@ -228,14 +228,14 @@ def test_an_export_from_another_tokenizer_is_learned_afresh(exported, trained_db
     assert rows("new.db") == rows(trained_db)
 
 
-def test_a_damaged_store_does_not_replace_a_good_backup(trained_db, exported):
+def test_a_damaged_store_does_not_replace_a_good_backup(two_blocks, exported):
     Path("copy").write_bytes(exported)
-    execute(trained_db, "DELETE FROM readings WHERE id = 33")
-    code, _, errors = call(trained_db, "export", "copy")
+    execute(two_blocks, "DELETE FROM readings WHERE id = 33")
+    code, _, errors = call(two_blocks, "export", "copy")
     assert (code, Path("copy").read_bytes()) == (3, exported)
     assert "lesson 33 is damaged" in errors
     assert not list(Path().glob("*.partial"))
-    assert "lesson 33" in call(trained_db, "export", "--skip-damaged", "copy")[2]
+    assert "lesson 33" in call(two_blocks, "export", "--skip-damaged", "copy")[2]
 
 
 @pytest.mark.parametrize("command", ["export", "report"])

@@ -122,10 +122,10 @@ def test_a_users_journal_is_checked_too(shared_db):
         ("DELETE FROM models", "integrity", 0),
     ],
 )
-def test_a_damaged_ledger_is_salvaged(trained_db, sample, damage, check, lost):
-    execute(trained_db, damage)
-    follow(trained_db, only_fault(trained_db, check)["fix"])
-    status = SpamFilter(trained_db).status()
+def test_a_damaged_ledger_is_salvaged(two_blocks, sample, damage, check, lost):
+    execute(two_blocks, damage)
+    follow(two_blocks, only_fault(two_blocks, check)["fix"])
+    status = SpamFilter(two_blocks).status()
     assert status.spam + status.ham == len(sample) - lost
 
 
