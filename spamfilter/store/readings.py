@@ -35,7 +35,7 @@ def read_lines(transaction: Transaction, owner: str, places: Sequence[Place]) ->
     wanted = _by_block(places)
     found: dict[Place, bytes] = {}
     for block, lines in _blocks(transaction, owner, list(wanted)):
-        found |= {(block, at): lines[at] for at in wanted[block] if 0 <= at < len(lines)}
+        found |= {(block, at): line for at, line in enumerate(lines) if at in wanted[block]}
     return [found.get(place) or None for place in places]
 
 
