@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # A file's tests share their servers, so they stay in one process.
-PARALLEL ?= -n auto --maxprocesses 4 --dist loadfile
+PARALLEL ?= -n auto --maxprocesses 6 --dist loadfile
 
 .PHONY: demo test test-newest lint clean
 

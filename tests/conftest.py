@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -8,6 +9,7 @@ from hypothesis import settings
 from spamfilter import SpamFilter
 from spamfilter.cli.inputs import messages
 from tests.servers.postgres import Postgres
+from tests.servers.sandbox import scratch
 
 SAMPLE = Path(__file__).parent.parent / "corpora" / "sample"
 
@@ -20,7 +22,16 @@ SERVER_PARAMETERS = {"postgresql", "imap", "imap-without-move"}  # these ask for
 
 
 def pytest_configure(config):
+    os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", scratch())
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the cores are busy with other tests
+    gc.set_threshold(100_000)
     config.addinivalue_line("markers", "server: needs a program that .ci/install-servers installs")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Tests spend a third of their time waiting for servers."""
+    return os.cpu_count() * 3 // 2
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import pytest
 
-from tests.servers.sandbox import Unavailable, program, wait_for
+from tests.servers.sandbox import Unavailable, program, scratch, wait_for
 
 PASSWORD = "open-sesame"
 SETTINGS = {
@@ -21,6 +21,10 @@ SETTINGS = {
     "unix_socket_directories": "",
     "fsync": "off",
     "shared_buffers": "32MB",
+    "autovacuum": "off",
+    "wal_level": "minimal",
+    "max_wal_senders": "0",
+    "full_page_writes": "off",
 }
 
 
@@ -40,7 +44,7 @@ class Postgres:
             self._account = _account()
         except Unavailable as reason:
             pytest.skip(f"PostgreSQL cannot run here: {reason}")
-        self.folder = Path(tempfile.mkdtemp(prefix="spamfilter-", dir=_scratch()))
+        self.folder = Path(tempfile.mkdtemp(prefix="spamfilter-", dir=scratch()))
         try:
             self._create()
             self.start()
@@ -109,12 +113,6 @@ class Postgres:
         except self._psycopg.OperationalError:
             return False
         return True
-
-
-def _scratch():
-    """Memory, if it has room: each database is 300 files, which a disk is slow to delete."""
-    is_roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
-    return "/dev/shm" if is_roomy else "/tmp"
 
 
 def _account():

@@ -104,3 +104,9 @@ def full_pipe():
                 os.write(ends[1], b"\n" * 4096)
         os.set_blocking(ends[1], True)
         yield reader, writer
+
+
+def scratch():
+    """Memory, if it has room: tests make, sync and delete thousands of files."""
+    is_roomy = os.access("/dev/shm", os.W_OK) and shutil.disk_usage("/dev/shm").free > 4e9
+    return "/dev/shm" if is_roomy else "/tmp"

@@ -22,6 +22,7 @@ from spamfilter.store.reader import REVISIONS
 from spamfilter.store.store import database_at
 from tests.learning.test_lessons import assert_counts_match_ledger, entries, stream
 from tests.support import TABLES, command, mail, run
+from tests.upkeep.helpers import call
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,13 +59,13 @@ def test_a_store_from_a_newer_release_is_refused_untouched(trained_db, sql):
     execute(trained_db, sql)
     before = trained_db.read_bytes()
     with SpamFilter(trained_db) as spam_filter:
-        for call in (
+        for attempt in (
             spam_filter.classify,
             spam_filter.forget,
             lambda m: spam_filter.train(m, "ham"),
         ):
             with pytest.raises(StoreVersionError, match="newer release"):
-                call(mail())
+                attempt(mail())
     assert trained_db.read_bytes() == before
 
 
@@ -112,7 +113,9 @@ def train_and_classify(db, seed):
 
 
 def test_eight_processes_at_once_lose_no_lesson(db):
-    with multiprocessing.get_context("spawn").Pool(8) as pool:
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "psycopg", "spamfilter.learning.teaching"])
+    with context.Pool(8) as pool:
         pool.starmap(train_and_classify, [(db, seed) for seed in range(8)], chunksize=1)
     with SpamFilter(db) as spam_filter:
         assert spam_filter.status()[1:4] == (8 * 12 + 1, 8 * 12, 0)
@@ -142,7 +145,7 @@ def test_a_kill_at_any_point_loses_and_doubles_nothing(tmp_path, trained_db, job
             args = train if job == "train" else ["retrain"]
             kill_at_random(command("--db", trained_db, *args), chance, seconds * 0.9)
             assert acknowledged <= {entry.identity for entry in entries(spam_filter)}
-            assert run("--db", trained_db, "doctor")[0] == 0
+            assert call(trained_db, "doctor")[0] == 0
         assert run("--db", trained_db, *train)[0] == 0
         assert spam_filter.status()[1:4] == (1280, 1280, 0)
         assert_counts_match_ledger(spam_filter)
