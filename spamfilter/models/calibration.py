@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
 SAMPLE = 1000  # the newest scores of each class
+BALANCED = 3  # spam lessons to each of ham, up to which the weights make up for the difference
 SURE = math.log(0.97 / 0.03)  # the log-odds from which mail is spam, at the default costs
 
 
@@ -37,7 +38,8 @@ def fit_scale(spam: Sequence[float], ham: Sequence[float], ham_lessons: int) -> 
     clear = sorted(score for score in spam if score > ham_edge)  # the rest may well be slips
     spam_edge = min(max(clear[int(0.16 * len(clear))], -1), 5) if clear else 5
     # Held-out scores flatter, as threads repeat. This allows for good mail of kinds not yet met.
-    unmet = 25 * max(1, len(spam) / len(ham)) ** 0.2 / math.sqrt(min(ham_lessons, 2000) + 100)
+    excess = max(1, len(spam) / len(ham) / BALANCED)
+    unmet = 24 * excess**0.3 / math.sqrt(min(ham_lessons, 2000) + 100)
     sure_from = max(0.31 * spam_edge + unmet, ham_edge + 2.1)
     middle = min(0.2 * (ham_edge + spam_edge) - 0.1, sure_from - 1)
     return Scale(SURE / (sure_from - middle), middle)

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.models.adaptive import UNIT, log_ratios
+from spamfilter.models.calibration import BALANCED
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
 from spamfilter.models.model import Features
 from spamfilter.tokens.tokenizer import Integers, messages_of
@@ -104,6 +105,11 @@ def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) ->
     rarer = min(spam, ham)  # a model that hardly knows one class cannot contradict anyone
     doubt *= rarer / (rarer + 30)
     odds = doubt / (1 - doubt)
+    if not (is_spam or inferred or correction):
+        # While good mail is scarce, an odd piece of it is more likely a new kind than a slip. And
+        # it must hold its own against the spam that users go on reporting.
+        odds *= ham / (ham + 400)
+        full = max(full, FULL_WEIGHT * min(rarity, BALANCED))
     if correction and is_spam:  # the more good mail there is, the more of it can slip into Junk
         odds *= math.sqrt(rarity)
     elif correction:  # a rescue, and to lose more such mail would be the worst error

@@ -68,6 +68,16 @@ def test_fifty_spam_that_were_only_read_leave_the_catch_as_it_was():
     assert_counts_match_ledger(spam_filter)
 
 
+def test_an_odd_good_message_is_believed_while_good_mail_is_scarce():
+    def weight(spam, ham):
+        spam_filter = taught(spam, ham)
+        spam_filter.train(next(letters("spam", 1, 2)), "ham")
+        spam_filter.retrain()
+        return entries(spam_filter)[-1].weight
+
+    assert weight(300, 100) > 5 * weight(300, 2000) > 0
+
+
 def campaign(count, seed):
     """Spam of a new kind, with none of the words of the old."""
     return (raw.replace(b"spam", b"new") for raw in letters("spam", count, seed, topics=[0]))
