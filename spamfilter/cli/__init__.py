@@ -13,6 +13,7 @@ from spamfilter.cli.options import Options
 from spamfilter.cli.output import EXIT_ERROR, complain
 from spamfilter.errors import SpamFilterError
 from spamfilter.settings import MODELS
+from spamfilter.system.process import quick_exit
 
 COMMANDS = (
     "train",
@@ -111,7 +112,5 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    try:
+    with quick_exit():
         main(prog_name="spamfilter")
-    finally:
-        gc.freeze()  # spares a last collection of everything

@@ -7,6 +7,8 @@ import orjson
 from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.identity import identity
+from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.mail.line_ends import with_lf
 from spamfilter.mail.origin import Origin
 from spamfilter.mail.reading import Reading
 
@@ -34,7 +36,9 @@ def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
     if label not in ("spam", "ham"):
         raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    forged = label == "spam" and b"dmarc" in raw[:65536].lower() and Origin(raw).fails_dmarc
+    raw = with_lf(raw, MAX_BYTES)  # once, for all three readers
+    start = raw[:65536].lower() if label == "spam" else b""
+    forged = b"dmarc" in start and b"fail" in start and Origin(raw).fails_dmarc
     return Lesson(identity(raw), label, pack_reading(read_guarded(raw)), forged)
 
 

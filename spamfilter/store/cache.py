@@ -10,7 +10,6 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,15 +29,15 @@ MAX_PERSONAL_KEYS = 6_000_000
 MIN_CHARGE = 100
 
 
-@dataclass(slots=True)
 class _Held:
     """One version of one owner's model."""
 
-    state: State
-    weights: RunningCounts | None  # the shared model's include the starter's, to save a search
-    checked: float = math.inf  # when this was last known to be the newest
-    fetched: int = 0  # keys that were asked of the store, while `weights` was None
-    vocabulary: tuple[Version, Vocabulary] | None = None  # on top of that shared model
+    def __init__(self, state: State, weights: RunningCounts | None, fetched: int = 0) -> None:
+        self.state = state
+        self.weights = weights  # the shared model's include the starter's, to save a search
+        self.fetched = fetched  # keys that were asked of the store, while `weights` was None
+        self.checked = math.inf  # when this was last known to be the newest
+        self.vocabulary: tuple[Version, Vocabulary] | None = None  # on top of that shared model
 
     @property
     def charge(self) -> int:
