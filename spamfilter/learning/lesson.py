@@ -1,5 +1,6 @@
 """A lesson: one message, its label, and how it came to be taught."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import orjson
@@ -65,8 +66,7 @@ def intact(data: bytes | None) -> Reading | None:
 def checked(reading: Reading) -> Reading:
     """Return a reading that came from a file. Raise TypeError or ValueError unless it is sound."""
     headers, *texts = reading
-    for name, value in headers:
-        texts += (name, value)
-    if set(map(type, texts)) != {str}:
-        raise TypeError("a reading holds only text")
+    if set(map(len, headers)) - {2}:
+        raise ValueError("a header has a name and a value")
+    "".join(chain(texts, *headers))  # refuses all but text
     return reading
