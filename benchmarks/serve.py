@@ -4,7 +4,7 @@
     python -m benchmarks.serve SMALL_MAIL/index --users 1000 --senders 10000 --db private
 
 Every filter learns the same messages and is timed on others. Each server has a worker per core
-and the same client, and they take turns in short rounds. rspamd needs root.
+and the same client, and they take turns in short rounds. rspamd needs root and redis-server.
 With --users, --senders or --db, the daemon is compared with itself on plain SQLite instead.
 On a busy machine, trust the processor time for each message rather than the rate.
 """
