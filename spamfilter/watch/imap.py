@@ -40,6 +40,8 @@ LARGE_BYTES = 256 << 10
 # An outline is both ends of a large message, since its text can come before or after attachments.
 START_BYTES, END_BYTES = 96 << 10, 32 << 10
 
+_Found = tuple[list[int], dict[int, Mark]]  # a folder's UIDs, and the marks of those not just read
+
 
 class Imap:
     """A `Mailbox` on a server. A copy's name is `UIDVALIDITY/UID`."""
@@ -56,7 +58,7 @@ class Imap:
     ) -> None:
         self._account, self._settings = account, settings
         self._readonly = readonly
-        self._listings: dict[str, tuple[Opened | None, Listing]] = {}
+        self._listings: dict[str, tuple[Opened, _Found | None, Listing]] = {}
         self._paths: dict[str, str] = {}
         self._patience = Patience(warn, stop or Event())
         self._fetcher = Fetcher(self._connection, self._reconnect, self._patience, warn)
@@ -100,19 +102,29 @@ class Imap:
                 self._patience.wait(pauses, str(error))
 
     def _listing(self, folder: str, hurry: bool) -> Listing:
-        last_opened, last = self._listings.get(folder, (None, {}))
+        last_opened, last_found, last = self._listings.get(folder, (None, None, {}))
+        since = 0
         with plain_errors(f"list {decode_name(folder)}"):
             if folder == INBOX:
                 self._inbox_connection.noop()
                 self._inbox_connection.take_news()
-                opened, listing = self._inbox, self._list_inbox(last if hurry else {})
+                opened = self._inbox
+                if hurry and last:  # a listing is in order of UID, so what has arrived comes last
+                    [since] = _uids([next(reversed(last))], opened)
+                found = _search(self._inbox_connection, since)
             else:
                 opened = self._folder_connection.open(folder, readonly=True)
                 if opened == last_opened and opened.modseq:
                     return last
-                listing = _list(self._folder_connection, opened) if opened.exists else {}
-        self._listings[folder] = opened, (last if listing == last else listing)
-        return self._listings[folder][1]
+                found = _search(self._folder_connection) if opened.exists else ([], {})
+        # Naming every copy takes longer than the search, so that waits for a change.
+        if (opened, found) != (last_opened, last_found):
+            uids, marks = found
+            listing = {f"{opened.validity}/{uid}": marks.get(uid, "read") for uid in uids}
+            listing = last | listing if since else listing
+            last = last if listing == last else listing
+        self._listings[folder] = opened, (None if since else found), last
+        return last
 
     def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
         with plain_errors(f"read {decode_name(folder)}"):
@@ -179,13 +191,6 @@ class Imap:
 
     def close(self) -> None:
         self._resources.close()
-
-    def _list_inbox(self, known: Listing) -> Listing:
-        """Add what has arrived to a listing, which is in order of UID."""
-        if not known:
-            return _list(self._inbox_connection, self._inbox)
-        [newest] = _uids([next(reversed(known))], self._inbox)
-        return known | _list(self._inbox_connection, self._inbox, since=newest)
 
     def _connection(self, folder: str) -> ImapConnection:
         return self._inbox_connection if folder == INBOX else self._folder_connection
@@ -265,7 +270,7 @@ def _joined(reply: Reply) -> bytes:
     return start[: start.rfind(b"\n") + 1 or None] + ends[0].partition(b"\n")[2]
 
 
-def _list(connection: ImapConnection, opened: Opened, since: int = 0) -> Listing:
+def _search(connection: ImapConnection, since: int = 0) -> _Found:
     """List the open folder. Searches are many times quicker than fetching every flag."""
     uids = sorted(connection.find("UNDELETED", since))
     marks: dict[int, Mark] = dict.fromkeys(connection.find("UNSEEN", since), "unread")
@@ -274,8 +279,7 @@ def _list(connection: ImapConnection, opened: Opened, since: int = 0) -> Listing
         if word.lower() in JUNK_KEYWORDS:
             criteria = " UNKEYWORD ".join([f"KEYWORD {word}", *not_junk])
             marks |= dict.fromkeys(connection.find(criteria, since), "junk")
-    prefix = f"{opened.validity}/"
-    return {f"{prefix}{uid}": marks.get(uid, "read") for uid in uids}
+    return uids, marks
 
 
 def _uids(names: Sequence[str], opened: Opened) -> list[int]:
