@@ -1,6 +1,7 @@
 """Every released format must open, whole, for ever. Never make these files again: add new ones.
 
 Each store learned the bundled sample from a watched Maildir, and then a correction by "alice".
+From 0002 on, it also has listed senders, a correspondent and a day's verdicts.
 """
 
 import gzip
@@ -50,3 +51,19 @@ def test_a_released_store_opens(revision, tmp_path, sample, unseen):
 def test_a_released_export_imports(revision, db, tmp_path, sample, unseen):
     assert run("--db", db, "import", unpacked(f"{revision}.jsonl", tmp_path))[0] == 0
     assert_whole(db, sample, unseen)
+
+
+@pytest.mark.parametrize("kind", ["db", "jsonl"])
+@pytest.mark.parametrize("revision", RELEASED_REVISIONS[1:])
+def test_senders_and_verdicts_are_kept(revision, kind, tmp_path):
+    db = released = unpacked(f"{revision}.{kind}", tmp_path)
+    if kind == "jsonl":
+        assert run("--db", db := tmp_path / "new.db", "import", released)[0] == 0
+    with SpamFilter(db) as site:
+        for reader, sender, rule in (
+            (site, "friend@blocked.example", "blocked-sender"),
+            (site.for_user("alice"), "friend@blocked.example", "allowed-sender"),
+            (site, "client@example.net", "correspondent"),
+        ):
+            assert reader.judgement(f"From: {sender}\n\nhello\n".encode()).rule == rule
+        assert [tuple(day) for day in site.status().judged] == [("2027-01-04", 3, 0, 0, 0)]
