@@ -13,7 +13,6 @@ from spamfilter.cli.options import Options
 from spamfilter.cli.output import EXIT_ERROR, complain
 from spamfilter.errors import SpamFilterError
 from spamfilter.settings import MODELS
-from spamfilter.system.process import quick_exit
 
 COMMANDS = (
     "train",
@@ -112,5 +111,7 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    with quick_exit():
+    try:
         main(prog_name="spamfilter")
+    finally:
+        gc.freeze()  # spares a last collection of everything

@@ -1,12 +1,9 @@
 """This process's share of the machine, and how it is told to stop."""
 
-import atexit
 import os
 import resource
 import signal
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from threading import Event
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
@@ -37,29 +34,6 @@ def return_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
         mallopt(_M_TRIM_THRESHOLD, 2 * 1024 * 1024)
-
-
-@contextmanager
-def quick_exit() -> Iterator[None]:
-    """If the block exits with a code, end without freeing each object and module in turn.
-
-    Threads are still joined, and exit handlers run: this one is registered first, so runs last.
-    """
-    code: object = None
-
-    def leave() -> None:
-        with suppress(OSError, ValueError, AttributeError):  # the usual exit reports a lost stream
-            if isinstance(code, int):
-                sys.stdout.flush()
-                sys.stderr.flush()
-                os._exit(code)
-
-    atexit.register(leave)
-    try:
-        yield
-    except SystemExit as exit:
-        code = exit.code
-        raise
 
 
 def stop_on(*signals: signal.Signals) -> Event:
