@@ -58,7 +58,8 @@ def test_a_released_export_imports(revision, db, tmp_path, sample, unseen):
 def test_senders_and_verdicts_are_kept(revision, kind, tmp_path):
     db = released = unpacked(f"{revision}.{kind}", tmp_path)
     if kind == "jsonl":
-        assert run("--db", db := tmp_path / "new.db", "import", released)[0] == 0
+        db = tmp_path / "new.db"
+        assert run("--db", db, "import", released)[0] == 0
     with SpamFilter(db) as site:
         for reader, sender, rule in (
             (site, "friend@blocked.example", "blocked-sender"),
