@@ -20,6 +20,7 @@ from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.mail.batches import Found
 from spamfilter.mail.labelled import find_takeout
 from spamfilter.mail.sources import Unreadable, open_mail
+from spamfilter.results import Tally
 from spamfilter.system.parallel import cores
 from spamfilter.terminal import printable
 
@@ -80,26 +81,34 @@ def command(
             used = spam_filter.train_sent(message.raw for message in messages(sent, skipped))
             print(f"{printable(spam_filter.location)}: learned the recipients of {used} sent")
         if paths or takeout:
-            # The owner's own labels come last, and so overrule Gmail's.
-            _teach(
-                spam_filter, chain(*map(_takeout, takeout), lessons_at(paths, attached)), skipped
-            )
+            # Gmail's labels are inferred, so that they never overrule the owner's.
+            tallies = [_teach(spam_filter, _takeout(p), skipped, inferred=True) for p in takeout]
+            if paths:
+                tallies.append(_teach(spam_filter, lessons_at(paths, attached), skipped))
+            _report(spam_filter, Tally(*map(sum, zip(*tallies, strict=True))))
     skipped.fail_if_any()
 
 
 def _teach(
-    spam_filter: "SpamFilter", lessons: Iterator[tuple[Found, str]], skipped: Skipped
-) -> None:
+    spam_filter: "SpamFilter",
+    lessons: Iterator[tuple[Found, str]],
+    skipped: Skipped,
+    inferred: bool = False,
+) -> Tally:
     first = [(m, label) for found, label in islice(lessons, 2) for m in open_mail(found)]
     with progress_bars() as progress:
-        tally = spam_filter.train_many(
+        return spam_filter.train_many(
             chain(first, lessons),
             teacher="train",
-            correction=len(first) == 1 and _is_misjudged(spam_filter, *first[0]),
+            inferred=inferred,
+            correction=len(first) == 1 and not inferred and _is_misjudged(spam_filter, *first[0]),
             workers=cores(),
             on_unreadable=skipped,
             progress=progress,
         )
+
+
+def _report(spam_filter: "SpamFilter", tally: Tally) -> None:
     if (missing := spam_filter.missing) and tally.unreadable < sum(tally):
         print(f'Verdicts stay "unsure" until it has learned {missing}.')
     status = spam_filter.status()

@@ -118,6 +118,7 @@ def test_gmails_mistake_can_be_corrected():
     code, last, errors = call("train", "--ham", "box:2", "--takeout", "box")
     assert (code, last.rpartition("; ")[2]) == (0, "1 spam and 3 ham in all")
     assert "box:2: Gmail labelled it Spam" in errors
+    assert call("train", "--takeout", "box")[1].endswith("1 spam and 3 ham in all")
 
 
 @pytest.mark.parametrize("pack", [None, zip_of])
