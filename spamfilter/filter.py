@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any, Self
 
-from spamfilter.errors import NotAllowedError, SettingsError, UnreadableError
+from spamfilter.errors import SettingsError, UnreadableError
 from spamfilter.judging import Judge
 from spamfilter.learning.upgrade import in_background, upgrade
 from spamfilter.mail.batches import Found, batches, size_of
@@ -255,7 +255,7 @@ class SpamFilter:
         from spamfilter.learning.forgetting import undo
 
         self.require_store()
-        return undo(self._upgraded(), self._role.owner, self._own(selection))
+        return undo(self._upgraded(), self._role.owner, self._role.visible(selection))
 
     def forget_user(self) -> int:
         """Remove this user's lessons, senders and all the rest. Return how many lessons went."""
@@ -267,20 +267,18 @@ class SpamFilter:
 
     def retrain(self, workers: int = 1, progress: Progress = no_progress) -> "Retraining":
         """Rebuild from the ledger, as the [retrain] settings say. With no user, do all models."""
-        from spamfilter.learning.retraining import retrain
+        from spamfilter.learning.retraining import retrain, retrain_users
 
         settings, store = self.settings.retrain, self._store
         if not (settings.spam or settings.ham):
             self.require_store()
         upgrade(store, workers)
         # The folders are the shared model's, unless the same settings name the user.
-        no_folders = RetrainSettings(keep=settings.keep)
-        own = settings if self.user == self.settings.user else no_folders
-        outcome = retrain(store, self._role.owner, own, workers, progress)
-        with store.glance() as reader:
-            users = reader.versions().keys() - {SHARED} if self.user is None else ()
-        for user in sorted(users):
-            retrain(store, user, no_folders, workers)
+        if self.user != self.settings.user:
+            settings = RetrainSettings(keep=settings.keep)
+        outcome = retrain(store, self._role.owner, settings, workers, progress)
+        if self.user is None:
+            retrain_users(store, settings.keep, workers)
         return outcome
 
     # Known senders, for this user or else for everyone.
@@ -333,7 +331,9 @@ class SpamFilter:
         self.require_store()
         scale = self._store.cache.totals((SHARED, self._role.owner)).scale
         with self._store.reading() as moment:
-            yield from history(Ledger(moment, self._role.owner), scale, self._own(selection), limit)
+            yield from history(
+                Ledger(moment, self._role.owner), scale, self._role.visible(selection), limit
+            )
 
     def overview(self) -> "Figures":
         """Return what the report shows."""
@@ -375,12 +375,6 @@ class SpamFilter:
         from spamfilter.store.mailboxes import StoredMailbox
 
         return StoredMailbox(self._store, self.user or SHARED, mailbox)
-
-    def _own(self, selection: Selection) -> Selection:
-        """In the shared model, a user may see only their own lessons."""
-        if self.user and selection.author not in (None, self.user):
-            raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
-        return selection._replace(author=self.user) if self.user else selection
 
     def _sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, "Source"]:
         """Return how a lesson comes to each model that it goes to."""

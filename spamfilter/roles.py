@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from spamfilter.errors import NotAllowedError
+from spamfilter.results import Selection
 from spamfilter.store.reader import SHARED
 from spamfilter.tokens.marks import SITE, scope_of
 
@@ -33,3 +34,9 @@ class Role:
         if not owners:
             raise NotAllowedError(f"{self.user} may not teach", "list the name in `teachers`")
         return owners
+
+    def visible(self, selection: Selection) -> Selection:
+        """Narrow a choice of lessons. In the shared model, a user may see only their own."""
+        if self.user and selection.author not in (None, self.user):
+            raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
+        return selection._replace(author=self.user) if self.user else selection

@@ -18,7 +18,7 @@ from spamfilter.models.counts import Counts, Rows, RunningCounts, total
 from spamfilter.models.settling import Numbered
 from spamfilter.models.textbook import Words, count_words
 from spamfilter.progress import Progress, no_progress
-from spamfilter.store.ledger import LABELS, Entry
+from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
 from spamfilter.system.parallel import ordered_map
 from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.tokenizer import Integers, tokenize
@@ -26,7 +26,6 @@ from spamfilter.tokens.tokenizer import Integers, tokenize
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
 
 CHUNK = 128  # lessons that are tokenized together
-FETCH = 8 * CHUNK  # that are fetched together, so that few of the ledger's blocks are read twice
 BLOCK_TOKENS = 1_500_000  # of the lessons that are swept together
 
 
@@ -158,8 +157,8 @@ def _tokenized(
     """Give the words and marks too, of the lessons that have no weight yet or else of all."""
 
     def jobs() -> Iterator[tuple[Sequence[Entry], list[bytes], bool]]:
-        for start in range(0, len(entries), FETCH):
-            packed = fetch(group := entries[start : start + FETCH])
+        for start in range(0, len(entries), READINGS_AT_ONCE):
+            packed = fetch(group := entries[start : start + READINGS_AT_ONCE])
             for at in range(0, len(group), CHUNK):
                 yield group[at : at + CHUNK], packed[at : at + CHUNK], counts_all
 

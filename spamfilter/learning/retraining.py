@@ -14,6 +14,7 @@ from spamfilter.progress import Progress, no_progress
 from spamfilter.rates import Rate
 from spamfilter.settings import RetrainSettings
 from spamfilter.store.ledger import Ledger
+from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
 
 # A folder's label is inferred, so that it never overrules a correction.
@@ -41,6 +42,14 @@ class Retraining(NamedTuple):
         if not self.errors_after.trials:
             return f"{summary}. Too few lessons to measure the error."
         return f"{summary}. Error before: {self.errors_before}; after: {self.errors_after}."
+
+
+def retrain_users(store: Store, keep: int, workers: int = 1) -> None:
+    """Retrain every personal model."""
+    with store.glance() as reader:
+        users = reader.versions().keys() - {SHARED}
+    for user in sorted(users):
+        retrain(store, user, RetrainSettings(keep=keep), workers)
 
 
 def retrain(

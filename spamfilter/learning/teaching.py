@@ -10,9 +10,9 @@ from spamfilter.learning.rebuild import rebuild
 from spamfilter.learning.revising import revise
 from spamfilter.learning.weighing import count
 from spamfilter.progress import Progress, no_progress
+from spamfilter.store.ledger import READINGS_AT_ONCE
 from spamfilter.store.store import Store
 
-LESSONS_PER_COMMIT = 1024  # a whole number of the ledger's blocks
 # Up to this share of a model is learned on top of it. More is worth a rebuild.
 TOP_UP_SHARE = 0.1
 
@@ -53,7 +53,7 @@ def enrol(store: Store, sources: Mapping[str, Source], lessons: Iterable[Lesson]
     """Put lessons in each owner's ledger, to be counted by what follows."""
     tally: Counter[str] = Counter()
     lessons = iter(lessons)
-    while group := list(islice(lessons, LESSONS_PER_COMMIT)):
+    while group := list(islice(lessons, READINGS_AT_ONCE)):
         for owner, source in sources.items():
             with revise(store, owner) as revision:
                 admitted = admit(store, revision, group, source)

@@ -8,13 +8,13 @@ from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func,
 
 from spamfilter.errors import StoreCorruptError
 from spamfilter.results import Selection
-from spamfilter.store.readings import add_lines, read_lines, remove_lines
+from spamfilter.store.readings import LINES_PER_BLOCK, add_lines, read_lines, remove_lines
 from spamfilter.store.schema import BY_A_USER, lessons, retired
 from spamfilter.store.transactions import Transaction
 
 LABELS = ("spam", "ham")
 _PER_QUERY = 500
-_READINGS_AT_ONCE = 1024
+READINGS_AT_ONCE = 4 * LINES_PER_BLOCK  # so that few blocks are left short, or are read twice
 
 
 class Entry(NamedTuple):
@@ -153,8 +153,8 @@ class Ledger:
 
     def with_readings(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
         """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
-        for start in range(0, len(entries), _READINGS_AT_ONCE):
-            some = entries[start : start + _READINGS_AT_ONCE]
+        for start in range(0, len(entries), READINGS_AT_ONCE):
+            some = entries[start : start + READINGS_AT_ONCE]
             places = [(entry.block, entry.line) for entry in some]
             yield from zip(some, read_lines(self._transaction, self.owner, places), strict=True)
 

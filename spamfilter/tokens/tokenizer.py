@@ -24,7 +24,7 @@ FIELD_BITS = 5
 FIELD_MASK = (1 << FIELD_BITS) - 1
 KEY_BITS = 53
 KEY_MASK = (1 << KEY_BITS) - 1
-MESSAGE_BITS = 8
+MESSAGE_BITS = 8  # a tag's last byte
 MAX_BATCH = 1 << MESSAGE_BITS
 
 _KINDS = [field.kinds for field in FIELDS]
