@@ -33,8 +33,8 @@ from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import Verdicts
 from spamfilter.evaluation.scenarios import Pupil, halves, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
-from spamfilter.models.rules import sender_of
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
+from spamfilter.senders.rules import sender_of
 from spamfilter.system.parallel import ordered_map
 
 BAD_MOVES, READ_SPAM, PADDING_CHARS, MALICE = 10, 50, 3000, 500

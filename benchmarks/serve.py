@@ -32,7 +32,7 @@ from benchmarks.load import (
 )
 from benchmarks.tables import table
 from spamfilter import SpamFilter
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 from tests.servers.daemon import daemon
 from tests.servers.postgres import Postgres
 from tests.servers.sandbox import open_folder

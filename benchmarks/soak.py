@@ -28,7 +28,7 @@ from benchmarks.load import (
 )
 from benchmarks.tables import table
 from spamfilter import SpamFilter
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 from tests.servers.clients import tell_request
 from tests.servers.daemon import daemon
 from tests.servers.dovecot import dovecot

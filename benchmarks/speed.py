@@ -25,7 +25,7 @@ from benchmarks.processes import (
 from benchmarks.synthetic import synthetic_mail
 from benchmarks.tables import table
 from spamfilter import SpamFilter
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 
 ROUNDS = 3
 COLD_ROUNDS = 40

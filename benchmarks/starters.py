@@ -6,7 +6,7 @@ from random import Random
 
 from corpora.build_starter import build, labelled
 from spamfilter.mail.reading import read_message
-from spamfilter.models.rules import sender_of
+from spamfilter.senders.rules import sender_of
 
 # The Enron sets are one company's, and enron2 shares spam with spamassassin.
 RELATIVES = [{"enron1", "enron2", "enron3"}, {"enron2", "spamassassin"}]

@@ -16,7 +16,7 @@ from pathlib import Path
 from spamfilter.mail.headers import head_end
 from spamfilter.mail.mime import decode_text, normalise, parse_part, walk
 from spamfilter.mail.reading import read_message
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 
 _REPLACED = re.compile(rb"(?im)^(?:subject|message-id|content-[\w-]+):.*\n(?:[ \t].*\n)*")
 _IDENTIFIER = re.compile(r"(?<=[=/])(?=[A-Za-z]*\d)[A-Za-z\d]{10,}")

@@ -22,7 +22,7 @@ from spamfilter.errors import SpamFilterError
 from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.replay import Feedback, Labelled, play
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
 from spamfilter.settings import MODELS
 from spamfilter.system.parallel import cores, ordered_map
 

@@ -26,7 +26,7 @@ from watchdog.observers import Observer
 
 from spamfilter import SpamFilter
 from spamfilter.mail.mime import normalise
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 from tests.servers.dovecot import LMTP_PORT
 from tests.servers.sandbox import open_folder, wait_for
 from tests.watch.harness import Watch

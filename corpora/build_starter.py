@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from spamfilter.bundled import bundled
-from spamfilter.mail.batches import batches
 from spamfilter.mail.reading import read_message
-from spamfilter.mail.sources import find_mail, open_mail, read_index
 from spamfilter.models import adaptive, settling, starter
+from spamfilter.sources.batches import batches
+from spamfilter.sources.finding import find_mail, open_mail, read_index
+from spamfilter.system.bundled import bundled
 from spamfilter.tokens.tokenizer import FIELD_MASK, tokenize
 
 MAX_TOKENS = 350_000  # of 8 bytes each

@@ -10,15 +10,13 @@ from typing import IO, TYPE_CHECKING, Any, Self
 
 from spamfilter.errors import SettingsError, UnreadableError
 from spamfilter.judging import Judge
+from spamfilter.learning.roles import Role
 from spamfilter.learning.upgrade import in_background, upgrade
-from spamfilter.mail.batches import Found, batches, size_of
 from spamfilter.mail.given import Mail, as_bytes
 from spamfilter.mail.guarded import read_guarded
-from spamfilter.mail.sources import Message, Unreadable, open_mail
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import verdicts
 from spamfilter.models.starter import BUNDLED
-from spamfilter.progress import Progress, no_progress
 from spamfilter.results import (
     Explanation,
     FieldEvidence,
@@ -30,18 +28,20 @@ from spamfilter.results import (
     Tally,
     Undone,
 )
-from spamfilter.roles import Role
 from spamfilter.settings import RetrainSettings, Settings, check_user
+from spamfilter.sources.batches import Found, batches, size_of
+from spamfilter.sources.finding import Message, Unreadable, open_mail
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store, database_at
 from spamfilter.system.parallel import ordered_map
+from spamfilter.system.progress import Progress, no_progress
 from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
-    from spamfilter.health.findings import Finding
-    from spamfilter.health.overview import Figures
     from spamfilter.learning.lesson import Source
     from spamfilter.learning.retraining import Retraining
+    from spamfilter.upkeep.findings import Finding
+    from spamfilter.upkeep.overview import Figures
     from spamfilter.watched import MailboxMemory
 
 
@@ -311,7 +311,7 @@ class SpamFilter:
 
     def status(self) -> Status:
         """Describe the store, and the model that this filter's lessons go to."""
-        from spamfilter.health.status import read_status
+        from spamfilter.upkeep.status import read_status
 
         return read_status(self._store, self._role.owner, self.user, self.missing)
 
@@ -337,7 +337,7 @@ class SpamFilter:
 
     def overview(self) -> "Figures":
         """Return what the report shows."""
-        from spamfilter.health.overview import gather
+        from spamfilter.upkeep.overview import gather
 
         self.require_store()
         status, thresholds = self.status(), self.thresholds
@@ -346,7 +346,7 @@ class SpamFilter:
 
     def examine(self, workers: int = 1, progress: Progress = no_progress) -> Iterator["Finding"]:
         """Check the whole store, and change nothing."""
-        from spamfilter.health.examination import examine
+        from spamfilter.upkeep.examination import examine
 
         return examine(self._store, self._role.layers, workers, progress)
 
@@ -357,7 +357,7 @@ class SpamFilter:
         progress: Progress = no_progress,
     ) -> int:
         """Write one moment of the whole store, and return the number of lessons."""
-        from spamfilter.backup.copying import export_store
+        from spamfilter.upkeep.copying import export_store
 
         return export_store(self._store, file, on_damaged, progress)
 
@@ -365,7 +365,7 @@ class SpamFilter:
         self, file: IO[bytes], replace: bool, workers: int = 1, progress: Progress = no_progress
     ) -> int:
         """Make the store the same as an export, and return the number of lessons."""
-        from spamfilter.backup.copying import import_store
+        from spamfilter.upkeep.copying import import_store
 
         name = getattr(file, "name", "<stdin>")
         return import_store(self._store, file, name, replace, workers, progress)

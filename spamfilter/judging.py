@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spamfilter.learning.roles import Role
 from spamfilter.mail.guarded import read_guarded
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.model import Evidence
-from spamfilter.models.rules import Case
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.results import Result
-from spamfilter.roles import Role
+from spamfilter.senders.rules import Case
 from spamfilter.settings import Settings
 from spamfilter.stats import reject_thresholds
 from spamfilter.store.cache import Cache

@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from corpora import fetch_spamassassin as fetch
-from spamfilter.mail.sources import read_index
+from spamfilter.sources.finding import read_index
 
 # In order of arrival, which is not the order of their names, Date headers or local times.
 MESSAGES = {

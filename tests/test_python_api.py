@@ -10,8 +10,8 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.mail import reading
-from spamfilter.mail.sources import Message, Unreadable
 from spamfilter.results import Selection
+from spamfilter.sources.finding import Message, Unreadable
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.store.test_threads import all_at_once
 from tests.support import mail

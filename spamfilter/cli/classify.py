@@ -9,10 +9,10 @@ import click
 from spamfilter.cli.inputs import PATH, MailCommand, mail_at
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, note_if_untrained, progress_bars
-from spamfilter.mail.sources import Unreadable
 from spamfilter.results import Result
+from spamfilter.sources.finding import Unreadable
 from spamfilter.system.parallel import cores
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 EXIT_CODES = {"spam": 0, "ham": 1, "unsure": 2}
 

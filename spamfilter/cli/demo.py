@@ -4,11 +4,11 @@ import os
 
 import click
 
-from spamfilter.bundled import bundled
 from spamfilter.cli.classify import plain_line
 from spamfilter.cli.explain import print_explanation
 from spamfilter.cli.inputs import labelled_mail, one_message
 from spamfilter.cli.options import Options
+from spamfilter.system.bundled import bundled
 
 
 @click.command("demo")

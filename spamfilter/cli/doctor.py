@@ -7,7 +7,7 @@ import click
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import EXIT_ERROR, progress_bars
 from spamfilter.system.parallel import cores
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 

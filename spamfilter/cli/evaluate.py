@@ -16,7 +16,7 @@ from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import Feedback, evaluate, live_through
 from spamfilter.evaluation.scenarios import SCENARIOS
 from spamfilter.models.calibration import MIN_LESSONS
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
 from spamfilter.settings import MODELS
 
 

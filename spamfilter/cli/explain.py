@@ -9,7 +9,7 @@ from spamfilter.cli.inputs import PATH, MailCommand, one_message
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import note_if_untrained
 from spamfilter.results import Explanation
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("explain", cls=MailCommand)

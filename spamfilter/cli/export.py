@@ -5,7 +5,7 @@ import click
 from spamfilter.cli.inputs import PATH
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain, progress_bars
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("export")

@@ -23,7 +23,7 @@ from spamfilter.mail.verdict_headers import (
 )
 from spamfilter.settings import HEADER_PREFIX, check_prefix
 from spamfilter.settings.file import load_settings
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 EX_TEMPFAIL = 75
 

@@ -7,7 +7,7 @@ import click
 from spamfilter.cli.inputs import PATH, MailCommand, messages
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("forget", cls=MailCommand)

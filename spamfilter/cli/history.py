@@ -13,7 +13,7 @@ from spamfilter.cli.output import complain, when
 from spamfilter.errors import InputError, SettingsError
 from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.settings.durations import parse_duration
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 Range = tuple[int, int]
 

@@ -8,7 +8,7 @@ from spamfilter.cli.options import Options
 from spamfilter.cli.output import progress_bars
 from spamfilter.errors import InputError
 from spamfilter.system.parallel import cores
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("import")

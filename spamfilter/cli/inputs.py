@@ -7,9 +7,9 @@ import click
 
 from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
-from spamfilter.mail.batches import Found
-from spamfilter.mail.sources import Message, Unreadable, find_mail, open_mail, read_index
 from spamfilter.settings.watch import PASSWORD_VARIABLE, MailboxSettings
+from spamfilter.sources.batches import Found
+from spamfilter.sources.finding import Message, Unreadable, find_mail, open_mail, read_index
 
 # Paths are checked as they are read, so that one bad path does not stop the rest.
 PATH = click.Path(readable=False, allow_dash=True)
@@ -108,8 +108,8 @@ def lessons_at(
 ) -> Iterator[tuple[Found, str]]:
     """Yield the mail that each label and path can teach, with that label."""
     # `classify` has no use for these.
-    from spamfilter.mail.files.attached import attached_messages
-    from spamfilter.mail.labelled import find_lessons
+    from spamfilter.sources.attached import attached_messages
+    from spamfilter.sources.labelled import find_lessons
 
     for label, path in paths:
         mail: Iterator[Found]

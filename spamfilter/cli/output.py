@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamfilter.progress import Progress, no_progress
-from spamfilter.terminal import printable
+from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.terminal import printable
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter
-    from spamfilter.mail.sources import Unreadable
+    from spamfilter.sources.finding import Unreadable
 
 EXIT_ERROR = 3
 

@@ -4,7 +4,7 @@ import click
 
 from spamfilter.cli.inputs import PATH
 from spamfilter.cli.options import Options
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("report")
@@ -21,7 +21,7 @@ def command(options: Options, file: str) -> None:
       spamfilter report report.html
     """
     from spamfilter.cli.private_file import private_file
-    from spamfilter.report.page import render
+    from spamfilter.review.report import render
 
     with options.open() as spam_filter:
         page = render(spam_filter.overview())

@@ -7,7 +7,7 @@ import click
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, complain, progress_bars
 from spamfilter.system.parallel import cores
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 
 @click.command("retrain")

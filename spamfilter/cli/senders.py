@@ -8,7 +8,7 @@ import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 _ENTRIES = click.argument("entries", nargs=-1, required=True, metavar="ENTRY...")
 

@@ -6,7 +6,7 @@ import click
 
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import when
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 DAYS_SHOWN = 7
 

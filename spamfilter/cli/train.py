@@ -17,12 +17,12 @@ from spamfilter.cli.inputs import (
 )
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
-from spamfilter.mail.batches import Found
-from spamfilter.mail.labelled import find_takeout
-from spamfilter.mail.sources import Unreadable, open_mail
 from spamfilter.results import Tally
+from spamfilter.sources.batches import Found
+from spamfilter.sources.finding import Unreadable, open_mail
+from spamfilter.sources.labelled import find_takeout
 from spamfilter.system.parallel import cores
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from spamfilter.errors import InputError
-from spamfilter.mail.batches import Found
 from spamfilter.mail.identity import identity
-from spamfilter.mail.sources import Unreadable, open_mail
-from spamfilter.mixing import mixed
-from spamfilter.progress import Progress, no_progress
+from spamfilter.models.mixing import mixed
+from spamfilter.sources.batches import Found
+from spamfilter.sources.finding import Unreadable, open_mail
+from spamfilter.system.progress import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.models.model import Floats
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
 from spamfilter.results import Result
 
 Flags = NDArray[np.bool_]

@@ -12,9 +12,9 @@ from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.scenarios import SCENARIOS
 from spamfilter.filter import SpamFilter
 from spamfilter.models.calibration import MIN_LESSONS
-from spamfilter.progress import Progress, no_progress
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
+from spamfilter.system.progress import Progress, no_progress
 
 Labelled = tuple[bytes, str]
 

@@ -9,9 +9,9 @@ from random import Random
 from typing import Protocol
 
 from spamfilter.evaluation.measures import Trace
-from spamfilter.mixing import mixed
-from spamfilter.progress import Progress, no_progress
+from spamfilter.models.mixing import mixed
 from spamfilter.results import Result
+from spamfilter.system.progress import Progress, no_progress
 
 JUNK_FOLDER = 50  # spam that a mailbox still holds
 HAM_PER_UNNOTICED_SPAM = 200

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spamfilter.learning.lesson import unpack_reading
+from spamfilter.mail.packing import unpack_reading
 from spamfilter.models.adaptive import distinct_tokens, field_numbers, log_ratios
 from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import Rows

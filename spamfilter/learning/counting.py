@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.learning.aims import Aims
-from spamfilter.learning.lesson import unpack_reading
 from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.word_sums import WordSums
-from spamfilter.mixing import mixed
+from spamfilter.mail.packing import unpack_reading
 from spamfilter.models import settling
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
+from spamfilter.models.mixing import mixed
 from spamfilter.models.settling import Numbered
 from spamfilter.models.textbook import Words, count_words
-from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
 from spamfilter.system.parallel import ordered_map
+from spamfilter.system.progress import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.tokenizer import Integers, tokenize
 

@@ -7,8 +7,8 @@ from spamfilter.learning import senders
 from spamfilter.learning.history import selected
 from spamfilter.learning.lessons import remove, strike_out, take_back
 from spamfilter.learning.revising import revise
+from spamfilter.learning.roles import Role
 from spamfilter.results import Selection, Undone
-from spamfilter.roles import Role
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.senders import known_senders

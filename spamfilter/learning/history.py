@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from spamfilter.learning.lesson import intact
+from spamfilter.mail.packing import intact
 from spamfilter.models.adaptive import UNIT
 from spamfilter.models.calibration import Scale
 from spamfilter.results import PastLesson, Selection

@@ -5,10 +5,10 @@ from itertools import chain, islice
 
 from spamfilter.errors import UnreadableError
 from spamfilter.learning.lesson import Lesson, prepare
-from spamfilter.mail.batches import Found, batches, size_of
-from spamfilter.mail.sources import Message, Unreadable, open_mail
-from spamfilter.progress import Progress, no_progress
+from spamfilter.sources.batches import Found, batches, size_of
+from spamfilter.sources.finding import Message, Unreadable, open_mail
 from spamfilter.system.parallel import ordered_map
+from spamfilter.system.progress import Progress, no_progress
 
 READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
 

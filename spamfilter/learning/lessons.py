@@ -7,11 +7,13 @@ from collections.abc import Sequence
 import orjson
 
 from spamfilter.learning.agreement import is_report
+from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import recount
-from spamfilter.learning.lesson import Lesson, Source, unpack_reading
+from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.learning.marking import lesson_marks
-from spamfilter.learning.revising import apply, recalibrate
+from spamfilter.learning.revising import apply
 from spamfilter.learning.weighing import count
+from spamfilter.mail.packing import unpack_reading
 from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision

@@ -6,10 +6,10 @@ import numpy as np
 
 from spamfilter.mail.reading import Reading
 from spamfilter.models.counts import HAM, SPAM, Counts, sum_by_key
-from spamfilter.models.rules import hint_of, sender_of
+from spamfilter.senders.marks import Mark, digest, key, scope_of
+from spamfilter.senders.rules import hint_of, sender_of
 from spamfilter.store.ledger import Entry
 from spamfilter.store.senders import Known
-from spamfilter.tokens.marks import Mark, digest, key, scope_of
 
 _KINDS = {
     "block": (Mark.LISTED, SPAM),

@@ -7,14 +7,15 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from spamfilter.learning.aims import Aims
+from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import Counted, Settler
-from spamfilter.learning.revising import apply, beneath, recalibrate, revise, start_afresh
+from spamfilter.learning.revising import apply, beneath, revise, start_afresh
 from spamfilter.learning.weighing import count
-from spamfilter.progress import Progress, no_progress
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
 from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
+from spamfilter.system.progress import Progress, no_progress
 
 # All of a lesson but what settling and erasing may change while it is rebuilt.
 _FACTS = attrgetter(*sorted({*Entry._fields} - {"replaced", "cap", "weight", "score"}))

@@ -8,14 +8,14 @@ from spamfilter.learning.lesson import Lesson, Source
 from spamfilter.learning.rebuild import Rebuilt, rebuild
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
-from spamfilter.mail.labelled import find_lessons
-from spamfilter.mail.sources import Unreadable
-from spamfilter.progress import Progress, no_progress
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
 from spamfilter.settings import RetrainSettings
+from spamfilter.sources.finding import Unreadable
+from spamfilter.sources.labelled import find_lessons
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
+from spamfilter.system.progress import Progress, no_progress
 
 # A folder's label is inferred, so that it never overrules a correction.
 _FOLDERS = Source("retrain", inferred=True)

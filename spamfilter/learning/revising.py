@@ -1,14 +1,12 @@
-"""Changing a model: its transaction, its totals, and the scale of its scores."""
+"""Changing a model: its transaction and its totals."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from spamfilter.learning.counting import Counted
 from spamfilter.learning.marking import sender_marks
-from spamfilter.models import calibration
 from spamfilter.models.counts import Counts
-from spamfilter.store.ledger import LABELS
-from spamfilter.store.reader import SHARED, State
+from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.store import Store
@@ -35,19 +33,6 @@ def apply(revision: Revision, counted: Counted, sign: int = 1) -> None:
         spam=model.spam + sign * spam, ham=model.ham + sign * (len(counted.entries) - spam)
     )
     revision.add(counted.change, counted.words, sign)
-
-
-def recalibrate(revision: Revision) -> None:
-    """Fit the scale to the newest lessons' held-out scores."""
-    shared = revision.transaction.reader.state(SHARED) if revision.owner else State(SHARED)
-    scale = None
-    # Users report only mistakes, whose scores look like no skill, so these are a last resort.
-    for with_reports in (False,) if shared.scale else (False, True):
-        scores = (revision.ledger.scores(each, calibration.SAMPLE, with_reports) for each in LABELS)
-        scale = scale or calibration.fit_scale(
-            next(scores), next(scores), shared.ham + revision.model.ham
-        )
-    revision.set(scale=scale and scale.slope, middle=scale.middle if scale else 0.0)
 
 
 def start_afresh(revision: Revision) -> None:

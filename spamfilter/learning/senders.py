@@ -9,14 +9,14 @@ from spamfilter.errors import InputError
 from spamfilter.learning.marking import sender_marks
 from spamfilter.learning.revising import revise
 from spamfilter.mail.addresses import all_addresses, sole_address, usual_form
-from spamfilter.mail.origin import Origin
-from spamfilter.models.rules import MAX_DOMAIN_LABELS
 from spamfilter.results import Listed
+from spamfilter.senders.marks import digest
+from spamfilter.senders.origin import Origin
+from spamfilter.senders.rules import MAX_DOMAIN_LABELS
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import LISTS, Known, known_senders, replace_senders
 from spamfilter.store.store import Store
-from spamfilter.tokens.marks import digest
 
 REPLY_DAYS = 730  # for which a sent message's ID is kept, if the store is retrained
 _SENT_PER_COMMIT = 2000

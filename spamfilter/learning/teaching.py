@@ -9,9 +9,9 @@ from spamfilter.learning.lessons import admit
 from spamfilter.learning.rebuild import rebuild
 from spamfilter.learning.revising import revise
 from spamfilter.learning.weighing import count
-from spamfilter.progress import Progress, no_progress
 from spamfilter.store.ledger import READINGS_AT_ONCE
 from spamfilter.store.store import Store
+from spamfilter.system.progress import Progress, no_progress
 
 # Up to this share of a model is learned on top of it. More is worth a rebuild.
 TOP_UP_SHARE = 0.1

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from spamfilter.learning.agreement import capped, is_report
 from spamfilter.learning.aims import RECORD, Aims
+from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import Settler
-from spamfilter.learning.revising import apply, beneath, recalibrate
+from spamfilter.learning.revising import apply, beneath
 from spamfilter.models import settling
 from spamfilter.models.counts import Rows
 from spamfilter.results import Selection

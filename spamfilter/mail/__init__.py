@@ -1,1 +1,1 @@
-"""Mail as bytes: where it comes from, what it says, and which message it is."""
+"""One message: its bytes become a reading."""

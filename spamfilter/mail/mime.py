@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from spamfilter.mail.charsets import to_text
 from spamfilter.mail.decoding import transfer_decode
-from spamfilter.mail.formats import without_emlx
+from spamfilter.mail.emlx import without_emlx
 from spamfilter.mail.headers import decode_header, read_head
 from spamfilter.mail.limits import (
     MAX_BYTES,

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from spamfilter.health.findings import Finding
 from spamfilter.serve import milter
 from spamfilter.serve.milter import frame
 from spamfilter.serve.policy import PROBE_ID, store_digest
 from spamfilter.settings.serve import ServeSettings, parse_address
 from spamfilter.system.sockets import connect
+from spamfilter.upkeep.findings import Finding
 
 TIMEOUT = 8.0  # longer than the daemon waits for its store
 STALE = 600  # seconds that a lesson may wait in the spool

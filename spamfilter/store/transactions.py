@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import Column, Connection, MetaData, String, Table, create_engine
 from sqlalchemy.exc import DBAPIError
 
-from spamfilter.bundled import bundled
 from spamfilter.store.database import Database
 from spamfilter.store.reader import REVISIONS, Reader
 from spamfilter.store.schema import metadata
+from spamfilter.system.bundled import bundled
 
 _ROWS_PER_INSERT = 200
 

@@ -12,7 +12,7 @@ from threading import Event, Thread
 from typing import TextIO
 
 from spamfilter.errors import SpamFilterError
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 BACKLOG = 4096  # lines that may wait for the reader; beyond that, the oldest are dropped
 _GATHER_SECONDS = 0.02  # waking the thread for each line would slow a busy worker

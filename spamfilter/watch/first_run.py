@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from threading import Event
 
 from spamfilter.filter import SpamFilter
-from spamfilter.mail.sources import Message, Unreadable
+from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.system.parallel import cores
 from spamfilter.watch.fingerprints import KIN_BYTES
 from spamfilter.watch.folders import Role

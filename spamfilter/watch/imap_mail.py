@@ -6,8 +6,8 @@ from contextlib import closing
 from urllib.parse import unquote
 
 from spamfilter.errors import SettingsError
-from spamfilter.mail.sources import Message, Unreadable
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
+from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.watch.folders import find_folder
 from spamfilter.watch.imap import INBOX, Imap
 from spamfilter.watch.target import ask_for_password, find_targets

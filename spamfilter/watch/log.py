@@ -8,7 +8,7 @@ from typing import Any
 
 from spamfilter.mail.reading import read_message
 from spamfilter.system.log import Outlet, log, log_to
-from spamfilter.terminal import printable
+from spamfilter.system.terminal import printable
 
 _REPEAT_SECONDS = 3600
 

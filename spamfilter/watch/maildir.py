@@ -17,10 +17,10 @@ from threading import Event
 from typing import NamedTuple
 
 from spamfilter.errors import InputError
-from spamfilter.mail.files.opener import stored_message
-from spamfilter.mail.files.signatures import DBOX
 from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.terminal import printable
+from spamfilter.sources.opener import stored_message
+from spamfilter.sources.signatures import DBOX
+from spamfilter.system.terminal import printable
 from spamfilter.watch.file_events import FileEvents
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,

@@ -19,10 +19,10 @@ from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.replay import Feedback, evaluate, play
 from spamfilter.mail.reading import read_message
-from spamfilter.mail.sources import Message
-from spamfilter.rates import Rate
+from spamfilter.models.rates import Rate
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
+from spamfilter.sources.finding import Message
 from tests.conftest import SAMPLE
 
 MBOXES = ("--spam", SAMPLE / "spam.mbox", "--ham", SAMPLE / "ham.mbox")

@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamfilter import SpamFilter
-from spamfilter.learning.lesson import pack_reading, unpack_reading
 from spamfilter.mail.excerpts import beginning, both_ends
 from spamfilter.mail.identity import identity
 from spamfilter.mail.mime import normalise
+from spamfilter.mail.packing import pack_reading, unpack_reading
 from spamfilter.mail.reading import read_message
-from spamfilter.mail.sources import find_mail, open_mail
+from spamfilter.sources.finding import find_mail, open_mail
 from tests.mail.outsize import OUTSIZE
 from tests.support import html, mail, multipart
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.models.rules import GTUBE
+from spamfilter.senders.rules import GTUBE
 from spamfilter.serve.probe import probe
 from spamfilter.settings.serve import ServeSettings
 from tests.servers.clients import tell_request

@@ -16,10 +16,10 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.bundled import bundled
 from spamfilter.errors import StoreLockedError, StoreVersionError
 from spamfilter.store.reader import REVISIONS
 from spamfilter.store.store import database_at
+from spamfilter.system.bundled import bundled
 from tests.learning.test_lessons import assert_counts_match_ledger, entries, stream
 from tests.support import TABLES, command, mail, run
 from tests.upkeep.helpers import call

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.mail.sources import Message
 from spamfilter.settings import MODELS
+from spamfilter.sources.finding import Message
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.support import scores
 

@@ -15,9 +15,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
 from spamfilter import SpamFilter
-from spamfilter.bundled import bundled
 from spamfilter.store.store import database_at
 from spamfilter.store.transactions import migrating
+from spamfilter.system.bundled import bundled
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from tests.servers.daemon import daemon
 from tests.servers.sandbox import wait_for

@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.backup import copying
 from spamfilter.errors import StoreError, StoreLockedError
 from spamfilter.learning.lesson import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
+from spamfilter.upkeep import copying
 from spamfilter.watched import Landmarks, Record
 from tests.support import TABLES, mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records

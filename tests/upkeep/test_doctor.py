@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.health import examination
 from spamfilter.learning.lesson import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
+from spamfilter.upkeep import examination
 from tests.servers.daemon import daemon
 from tests.support import mail
 from tests.upkeep.helpers import call, contents, execute, records

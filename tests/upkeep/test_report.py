@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.health.overview import WORDS
-from spamfilter.rates import Rate
-from spamfilter.report import figures
+from spamfilter.models.rates import Rate
+from spamfilter.review import figures
+from spamfilter.upkeep.overview import WORDS
 from tests.support import mail
 from tests.upkeep.helpers import call, execute, records
 

@@ -11,8 +11,8 @@ import pytest
 
 from spamfilter.errors import InputError
 from spamfilter.watch.maildir import Maildir
-from tests.mail.files.making import mail, raws
 from tests.servers.sandbox import Unavailable, program
+from tests.sources.making import mail, raws
 
 MESSAGE = mail(body=b"".join(b"line %d\n" % n for n in range(20_000)))  # several chunks of lz4
 KEYS = "plugin {{\n mail_crypt_global_private_key = <{0}/key\n mail_crypt_save_version = 2\n"

@@ -1,1 +1,0 @@
-"""Copying a whole store out to a file, and in from one."""

@@ -1,1 +1,0 @@
-"""Checks of a store, none of which changes it."""

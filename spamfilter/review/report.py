@@ -1,0 +1,60 @@
+"""The report as one HTML page, which loads nothing and runs nothing. page.html lays it out."""
+
+import time
+from base64 import b64encode
+from hashlib import sha256
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from spamfilter.models.rates import Rate
+from spamfilter.review import charts
+from spamfilter.review.figures import calendar, errors, recent_days, stretches, verdicts
+from spamfilter.system.terminal import printable
+from spamfilter.upkeep.overview import Figures
+
+_OUTCOMES = ("ham", "unsure", "spam", "errors")
+_FILTERS = {
+    "number": "{:,}".format,
+    "share": lambda rate: f"{rate.share:.2%}" if rate.trials else "–",
+    "interval": lambda rate: "{:.2%} to {:.2%}".format(*rate.interval()),
+    "when": lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at else "never",
+}
+
+
+def render(figures: Figures) -> str:
+    """Return the page."""
+    jinja = Environment(
+        loader=PackageLoader("spamfilter.review", ""),
+        autoescape=True,
+        # Escaping leaves control characters, such as those that turn text around.
+        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    jinja.filters.update(_FILTERS)
+    style = files(__package__).joinpath("page.css").read_text("utf-8")
+    lessons = {label: figures.lessons[label] for label in ("ham", "spam")}
+    scores = {label: group.log_odds for label, group in lessons.items()}
+    days, starts, counts = calendar(figures.lessons, figures.made_at)
+    recent = recent_days(figures.judged, figures.made_at)
+    judged = {kind: [getattr(day, kind) for day in recent] for kind in _OUTCOMES}
+    return jinja.get_template("page.html").render(
+        figures._asdict(),
+        style=style,
+        style_digest=b64encode(sha256(style.encode()).digest()).decode(),
+        charts=charts,
+        scores=scores,
+        verdicts={label: verdicts(scores[label], figures.thresholds) for label in scores},
+        errors=Rate(*map(sum, zip(*(errors(*each) for each in scores.items()), strict=True))),
+        stretches={label: stretches(label, group) for label, group in lessons.items()},
+        period_days=days,
+        lessons_chart=charts.days_chart(
+            "Lessons over time", starts, {k: counts[k] for k in lessons}
+        ),
+        recent=recent,
+        judged={kind: sum(by_day) for kind, by_day in judged.items()},
+        judged_chart=charts.days_chart("Mail judged", [day.day for day in recent], judged),
+        last_lesson=max(int(group.times.max(initial=0)) for group in lessons.values()),
+    )

@@ -1,0 +1,1 @@
+"""What is known of a sender, and the rules that may overrule the model."""

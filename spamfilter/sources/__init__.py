@@ -1,0 +1,1 @@
+"""Finding mail: files, mboxes, Maildirs, archives, Outlook and Takeout."""

@@ -1,0 +1,81 @@
+"""Gmail's labels, as Google Takeout writes them into each message, in the account's language."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import cache
+
+from spamfilter.mail.headers import decode_header
+from spamfilter.sources.formats import header_block
+from spamfilter.sources.mbox import header_finder
+
+# A line for each language. A slash parts the spellings of one label.
+_COLUMNS = ("kept", "spam", "trash", "drafts", "chat")
+_LABELS = """
+Inbox/Sent/Archived/Opened/Unread/Starred, Spam, Trash/Bin, Drafts/Draft, Chat/Chats
+Posteingang/Gesendet/Archiviert, Spam, Papierkorb, Entwürfe/Entwurf, Chat
+Boîte de réception/Envoyé/Messages envoyés/Archivés, Spam, Corbeille, Brouillons/Brouillon, Tchat
+Recibidos/Enviados/Archivado, Spam, Papelera, Borradores/Borrador, Chat
+Caixa de entrada/Enviado, Spam, Lixeira/Lixo/Caixote do lixo, Rascunhos/Rascunho, Bate-papo
+Posta in arrivo/Inviati/Posta inviata, Spam, Cestino, Bozze/Bozza, Chat
+Postvak IN/Verzonden/Gearchiveerd, Spam, Prullenbak, Concepten/Concept, Chat
+Inkorgen/Skickat, Skräppost, Papperskorgen/Papperskorg, Utkast, Chatt
+Indbakke, Spam, Papirkurv, Kladder/Kladde, Chat
+Innboks, Søppelpost/Nettsøppel, Papirkurv, Utkast, Nettprat
+Postilaatikko/Lähetetyt, Roskaposti, Roskakori, Luonnokset, Chat
+Odebrane/Wysłane, Spam, Kosz, Wersje robocze/Wersja robocza, Czat
+Doručené/Doručená pošta/Odesláno, Spam, Koš/Kôš, Koncepty/Koncept, Chat
+Beérkező levelek, Spam, Kuka, Piszkozatok/Piszkozat, Csevegés
+Mesaje primite, Spam, Coș de gunoi, Mesaje nefinalizate, Chat
+Gelen Kutusu, Spam, Çöp Kutusu, Taslaklar/Taslak, Sohbet
+Εισερχόμενα, Ανεπιθύμητα, Κάδος απορριμμάτων/Κάδος, Πρόχειρα, Συζήτηση
+Входящие/Отправленные, Спам, Корзина, Черновики/Черновик, Чат
+Вхідні/Надіслані, Спам, Кошик, Чернетки/Чернетка, Чат
+דואר נכנס, ספאם/דואר זבל, אשפה, טיוטות, צ'אט
+البريد الوارد, الرسائل غير المرغوب فيها, المهملات, المسودات, الدردشة
+Kotak Masuk, Spam, Sampah, Draf, Chat
+Hộp thư đến, Thư rác, Thùng rác, Thư nháp, Trò chuyện
+กล่องจดหมาย, จดหมายขยะ/สแปม, ถังขยะ, ร่างจดหมาย, แชท
+受信トレイ/送信済み, 迷惑メール, ゴミ箱, 下書き, チャット
+收件箱/已发邮件, 垃圾邮件, 已删除邮件/回收站, 草稿, 聊天
+收件匣/寄件備份, 垃圾郵件, 垃圾桶, 草稿, 即時通訊
+받은편지함/보낸편지함, 스팸함/스팸, 휴지통, 임시보관함, 채팅
+"""
+_HEADER = rb"(?i)\nx-gmail-labels[ \t]*+:(.*+(?:\n[ \t].*+)*+)"
+_MAX_HEADER = 1 << 16
+_is_from_gmail = header_finder(b"x-gm(?:ail-labels|-thrid)")  # a message may have no labels
+
+
+def kinds_of(raw: bytes) -> set[str] | None:
+    """Return the kinds of Gmail's own labels on a message, or None if it is from no Takeout."""
+    if not _is_from_gmail(raw):
+        return None
+    found = re.search(_HEADER, header_block(raw))  # Gmail's comes before any of the sender's
+    value = b" ".join(found[1][:_MAX_HEADER].split()) if found else b""
+    return {kind for label in _split(value) if (kind := kind_of(label))}
+
+
+def kind_of(label: str) -> str | None:
+    """Return "spam", "trash", "drafts" or "chat"; "kept" for another of Gmail's own; or None."""
+    return _kinds().get(_plain(label))
+
+
+def _split(value: bytes) -> Iterator[str]:
+    text = decode_header(value.decode("latin-1"))
+    for quoted, bare in re.findall(r'"([^"]*+)"|([^,"]++)', text):
+        # getmail and other IMAP tools write \Spam or [Gmail]/Spam.
+        yield re.sub(r"^(?:\\+|\[G[\w ]+\]/)", "", (quoted or bare).strip())
+
+
+@cache
+def _kinds() -> dict[str, str]:
+    return {
+        _plain(label): kind
+        for line in _LABELS.strip().splitlines()
+        for kind, labels in zip(_COLUMNS, line.split(", "), strict=True)
+        for label in labels.split("/")
+    }
+
+
+def _plain(label: str) -> str:
+    return unicodedata.normalize("NFC", label).casefold()

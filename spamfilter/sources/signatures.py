@@ -1,0 +1,84 @@
+"""Tell a file's format by its first bytes, and say what to do about one that cannot be read."""
+
+import re
+
+from spamfilter.sources.items import FormatError
+
+DOVECOT_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
+
+DBOX = "Dovecot's dbox format; export it with `doveadm backup -u USER maildir:/PATH:LAYOUT=fs`"
+
+_READABLE = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ\0": "xz",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\x50\x2a\x4d\x18": "zstd",  # pzstd opens with a frame to skip
+    b"\x04\x22\x4d\x18": "lz4",
+    DOVECOT_LZ4: "Dovecot lz4",
+    b"PK\x03\x04": "zip",
+    b"PK\x05\x06": "zip",
+    b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1": "msg",
+    # "BZh" alone could begin a header's name.
+    **{b"BZh%d%b" % (n, mark): "bzip2" for n in range(10) for mark in (b"1AY&SY", b"\x17rE8P\x90")},
+}
+
+_FOREIGN = {
+    rb"[12] M[0-9a-f]+ C[0-9a-f]+\n": DBOX,
+    rb"CRYPTED\x03\x07": (
+        "encrypted by Dovecot's mail_crypt; export it with"
+        " `doveadm -o plugin/mail_crypt_save_version=0 backup -u USER maildir:/PATH`"
+    ),
+    rb"-----BEGIN PGP MESSAGE|\x84[\x4e\x5e\x8c]\x03|\x85[\x01-\x04].\x03|\x8c\x0d\x04": (
+        "encrypted with OpenPGP; export it with `gpg --decrypt`"
+    ),
+    rb"age-encryption\.org/|-----BEGIN AGE ": "encrypted with age; export it with `age --decrypt`",
+    rb"Salted__": "encrypted with OpenSSL; export it with `openssl enc -d`",
+    rb"!BDN.{4}SO": "an Outlook OST file; export it with `readpst -r FILE`",
+    rb"!BDN": "an Outlook PST file; export it with `readpst -r FILE`",
+    rb"\xcf\xad\x12\xfe": "an Outlook Express DBX file; export it with `undbx FILE`",
+    rb"\x78\x9f\x3e\x22": "a TNEF file (winmail.dat); name the message that it came in",
+    rb"\x1a\0\0[\x03\x04]\0\0": "a Notes NSF database; export it from Notes as .eml files",
+    rb"\x01\x01\x01\x01\r?\n": "an MMDF mailbox; save it as an mbox from Mutt",
+    rb"BABYL OPTIONS:": "a Babyl mailbox; export it with `M-x unrmail` in Emacs",
+    rb"// <!-- <mdb:mork": "Thunderbird's index; the mail is in the file without .msf",
+    rb"SQLite format 3\0": "an SQLite database, not mail",
+    rb"7z\xbc\xaf\x27\x1c": "a 7z archive; unpack it with `7z x FILE`",
+    rb"Rar!\x1a\x07": "a RAR archive; unpack it with `unrar x FILE`",
+    rb"MSCF\0": "a CAB archive; unpack it with `cabextract FILE`",
+    rb"07070[127][0-9A-Fa-f]{40}": "a cpio archive; unpack it with `cpio -id < FILE`",
+    rb"PK\x07\x08": "part of a split zip archive; join it with `zip -s 0 FILE --out WHOLE`",
+    rb"\x1f\x9d": "compressed with compress (.Z); unpack it with `gzip -d FILE`",
+    rb"LZIP\x01": "compressed with lzip; unpack it with `lzip -d FILE`",
+    rb"\x89LZO": "compressed with lzop; unpack it with `lzop -d FILE`",
+    rb"\x5d\0\0": "in the old LZMA format; unpack it with `xz -d FILE`",
+    rb"\x02\x21\x4c\x18": "in the legacy lz4 format; unpack it with `lz4 -d FILE`",
+    rb"\xff\xfe|\xfe\xff|(?:[ -~]\0){5}|(?:\0[ -~]){5}": "UTF-16 or UTF-32 text; save it as UTF-8",
+}
+
+_MAGIC = tuple(_READABLE)
+# Nearly all mail opens so, and no foreign format does.
+_TEXT = re.compile(rb"From |[A-Za-z0-9-]+:")
+
+
+def format_of(head: bytes) -> str | None:
+    """Name the compression or container that `head` opens, or return None for plain bytes.
+
+    Raises FormatError for a format that is known, but not read.
+    """
+    if head.startswith(_MAGIC):
+        return next(name for magic, name in _READABLE.items() if head.startswith(magic))
+    if _is_tar(head):
+        return "tar"
+    if not _TEXT.match(head):
+        for signature, reason in _FOREIGN.items():
+            if re.match(signature, head, re.DOTALL):
+                raise FormatError(reason)
+    return None
+
+
+def _is_tar(head: bytes) -> bool:
+    # The oldest kind has no magic word, but every kind has a checksum.
+    if len(head) < 512 or b"\0" not in head[:157]:
+        return False
+    checksum = sum(head[:148]) + 8 * ord(" ") + sum(head[156:512])
+    return head[148:156].strip(b" \0").lstrip(b"0") == b"%o" % checksum

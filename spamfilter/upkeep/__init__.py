@@ -1,0 +1,1 @@
+"""Looking after a store: checking it, its figures, and export and import."""
