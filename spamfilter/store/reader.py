@@ -19,7 +19,7 @@ from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
 # The Alembic revisions that this release knows, oldest first.
-REVISIONS = ("0001", "0002")
+REVISIONS = ("0001", "0002", "0003")
 SHARED = ""  # the owner of the shared model
 
 _TELLTALE_TABLES = {"lessons", "readings", "watched_copies"}
