@@ -8,7 +8,7 @@ from itertools import islice
 from spamfilter.errors import InputError
 from spamfilter.learning.marking import sender_marks
 from spamfilter.learning.revising import revise
-from spamfilter.mail.addresses import all_addresses, sole_address, usual_form
+from spamfilter.mail.addresses import sole_address, usual_form
 from spamfilter.results import Listed
 from spamfilter.senders.marks import digest
 from spamfilter.senders.origin import Origin
@@ -20,7 +20,8 @@ from spamfilter.store.store import Store
 
 REPLY_DAYS = 730  # for which a sent message's ID is kept, if the store is retrained
 _SENT_PER_COMMIT = 2000
-_DOMAIN = re.compile(rf"@[a-z0-9_-]{{1,63}}(?:\.[a-z0-9_-]{{1,63}}){{0,{MAX_DOMAIN_LABELS - 1}}}")
+_LABEL = "[a-z0-9_-]{1,63}"
+_ENTRY = re.compile(rf'[^\s<>()",;:@*?]*@{_LABEL}(?:\.{_LABEL}){{0,{MAX_DOMAIN_LABELS - 1}}}')
 
 
 def set_listed(store: Store, user: str, kind: str | None, typed: Iterable[str]) -> int:
@@ -54,7 +55,7 @@ def learn_sent(store: Store, user: str, raws: Iterable[bytes], also_to: Sequence
         facts: set[tuple[str, int]] = set()
         for origin in islice(written, _SENT_PER_COMMIT):
             own = set(filter(None, origin.senders))
-            others = (origin.recipients | all_addresses(list(also_to))) - own
+            others = (origin.recipients | set(map(sole_address, also_to)) - {""}) - own
             named = {"own": own, "correspondent": others, "sent": {origin.message_id} - {""}}
             facts.update((kind, digest(text)) for kind, texts in named.items() for text in texts)
             used += 1
@@ -83,11 +84,14 @@ def change(revision: Revision, old: Sequence[Known], new: Sequence[Known]) -> No
 
 
 def _entry(typed: str) -> str:
-    text = typed.strip().removeprefix("*") if "*@" in typed else typed.strip()
-    entry = usual_form(text) if text.startswith("@") else sole_address(text)
-    if not (_DOMAIN.fullmatch(entry, entry.find("@")) and entry.isprintable() and len(entry) < 255):
+    text = typed.strip()
+    if text.endswith(">"):  # copied from a From header
+        text = sole_address(text)
+    entry = usual_form(text[1:] if text.startswith("*@") else text)
+    if not (_ENTRY.fullmatch(entry) and entry.isprintable() and len(entry) < 255):
         raise InputError(
             f"{typed!r} is neither an address nor a domain",
-            "write name@example.com, or @example.com for a domain with its subdomains",
+            "write name@example.com, or @example.com for a domain with its subdomains;"
+            " there are no wildcards",
         )
     return entry

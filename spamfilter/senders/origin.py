@@ -33,8 +33,8 @@ class Origin:
     @property
     def recipients(self) -> set[str]:
         """The addresses in To, Cc and Bcc."""
-        return all_addresses(
-            [value[: 8 * MAX_HEADER_BYTES] for value in self._values("to", "cc", "bcc")]
+        return set(
+            all_addresses([value for name, value in self._headers if name in ("to", "cc", "bcc")])
         )
 
     @property

@@ -1,0 +1,85 @@
+"""What mail servers found when they checked a sender: Authentication-Results (RFC 8601).
+
+Anyone can write such a header. Which server to believe is decided in `senders/`.
+"""
+
+import re
+from collections.abc import Sequence
+
+Check = tuple[str, str, str, str]  # the server, the method, its result, and the domain checked
+
+NO_ID = ""  # Microsoft's servers leave theirs out
+MAX_HEADERS = 8
+MAX_HEADER_CHARS = 1 << 14
+MAX_RESULTS = 16  # in one header
+MAX_DOMAIN_CHARS = 253
+
+# Where each method names its domain, the best first.
+_PROPERTIES = {
+    "dkim": ("header.d=", "header.i="),
+    "spf": ("smtp.mailfrom=", "smtp.helo="),
+    "dmarc": ("header.from=",),
+    "compauth": (),
+}
+# Comments and quoted strings may hold anything, including text that the sender chose.
+_FREE_TEXT = re.compile(
+    r'\((?:[^()\\]++|\\.|\([^()]*+\))*+\)|"(?:([\w.@-]*+)"|(?:[^"\\]++|\\.)*+"?)|\\.'
+)
+_RESULT = re.compile(r"\s*+([a-z0-9-]++)\s*+(?:/\s*+\d++\s*+)?=\s*+([a-z]{1,20})")
+
+
+def read_checks(values: Sequence[str]) -> list[Check]:
+    """Return the results in a message's Authentication-Results headers, given from the top.
+
+    A server may write several headers. Only its first on each method counts, since a sender's
+    forgery would lie lower. A header without results leaves a check with no method.
+    """
+    checks: list[Check] = []
+    for value in values[:MAX_HEADERS]:
+        server, found = _read_header(value[:MAX_HEADER_CHARS].lower())
+        if not checks:
+            checks = found or [(server, "", "", "")]
+        elif server != NO_ID:
+            reported = {check[1] for check in checks if check[0] == server}
+            checks += [check for check in found if check[1] not in reported]
+    return checks
+
+
+def signers_of(checks: Sequence[Check]) -> list[str]:
+    """Return the domains whose DKIM signatures the topmost server found valid."""
+    signers = [
+        domain
+        for server, method, result, domain in checks
+        if method == "dkim" and result == "pass" and server == checks[0][0] and domain
+    ]
+    return list(dict.fromkeys(signers))
+
+
+def _read_header(value: str) -> tuple[str, list[Check]]:
+    if "(" in value or '"' in value:
+        # What is left of a quoted string is its text if that is plain, as in header.d="a.example".
+        value = "".join(filter(None, _FREE_TEXT.split(value)))
+    clauses = value.split(";")
+    server = NO_ID if "=" in clauses[0] else _first_word(clauses[0])
+    found = []
+    for clause in clauses:
+        if (stated := _RESULT.match(clause)) and stated[1] in _PROPERTIES:
+            method, result = stated.groups()
+            found.append((server, method, result, _domain(clause, method)))
+    if len(found) > MAX_RESULTS:  # a heap of bad signatures must not push out the other results
+        found.sort(key=lambda check: (check[1] == "dkim", check[2] != "pass"))
+    return server, found[:MAX_RESULTS]
+
+
+def _domain(clause: str, method: str) -> str:
+    words = clause.split()
+    for name in _PROPERTIES[method]:
+        for word in words:
+            if word.startswith(name):
+                return word[len(name) :].rpartition("@")[2].rstrip(".")[-MAX_DOMAIN_CHARS:]
+    return ""
+
+
+def _first_word(text: str) -> str:
+    words = text.split()
+    return words[0][:MAX_DOMAIN_CHARS] if words else NO_ID
