@@ -1,7 +1,7 @@
 """Addresses and Message-IDs in headers. A display name is never taken for an address.
 
-Headers are parsed as they came, a byte to a character. Decoding them first would let an encoded
-name pass for an address. Broken syntax is read as a mail client would show it.
+Headers are parsed before their encoded words are decoded, which would let an encoded name pass
+for an address. Broken syntax is read as a mail client would show it.
 """
 
 import re
@@ -108,8 +108,7 @@ def _display_name(value: str) -> str:
 
 
 def _usual_forms(written: Iterable[str]) -> list[str]:
-    texts = (a if a.isascii() else a.encode("latin-1").decode(errors="replace") for a in written)
-    return list(dict.fromkeys(map(usual_form, texts)))
+    return list(dict.fromkeys(map(usual_form, written)))
 
 
 def _lower(letter: str) -> str:
@@ -127,5 +126,5 @@ def _ascii_label(label: str) -> str:
 
 def sole_address(value: str) -> str:
     """Return the address in a header that names exactly one, or else ""."""
-    addresses = parse_from(value.encode(errors="replace").decode("latin-1"))[1]
+    addresses = parse_from(value)[1]
     return addresses[0] if len(addresses) == 1 else ""

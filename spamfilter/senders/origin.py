@@ -33,9 +33,7 @@ class Origin:
     @property
     def recipients(self) -> set[str]:
         """The addresses in To, Cc and Bcc."""
-        return set(
-            all_addresses([value for name, value in self._headers if name in ("to", "cc", "bcc")])
-        )
+        return set(all_addresses(self._values("to", "cc", "bcc")))
 
     @property
     def message_id(self) -> str:

@@ -10,10 +10,6 @@ from spamfilter.mail.checks import MAX_RESULTS, read_checks, signers_of
 from spamfilter.mail.domains import registrable
 
 
-def undecoded(text):
-    return text.encode().decode("latin-1")
-
-
 @pytest.mark.parametrize(
     ("value", "name"),
     [
@@ -42,7 +38,7 @@ def undecoded(text):
     ids=lambda text: text[:50],
 )
 def test_the_address_is_found_however_it_is_written(value, name):
-    assert parse_from(undecoded(value)) == (undecoded(name), ["x@evil.example"])
+    assert parse_from(value) == (name, ["x@evil.example"])
 
 
 @pytest.mark.parametrize(
@@ -71,7 +67,7 @@ def test_every_address_is_found():
     ],
 )
 def test_international_addresses_keep_the_form_whose_hash_is_stored(written, usual):
-    assert parse_from(undecoded(f"<{written}>"))[1] == [usual_form(written)] == [usual]
+    assert parse_from(f"<{written}>")[1] == [usual_form(written)] == [usual]
 
 
 def test_the_kelvin_sign_is_no_k():
@@ -81,7 +77,7 @@ def test_the_kelvin_sign_is_no_k():
 
 def test_outsize_senders_are_cut_short():
     long = "".join(map(chr, range(0x4E00, 0x4E00 + 250)))
-    _, addresses = parse_from(*(undecoded(f"a{n}@{long[:60]}.cn") for n in range(340)))
+    _, addresses = parse_from(*(f"a{n}@{long[:60]}.cn" for n in range(340)))
     assert len(addresses) == MAX_SENDERS
     assert usual_form(f"a@{long}") == f"a@{long}"
 
