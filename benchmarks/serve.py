@@ -1,22 +1,24 @@
 """The daemon's speed, beside rspamd with Bayes only, and spamc's beside starting bogofilter.
 
-    python -m benchmarks.serve SMALL_MAIL/index LARGE_MAIL/index
-    python -m benchmarks.serve SMALL_MAIL/index --users 1000 --senders 10000 --db private
+    python -m benchmarks.serve PHISHING/index LIST/index
+    python -m benchmarks.serve INDEX --users 1000 --senders 10000 --db private
 
-Every filter learns the same messages and is timed on others. Each server has a worker per core
-and the same client, and they take turns in short rounds. rspamd needs root and redis-server.
+Every filter learns every other message of all the corpora, and is timed on the rest: on all of
+them together, and on each corpus alone. Each server has a worker per core and the same client,
+and they take turns in short rounds. rspamd needs root and redis-server.
 With --users, --senders or --db, the daemon is compared with itself on plain SQLite instead.
 On a busy machine, trust the processor time for each message rather than the rate.
 """
 
 import http.client
 import os
+import random
 import socket
 import statistics
 import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
-from itertools import cycle, islice, product
+from itertools import chain, cycle, islice, product
 from pathlib import Path
 
 from benchmarks.load import (
@@ -43,13 +45,14 @@ ROUNDS = 4
 CLIENTS = (1, 32)
 LESSONS_PER_USER = 3
 SCRIPTS = {"spamd": spamd_scripts, "http": http_scripts, "milter": milter_scripts}
-TARGETS = {"spamd": 3, "http": 3, "milter": 2.5}  # times rspamd's rate, on 32 kB mail
+TARGETS = {"spamd": 2.5, "http": 2.5, "milter": 2}  # times rspamd's rate, on large mail
+TIMED = 600  # messages in each row
 
 
 def main():
     parser = corpus_parser(__doc__)
-    parser.add_argument("--seconds", type=float, default=4, help="for each server in each row")
-    parser.add_argument("--lessons", type=int, default=1500, help="the most from each corpus")
+    parser.add_argument("--seconds", type=float, default=2, help="for each server in each row")
+    parser.add_argument("--lessons", type=int, default=2000, help="the most from each corpus")
     parser.add_argument(
         "--db", help='the URL of an empty PostgreSQL database to fill, or "private" to start one'
     )
@@ -57,13 +60,18 @@ def main():
     parser.add_argument("--senders", type=int, default=0, help="allowed or blocked, in all")
     options = parser.parse_args()
 
-    lessons, mail = [], {}
+    lessons, unseen = [], {}
     for index in options.indexes:
         rows = [(Path(path), label) for label, path in read_index(str(index))]
         lessons += spread(rows[::2], options.lessons)
-        messages = [path.read_bytes() for path, _ in spread(rows[1::2], 500)]
-        mean_kb = statistics.mean(map(len, messages)) / 1000
-        mail[f"{index.parent.name}, {mean_kb:.0f} kB"] = messages
+        unseen[index.parent.name] = [path for path, _ in rows[1::2]]
+    if len(unseen) > 1:
+        unseen = {"all": [*chain(*unseen.values())], **unseen}
+    mail = {}
+    for name, paths in unseen.items():
+        messages = [path.read_bytes() for path in spread(paths, TIMED)]
+        random.Random(0).shuffle(messages)  # so that a short round meets every kind
+        mail[f"{name}, {statistics.mean(map(len, messages)) / 1000:.0f} kB"] = messages
 
     print(f"{len(lessons):,} lessons; {CORES} cores, shared by the server and its clients.\n")
     with open_folder() as folder, trained_daemon(folder / "plain", lessons) as plain:
@@ -182,7 +190,7 @@ def beside_bogofilter(folder, lessons, mail):
     ]
     rows = []
     for name, messages in mail.items():
-        times = [[timed(command, raw) for command in commands] for raw in messages[:300]]
+        times = [[timed(command, raw) for command in commands] for raw in messages[:100]]
         ours, theirs = (1000 * statistics.median(each) for each in zip(*times, strict=True))
         rows.append([name, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}"])
     columns = ["Mail", "spamc, median ms", "bogofilter -p", "Ratio (target under 1)"]

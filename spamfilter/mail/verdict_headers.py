@@ -39,6 +39,12 @@ class Judgement(NamedTuple):
     fields: tuple[tuple[str, float], ...] = ()
     error: str | None = None
     rule: str | None = None  # that decided; it is not among the `fields`
+    standing: str = ""  # the sender's: "verified", "suspect" or "unknown"
+    standing_reason: str = ""  # in our own words, such as "fails DMARC"
+    # These are the mail's own text. They go to the record of verdicts, and never to a client.
+    sender: str = ""
+    subject: str = ""
+    message_id: str = ""
 
     @property
     def is_spam(self) -> bool:
