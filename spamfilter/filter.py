@@ -6,17 +6,16 @@ Whatever needs SQLAlchemy is imported inside its method, as classifying must not
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from spamfilter.errors import SettingsError, UnreadableError
 from spamfilter.judging import Judge
 from spamfilter.learning.roles import Role
-from spamfilter.learning.upgrade import in_background, upgrade
+from spamfilter.learning.upgrade import BackgroundUpgrade, upgrade
 from spamfilter.mail.given import Mail, as_bytes
 from spamfilter.mail.guarded import read_guarded
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import verdicts
-from spamfilter.models.starter import BUNDLED
 from spamfilter.results import (
     Explanation,
     FieldEvidence,
@@ -32,15 +31,14 @@ from spamfilter.settings import RetrainSettings, Settings, check_user
 from spamfilter.sources.batches import Found, batches, size_of
 from spamfilter.sources.finding import Message, Unreadable, open_mail
 from spamfilter.store.reader import SHARED
-from spamfilter.store.store import Store, database_at
+from spamfilter.store.store import Store
 from spamfilter.system.parallel import ordered_map
 from spamfilter.system.progress import Progress, no_progress
 from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
-    from spamfilter.learning.lesson import Source
+    from spamfilter.learning.lessons import Source
     from spamfilter.learning.retraining import Retraining
-    from spamfilter.upkeep.findings import Finding
     from spamfilter.upkeep.overview import Figures
     from spamfilter.watched import MailboxMemory
 
@@ -65,10 +63,7 @@ class SpamFilter:
     ) -> None:
         named = None if db is None else os.fspath(db)
         self.settings = settings = (settings or Settings()).overridden(named, model, user)
-        database = database_at(settings.db or "")
-        starter = BUNDLED if settings.starter is True else settings.starter or None
-        upgrader = in_background(database, starter)
-        self._store = Store(database, settings.lock_timeout, starter, max_age, upgrader)
+        self._store = Store(settings, max_age, BackgroundUpgrade().start)
         self._judge = Judge(self._store.cache, settings)
         self._role = Role(settings.user, settings.teachers)
 
@@ -173,13 +168,9 @@ class SpamFilter:
         return not self._judge.model.reads_words and self._store.cache.holds(self._role.layers)
 
     def preload(self) -> None:
-        """Bring the model into memory now, rather than once it has proved worth it."""
+        """Bring this model into memory now, and all that is there up to date."""
         if not self._judge.model.reads_words:
             self._store.cache.load(self._role.layers)
-
-    def refresh(self) -> None:
-        """Bring all that is in memory up to date, whatever `max_age` allows."""
-        self.preload()
         self._store.cache.refresh()
 
     # Learning.
@@ -198,13 +189,11 @@ class SpamFilter:
         An `inferred` label never overrules one that was taught outright. A `correction`, like a
         change of label, also counts towards its sender's next verdict, and is kept longest.
         """
-        from spamfilter.learning.lesson import prepare
+        from spamfilter.learning.lessons import prepare
         from spamfilter.learning.teaching import teach_many
 
-        lesson, sources = (
-            prepare(as_bytes(raw), label),
-            self._sources(teacher, inferred, correction),
-        )
+        lesson = prepare(as_bytes(raw), label)
+        sources = self._sources(teacher, inferred, correction)
         return not teach_many(self._upgraded(), sources, [lesson])["known"]
 
     def train_many(
@@ -219,7 +208,7 @@ class SpamFilter:
         progress: Progress = no_progress,
     ) -> Tally:
         """Learn a stream of (message, label), in any order of the classes."""
-        from spamfilter.learning.intake import read_lessons
+        from spamfilter.learning.lessons import read_lessons
 
         unreadable = 0
 
@@ -245,21 +234,21 @@ class SpamFilter:
 
     def forget_many(self, raws: Iterable[Mail]) -> int:
         """Forget messages in one pass, and return how many had been learned."""
-        from spamfilter.learning.forgetting import forget
+        from spamfilter.learning.history import forget
         from spamfilter.mail.identity import identity
 
         return forget(self._upgraded(), self._role, [identity(as_bytes(raw)) for raw in raws])
 
     def undo(self, selection: Selection) -> list[Undone]:
         """Take back some of the lessons in `history`, and bring back the labels they replaced."""
-        from spamfilter.learning.forgetting import undo
+        from spamfilter.learning.history import undo
 
         self.require_store()
         return undo(self._upgraded(), self._role.owner, self._role.visible(selection))
 
     def forget_user(self) -> int:
         """Remove this user's lessons, senders and all the rest. Return how many lessons went."""
-        from spamfilter.learning.forgetting import forget_user
+        from spamfilter.learning.history import forget_user
 
         if self.user is None:
             raise SettingsError("name the user whose data is to be removed")
@@ -344,32 +333,6 @@ class SpamFilter:
         with self._store.reading() as transaction:
             return gather(transaction, self._role.owner, self.user, status, thresholds)
 
-    def examine(self, workers: int = 1, progress: Progress = no_progress) -> Iterator["Finding"]:
-        """Check the whole store, and change nothing."""
-        from spamfilter.upkeep.examination import examine
-
-        return examine(self._store, self._role.layers, workers, progress)
-
-    def export(
-        self,
-        file: IO[bytes],
-        on_damaged: Callable[[str], None] | None = None,
-        progress: Progress = no_progress,
-    ) -> int:
-        """Write one moment of the whole store, and return the number of lessons."""
-        from spamfilter.upkeep.copying import export_store
-
-        return export_store(self._store, file, on_damaged, progress)
-
-    def restore(
-        self, file: IO[bytes], replace: bool, workers: int = 1, progress: Progress = no_progress
-    ) -> int:
-        """Make the store the same as an export, and return the number of lessons."""
-        from spamfilter.upkeep.copying import import_store
-
-        name = getattr(file, "name", "<stdin>")
-        return import_store(self._store, file, name, replace, workers, progress)
-
     def mailbox_memory(self, mailbox: str) -> "MailboxMemory":
         """Return what this user's watcher remembers of a mailbox."""
         from spamfilter.store.mailboxes import StoredMailbox
@@ -378,7 +341,7 @@ class SpamFilter:
 
     def _sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, "Source"]:
         """Return how a lesson comes to each model that it goes to."""
-        from spamfilter.learning.lesson import Source
+        from spamfilter.learning.lessons import Source
 
         role = self._role
         return {

@@ -30,10 +30,11 @@ def command(options: Options, /, as_json: bool, **addresses: str | None) -> None
     """
     from spamfilter.filter import SpamFilter
     from spamfilter.serve.probe import probe
+    from spamfilter.upkeep.doctor import examine
 
     settings = options.settings(serve={name: given or None for name, given in addresses.items()})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
-        findings = list(spam_filter.examine(cores(), progress))
+        findings = list(examine(settings, cores(), progress))
     findings += probe(settings.serve, spam_filter.location)
     for finding in findings:
         if as_json:

@@ -24,12 +24,14 @@ def command(options: Options, file: str, skip_damaged: bool) -> None:
       spamfilter export - | gzip > backup.jsonl.gz
     """
     from spamfilter.cli.private_file import private_file
+    from spamfilter.upkeep.backup import export_store
 
     if options.user is not None:
         raise click.UsageError("an export holds every user's lessons; leave out --user")
+    on_damaged = complain if skip_damaged else None
     with options.open() as spam_filter, progress_bars(file != "-") as progress:
         spam_filter.require_store()
         with private_file(file, spam_filter.location) as output:
-            lessons = spam_filter.export(output, complain if skip_damaged else None, progress)
+            lessons = export_store(spam_filter.settings, output, on_damaged, progress)
     if file != "-":
         click.echo(f"{printable(file)}: {lessons} lessons exported", err=True)

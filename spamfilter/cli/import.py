@@ -25,11 +25,13 @@ def command(options: Options, file: IO[bytes], replace: bool) -> None:
       spamfilter import --replace backup.jsonl
       spamfilter export - | spamfilter --db postgresql://mail@db/spam import -
     """
+    from spamfilter.upkeep.backup import import_store
+
     if options.user is not None:
         raise click.UsageError("an import fills the store for every user; leave out --user")
     with options.open() as spam_filter, progress_bars() as progress:
         try:
-            lessons = spam_filter.restore(file, replace, cores(), progress)
+            lessons = import_store(spam_filter.settings, file, replace, cores(), progress)
         except InputError as error:
             raise InputError(f"{error}; nothing was imported") from None
     print(f"{printable(spam_filter.location)}: {lessons} lessons imported")

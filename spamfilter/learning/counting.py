@@ -6,22 +6,79 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import zstandard
 
-from spamfilter.learning.aims import Aims
-from spamfilter.learning.marking import lesson_marks
-from spamfilter.learning.word_sums import WordSums
+from spamfilter.learning.calibrating import recalibrate
+from spamfilter.learning.limits import RECORD, Aims, capped, is_report
+from spamfilter.learning.marking import lesson_marks, sender_marks
 from spamfilter.mail.packing import unpack_reading
 from spamfilter.models import settling
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
 from spamfilter.models.mixing import mixed
 from spamfilter.models.settling import Numbered
-from spamfilter.models.textbook import Words, count_words
-from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
+from spamfilter.models.textbook import Words, add_words, count_words
+from spamfilter.results import Selection
+from spamfilter.store.cache import snapshot_of
+from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry, Ledger
+from spamfilter.store.reader import SHARED
+from spamfilter.store.revision import Revision
+from spamfilter.store.senders import known_senders
+from spamfilter.store.store import Store
+from spamfilter.store.transactions import Transaction
 from spamfilter.system.parallel import ordered_map
 from spamfilter.system.progress import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
-from spamfilter.tokens.tokenizer import Integers, tokenize
+from spamfilter.tokens.tokenizer import KEY_BITS, WORD_BYTES, Integers, tokenize
+
+MAX_LOOSE = 300_000  # words
+SHELF_BITS = 5
+
+_RECORD = np.dtype([("key", np.int64), ("row", np.int32, 4), ("spelling", f"S{WORD_BYTES}")])
+
+
+class WordSums:
+    """Iterates as pieces in key order.
+
+    Spam makes up words without end. So beyond MAX_LOOSE they are shelved by key in a nameless
+    file, and each shelf is added up by itself.
+    """
+
+    def __init__(self) -> None:
+        self._loose: list[Words] = []
+        self._size = 0
+        self._shelves: list[list[Place]] = [[] for _ in range(1 << SHELF_BITS)]
+        self._file: ScratchFile | None = None
+
+    def add(self, words: Words) -> None:
+        """Add some lessons' words."""
+        self._loose.append(words)
+        self._size += len(words.counts)
+        if self._size > MAX_LOOSE:
+            self._shelve()
+
+    def __iter__(self) -> Iterator[Words]:
+        if self._file is None:
+            yield from [add_words(self._loose)] if self._loose else []
+            return
+        self._shelve()
+        for shelf in self._shelves:
+            packed = map(self._file.read, shelf)
+            records = np.frombuffer(b"".join(map(zstandard.decompress, packed)), _RECORD)
+            yield add_words([Words(Counts(records["key"], records["row"]), records["spelling"])])
+
+    def _shelve(self) -> None:
+        if not self._loose:
+            return
+        counts, spellings = add_words(self._loose)
+        self._loose, self._size = [], 0
+        records = np.empty(len(counts), _RECORD)
+        records["key"], records["row"], records["spelling"] = counts.keys, counts.rows, spellings
+        cuts = counts.keys.searchsorted(np.arange(1, 1 << SHELF_BITS) << KEY_BITS - SHELF_BITS)
+        self._file = self._file or ScratchFile()
+        for shelf, piece in zip(self._shelves, np.split(records, cuts), strict=True):
+            shelf.append(self._file.append(zstandard.compress(piece.tobytes(), 1)))
+
 
 Fetch = Callable[[Sequence[Entry]], list[bytes]]
 
@@ -181,3 +238,89 @@ def _tokenize(job: tuple[Sequence[Entry], list[bytes], bool]) -> _Chunk:
 
 def _is_spam(entries: Sequence[Entry]) -> list[bool]:
     return [entry.label == "spam" for entry in entries]
+
+
+def apply(revision: Revision, counted: Counted, sign: int = 1) -> None:
+    """Add what some lessons contribute, or with a `sign` of -1 take it away."""
+    model, spam = revision.model, sum(entry.label == "spam" for entry in counted.entries)
+    revision.set(
+        spam=model.spam + sign * spam, ham=model.ham + sign * (len(counted.entries) - spam)
+    )
+    revision.add(counted.change, counted.words, sign)
+
+
+def start_afresh(revision: Revision) -> None:
+    """Drop all that lessons have added to a model."""
+    revision.clear()
+    revision.add(standing_marks(revision.transaction, revision.owner))
+
+
+def standing_marks(transaction: Transaction, owner: str) -> Counts:
+    """Return what a model holds besides its lessons."""
+    return sender_marks(() if owner else known_senders(transaction))
+
+
+def beneath(owner: str) -> list[str]:
+    """Return the models that an owner's first lesson is learned on top of."""
+    return [SHARED] if owner else []
+
+
+# One round revisits the newest lessons, some older ones that have weight, and some of any kind.
+NEWEST, WEIGHTED, ANY = 32, 64, 128
+ROUND_EVERY, YOUNG_ROUND_EVERY, YOUNG = 16, 4, 256  # lessons of one class
+OLDER_PER_NEW, MAX_OLDER = 16, 1000  # of each class, that are revisited when many are added
+OWN = 16  # of an author's lessons, that are revisited with a new one
+REPORTS, RECENT = 32, 5000  # a report is compared with so many others, among the newest lessons
+
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so no place in the ledger is passed over
+
+
+def count(store: Store, revision: Revision, new: Sequence[Entry]) -> None:
+    """Learn lessons that are in the ledger, on top of the model as it stands."""
+    if not new:
+        return
+    ledger, model = revision.ledger, revision.model
+    owners = beneath(revision.owner) + ([] if revision.is_cleared else [revision.owner])
+
+    def known(keys: Integers) -> Rows:
+        return store.cache.weights(owners, keys).rows(keys) + revision.added(keys)
+
+    def earlier(author: str, label: str) -> list[Entry]:
+        return ledger.counted(RECORD, Selection(author, label=label))
+
+    totals = store.cache.totals(beneath(revision.owner))
+    scale = snapshot_of([model]).scale
+    now = totals._replace(spam=totals.spam + model.spam, ham=totals.ham + model.ham, scale=scale)
+    settler = Settler(ledger.readings, known, Aims(now, new, earlier))
+    if is_round := len(new) > 1:
+        most = min(MAX_OLDER, OLDER_PER_NEW * len(new))
+        older = (entry for each in LABELS for entry in ledger.counted(most, Selection(label=each)))
+        counted = settler.learn(new, beside=sorted(older))
+    else:
+        [lesson] = new
+        number = 1 + (model.spam if lesson.label == "spam" else model.ham)
+        is_round = number % (YOUNG_ROUND_EVERY if number < YOUNG else ROUND_EVERY) == 0
+        after = _round(ledger, model.last_id) if is_round else []
+        if lesson.bounded:  # it may lower the allowance that its author's other lessons share
+            after += ledger.counted(OWN, Selection(lesson.author, label=lesson.label), True)
+        if is_report(lesson):
+            kind = Selection(label=lesson.label, correction=lesson.label == "ham" or None)
+            recent = kind._replace(ids=(lesson.id - RECENT, lesson.id), bounded=True)
+            lesson, *alike = capped(ledger, lesson, ledger.counted(REPORTS, recent), known, scale)
+            after += alike
+        after = sorted({entry.id: entry for entry in after}.values(), reverse=True)
+        sweeps = settling.SWEEPS if lesson.bounded else int(is_round)
+        counted = settler.learn([lesson], after=after, sweeps=sweeps)
+    ledger.rewrite([*counted.entries, *counted.revisited])
+    apply(revision, counted)
+    if is_round or model.scale is None:
+        recalibrate(revision)
+
+
+def _round(ledger: Ledger, last_id: int) -> list[Entry]:
+    chosen = set(ledger.counted(NEWEST - 1))
+    start = int(last_id * _GOLDEN % 1 * last_id)
+    for most, weighted in ((WEIGHTED, True), (ANY, False)):
+        some = ledger.counted(most, Selection(ids=(0, start)), weighted)
+        chosen.update(some, ledger.counted(most - len(some), weighted=weighted))
+    return list(chosen)

@@ -6,14 +6,12 @@ from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
-from spamfilter.learning.aims import Aims
 from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import Counted, Settler
-from spamfilter.learning.revising import apply, beneath, revise, start_afresh
-from spamfilter.learning.weighing import count
+from spamfilter.learning.counting import Counted, Settler, apply, beneath, count, start_afresh
+from spamfilter.learning.limits import Aims
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, MissingReadingError
-from spamfilter.store.revision import Revision
+from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store
 from spamfilter.system.progress import Progress, no_progress
 

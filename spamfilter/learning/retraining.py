@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamfilter.learning.intake import read_lessons
-from spamfilter.learning.lesson import Lesson, Source
+from spamfilter.learning.lessons import Lesson, Source, read_lessons
 from spamfilter.learning.rebuild import Rebuilt, rebuild
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
@@ -46,7 +45,7 @@ class Retraining(NamedTuple):
 
 def retrain_users(store: Store, keep: int, workers: int = 1) -> None:
     """Retrain every personal model."""
-    with store.glance() as reader:
+    with store.peek() as reader:
         users = reader.versions().keys() - {SHARED}
     for user in sorted(users):
         retrain(store, user, RetrainSettings(keep=keep), workers)

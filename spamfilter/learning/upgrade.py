@@ -6,13 +6,14 @@ loses only the work on one.
 """
 
 import os
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from spamfilter.errors import SpamFilterError
-from spamfilter.store.database import Database
-from spamfilter.store.store import Store, database_at
+from spamfilter.settings import Settings
+from spamfilter.store.store import Store
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 CHECK_SECONDS = 5  # between a process's looks at whether the upgrade is still under way
@@ -20,24 +21,22 @@ REST_SECONDS = 300  # after a failure, so that each message does not start the w
 _ADDRESS, _STARTER = "SPAMFILTER_UPGRADE", "SPAMFILTER_UPGRADE_STARTER"
 
 
-def in_background(database: Database, starter: str | None) -> Callable[[], None]:
-    """Return a function that sees to it that an upgrade is under way, and never waits for it."""
-    due = 0.0
+class BackgroundUpgrade:
+    """Sees to it that an upgrade is under way, and never waits for it."""
 
-    def start() -> None:
-        nonlocal due
-        if time.monotonic() < due:
+    def __init__(self) -> None:
+        self._next_check = 0.0
+
+    def start(self, store: Store) -> None:
+        """Start the process that upgrades a store, unless it is running."""
+        if time.monotonic() < self._next_check:
             return
-        due = time.monotonic() + CHECK_SECONDS
-        from spamfilter.system.background import start_detached
-
+        self._next_check = time.monotonic() + CHECK_SECONDS
         with suppress(SpamFilterError, OSError):  # the old counts serve, and doctor tells of them
-            with database.lock("background") as is_free:
+            with store.database.lock("background") as is_free:
                 pass
             if is_free:
-                start_detached(__name__, **{_ADDRESS: database.target, _STARTER: starter or ""})
-
-    return start
+                _start_detached(store)
 
 
 def upgrade(store: Store, workers: int = 1, if_among: Sequence[str | None] = (None,)) -> None:
@@ -53,9 +52,29 @@ def upgrade(store: Store, workers: int = 1, if_among: Sequence[str | None] = (No
 
 def _outdated(store: Store, among: str | None = None) -> list[str]:
     """The shared model sorts first, as it must: the others are learned on top of it."""
-    with store.glance() as reader:
+    with store.peek() as reader:
         versions = reader.versions(among)
     return sorted(owner for owner in versions if versions[owner].tokenizer < TOKENIZER_VERSION)
+
+
+def _start_detached(store: Store) -> None:
+    """Run this module at low priority, with no tie to this process or its pipes."""
+    import subprocess
+
+    variables = {
+        _ADDRESS: store.database.target,  # not an argument, which every user could read
+        _STARTER: store.starter or "",
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "PATH": os.defpath,
+    }
+    subprocess.run(
+        ["/bin/sh", "-c", 'nice "$0" -P -m "$1" &', sys.executable, __name__],
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
 
 
 def _run_in_background(store: Store) -> None:
@@ -74,5 +93,5 @@ def _run_in_background(store: Store) -> None:
 
 
 if __name__ == "__main__":
-    _database = database_at(os.environ[_ADDRESS])
-    _run_in_background(Store(_database, REST_SECONDS, os.environ[_STARTER] or None))
+    _settings = Settings(os.environ[_ADDRESS], starter=os.environ[_STARTER], lock_timeout=300)
+    _run_in_background(Store(_settings))

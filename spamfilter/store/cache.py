@@ -17,8 +17,7 @@ from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import RunningCounts, total
 from spamfilter.models.snapshot import Snapshot, Table, Vocabulary
 from spamfilter.models.starter import Starter
-from spamfilter.store.pages import JOURNAL_STEPS
-from spamfilter.store.reader import SHARED, Reader, State, Version
+from spamfilter.store.reader import JOURNAL_STEPS, SHARED, ModelReader, State, Version
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import Integers
 
@@ -49,12 +48,12 @@ class Cache:
 
     def __init__(
         self,
-        glance: Callable[[], AbstractContextManager[Reader]],
+        peek: Callable[[], AbstractContextManager[ModelReader]],
         starter: str | None,
         max_age: float,
         on_outdated: Callable[[], None],
     ) -> None:
-        self._glance = glance
+        self._peek = peek
         self._starter_path = starter
         self._starter: Starter | None = None
         self._max_age = max_age
@@ -62,8 +61,8 @@ class Cache:
         self._held: OrderedDict[str, _Held] = OrderedDict()  # the least recently used first
         self._charged = 0
         self._expired = -math.inf
-        self._census: tuple[float, dict[str, Version]] = (-math.inf, {})
-        self._pulse: object = None
+        self._versions: tuple[float, dict[str, Version]] = (-math.inf, {})
+        self._checksum: object = None
         self._lock = threading.Lock()  # never held while the store is asked
 
     def expire(self) -> None:
@@ -90,7 +89,7 @@ class Cache:
             held = self._fresh(owner)
             if not held or held.weights is None:
                 keys = np.concatenate(wanted)
-                with self._glance() as reader:
+                with self._peek() as reader:
                     held = self._read(reader, owner, wanted=len(keys))
                     if held.weights is None:
                         tables += [reader.weights(held.state, keys), *self._under(held.state)]
@@ -100,7 +99,7 @@ class Cache:
 
     def words(self, owners: Sequence[str], keys: Integers) -> Snapshot:
         """Return a snapshot that has the counts of these words, and the vocabulary's summary."""
-        with self._glance() as reader:
+        with self._peek() as reader:
             layers = [self._read(reader, owner) for owner in owners]
             shared, top = layers[0].state, layers[-1]
             known = top.vocabulary
@@ -116,16 +115,16 @@ class Cache:
 
     def load(self, owners: Sequence[str]) -> None:
         """Bring these owners' weights into memory, up to date."""
-        with self._glance() as reader:
+        with self._peek() as reader:
             for owner in owners:
                 self._read(reader, owner, wanted=math.inf)
 
     def refresh(self) -> None:
         """Bring all that is in memory up to date, and note which owners have no model."""
         began = time.monotonic()
-        with self._glance() as reader:
-            if (pulse := reader.pulse()) == self._pulse:
-                self._census = began, self._census[1]
+        with self._peek() as reader:
+            if (checksum := reader.checksum()) == self._checksum:
+                self._versions = began, self._versions[1]
                 return
             versions = reader.versions()
             with self._lock:
@@ -133,7 +132,7 @@ class Cache:
             for state in loaded:
                 if state.version != versions.get(state.owner, Version()):
                     self._read(reader, state.owner, wanted=math.inf)
-        self._census, self._pulse = (began, versions), pulse
+        self._versions, self._checksum = (began, versions), checksum
 
     def _under(self, state: State) -> list[Starter]:
         """Return the starter, if it lies under this model. Older counts were made without it."""
@@ -150,17 +149,17 @@ class Cache:
             if held := self._held.get(owner):
                 self._held.move_to_end(owner)
                 return held if self._is_recent(held.checked) else None
-        taken, versions = self._census
+        taken, versions = self._versions
         is_newcomer = owner and self._is_recent(taken) and owner not in versions
         return _Held(State(owner), RunningCounts()) if is_newcomer else None
 
     def _current(self, owner: str) -> _Held:
         if held := self._fresh(owner):
             return held
-        with self._glance() as reader:
+        with self._peek() as reader:
             return self._read(reader, owner)
 
-    def _read(self, reader: Reader, owner: str, wanted: float = 0) -> _Held:
+    def _read(self, reader: ModelReader, owner: str, wanted: float = 0) -> _Held:
         """Return the model that `reader` sees, in memory if so many `wanted` keys make that pay."""
         held = self._held.get(owner)
         if not held or held.state.version != reader.versions(owner).get(owner, Version()):
@@ -196,7 +195,7 @@ class Cache:
                 self._charged -= self._held.pop(oldest.state.owner).charge
 
 
-def _caught_up(reader: Reader, old: _Held | None, state: State) -> _Held:
+def _caught_up(reader: ModelReader, old: _Held | None, state: State) -> _Held:
     """Follow the journal to a new state. If it does not reach back, the weights are let go."""
     if not old:
         return _Held(state, None)

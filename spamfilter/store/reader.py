@@ -2,6 +2,12 @@
 
 It speaks to the driver directly, as a cold start cannot wait for SQLAlchemy. It can read every
 released format, so that mail is scored before a store has been migrated.
+
+The weights lie in pages, under a short journal. A lesson touches a thousand scattered keys, and
+rewriting their pages would take too long. So each change is one step of the journal, and each step
+moves the waiting keys of one slice of the key range into the pages. The slices take turns, so every
+change is in the pages SLICES steps later. The journal keeps more steps than that, for running
+processes to keep up by.
 """
 
 import time
@@ -11,10 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spamfilter.errors import StoreError
-from spamfilter.models.counts import Counts, total
+from spamfilter.models.counts import Counts, run_starts, total
 from spamfilter.models.snapshot import Vocabulary
 from spamfilter.store.database import OWN_VERSION_TABLE, USUAL_VERSION_TABLE, Database, Driver
-from spamfilter.store.pages import SLICES, pages_of, waiting
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
@@ -22,6 +27,11 @@ from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 REVISIONS = ("0001", "0002", "0003")
 SHARED = ""  # the owner of the shared model
 
+SLICE_BITS = 5
+SLICES = 1 << SLICE_BITS
+JOURNAL_STEPS = 200
+
+_EDGES = np.arange(SLICES + 1) << KEY_BITS - SLICE_BITS
 _TELLTALE_TABLES = {"lessons", "readings", "watched_copies"}
 
 
@@ -59,7 +69,7 @@ class State(NamedTuple):
         return Version(self.revision, self.epoch, self.tokenizer)
 
 
-class Reader:
+class ModelReader:
     """Reads within its connection's transaction. Without a `format`, the store reads as empty."""
 
     def __init__(self, database: Database, driver: Driver, format: str | None = None) -> None:
@@ -97,7 +107,7 @@ class Reader:
             raise self.database.corrupt("a model's tokenizer is no number")
         return {row[0]: Version(*row[1:]) for row in rows}
 
-    def pulse(self) -> list[Any]:
+    def checksum(self) -> list[Any]:
         """Return something small that changes whenever any model does."""
         return self._rows("SELECT count(*), sum(revision), sum(epoch & 1073741823) FROM models")
 
@@ -182,3 +192,20 @@ class Reader:
         ):
             raise self.database.corrupt("its counts make no sense")
         return counts
+
+
+def pages_of(keys: Integers, page_bits: int) -> Integers:
+    """Return the pages on which these keys belong, each once and in order."""
+    pages = np.sort(keys >> KEY_BITS - page_bits)
+    return pages.compress(run_starts(pages))
+
+
+def waiting(change: Counts, step: int, now: int) -> Counts:
+    """Return the part of the change at `step` that is not in the pages after step `now`."""
+    return change.where(((change.keys >> KEY_BITS - SLICE_BITS) - step) % SLICES > now - step)
+
+
+def due(change: Counts, now: int) -> Counts:
+    """Return the part of a change that step `now` moves into the pages."""
+    first, last = change.keys.searchsorted(_EDGES[now % SLICES :][:2]).tolist()
+    return Counts(change.keys[first:last], change.rows[first:last])

@@ -1,7 +1,8 @@
 """One atomic change to an owner's model: its ledger, word counts, weights and summary."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import ColumnElement, Table, delete
@@ -11,8 +12,8 @@ from spamfilter.models.snapshot import Vocabulary
 from spamfilter.models.textbook import Words
 from spamfilter.store import schema
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.pages import JOURNAL_STEPS, SLICES, due, pages_of
-from spamfilter.store.reader import State
+from spamfilter.store.reader import JOURNAL_STEPS, SLICES, State, due, pages_of
+from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import add_words
 from spamfilter.tokens.fields import TOKENIZER_VERSION
@@ -22,6 +23,18 @@ KEYS_PER_PAGE = 32  # at most, on average, when they are laid out
 MAX_KEYS_PER_PAGE = 128
 MAX_JOURNAL_KEYS = 150_000  # in one change; after a larger one, followers load all the weights
 _PAGES_AT_ONCE = 2000  # so that a large model is never packed whole
+
+
+@contextmanager
+def revise(store: Store, owner: str) -> Iterator["Revision"]:
+    """Change an owner's model atomically and durably."""
+    with store.writing() as transaction:
+        store.cache.expire()
+        revision = Revision(transaction, owner)
+        if revision.model.tokenizer > TOKENIZER_VERSION:
+            raise store.database.too_new(f"tokenizer {revision.model.tokenizer}")
+        yield revision
+        revision.save()
 
 
 class Revision:

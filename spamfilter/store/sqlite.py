@@ -1,13 +1,17 @@
-"""A store in a SQLite file."""
+"""A store in a SQLite file, or in memory."""
 
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from spamfilter.errors import StoreCorruptError, StoreError
 from spamfilter.store.database import PATIENCE, USUAL_VERSION_TABLE, Database, Driver, milliseconds
+
+# The system's lock belongs to the whole process, so it does not keep threads apart.
+_in_process: dict[str, threading.Lock] = {}
 
 
 class Sqlite(Database):
@@ -89,12 +93,12 @@ class Sqlite(Database):
 
     @contextmanager
     def lock(self, name: str) -> Iterator[bool]:
-        from spamfilter.system.locks import file_lock
-
         with ExitStack() as held:
             try:
                 path = os.path.realpath(self.target)
-                is_ours = held.enter_context(file_lock(f"{path}-{name}.lock", os.stat(path).st_uid))
+                is_ours = held.enter_context(
+                    _file_lock(f"{path}-{name}.lock", os.stat(path).st_uid)
+                )
             except OSError as error:
                 raise self.fault(error) from None
             yield is_ours
@@ -153,3 +157,67 @@ class Sqlite(Database):
 def _erasures(driver: Driver) -> int:
     """Return how many deletions still wait to be erased. The file's header keeps the number."""
     return int(driver.execute("PRAGMA user_version").fetchone()[0])
+
+
+class Memory(Sqlite):
+    """SQLite's `memdb`, which several connections can share. Readers and a writer take turns."""
+
+    is_shared = False
+
+    def __init__(self) -> None:
+        self.target = ":memory:"
+        self._uri = f"file:/{os.urandom(16).hex()}?vfs=memdb"
+        self._keeper: list[Driver] = []  # the data goes with the last connection
+        self._locks: dict[str, threading.Lock] = {}
+
+    def __del__(self) -> None:
+        for driver in self._keeper:
+            driver.close()
+
+    def identity(self) -> int:
+        return 1 if self._keeper else 0
+
+    def connect(self, create: bool = False) -> Driver:
+        if create and not self._keeper:
+            self._keeper.append(self.connect())
+        return sqlite3.connect(
+            self._uri, timeout=3600, uri=True, isolation_level=None, check_same_thread=False
+        )
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[bool]:
+        lock = self._locks.setdefault(name, threading.Lock())
+        is_ours = lock.acquire(blocking=False)
+        try:
+            yield is_ours
+        finally:
+            if is_ours:
+                lock.release()
+
+    def size(self, driver: Driver) -> int:
+        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return int(driver.execute(sql).fetchone()[0])
+
+    def note_erasure(self, driver: Driver) -> None:
+        """There is no file to rewrite."""
+
+
+@contextmanager
+def _file_lock(path: str, owner: int) -> Iterator[bool]:
+    """Yield whether the lock was free. Its file is made for the account `owner`."""
+    import fcntl
+
+    with ExitStack() as held:
+        guard = _in_process.setdefault(path, threading.Lock())
+        if is_ours := guard.acquire(blocking=False):
+            held.callback(guard.release)
+            descriptor = os.open(path, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW, 0o600)
+            held.callback(os.close, descriptor)
+            if os.geteuid() == 0 and os.fstat(descriptor).st_nlink == 1:
+                os.fchown(descriptor, owner, -1)
+            try:
+                # Unlike flock, this does not pass to forked workers, which may outlive a crash.
+                fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError):
+                is_ours = False
+        yield is_ours

@@ -6,10 +6,12 @@ from threading import get_ident
 from typing import TYPE_CHECKING
 
 from spamfilter.errors import SettingsError, StoreError, StoreMissingError
+from spamfilter.models.starter import BUNDLED
+from spamfilter.settings import Settings
 from spamfilter.store.cache import Cache
 from spamfilter.store.database import Database
-from spamfilter.store.reader import REVISIONS, Reader
-from spamfilter.store.sqlite import Sqlite
+from spamfilter.store.reader import REVISIONS, ModelReader
+from spamfilter.store.sqlite import Memory, Sqlite
 
 if TYPE_CHECKING:
     from spamfilter.store.transactions import Engine, Transaction
@@ -18,8 +20,6 @@ if TYPE_CHECKING:
 def database_at(address: str) -> Database:
     """Read a path, a `sqlite:///` URL, a `postgresql://` URL or `:memory:`."""
     if address in (":memory:", "sqlite:///:memory:"):
-        from spamfilter.store.memory import Memory
-
         return Memory()
     scheme, separator, rest = address.partition("://")
     if separator and scheme.partition("+")[0].lower() in ("postgresql", "postgres"):
@@ -34,28 +34,26 @@ def database_at(address: str) -> Database:
 class Store:
     """Hands out snapshots and transactions. A connection serves one of them at a time.
 
-    `starter` is a starter model's file. `on_outdated` is called whenever a model proves to be
-    from an older tokenizer.
+    `on_outdated` is called whenever a model proves to be from an older tokenizer.
     """
 
     def __init__(
         self,
-        database: Database,
-        lock_timeout: float,
-        starter: str | None,
+        settings: Settings,
         max_age: float = 0,
-        on_outdated: Callable[[], None] = lambda: None,
+        on_outdated: Callable[["Store"], None] = lambda store: None,
     ) -> None:
-        self.database = database
-        self.lock_timeout = lock_timeout
-        self.cache = Cache(self.glance, starter, max_age, on_outdated)
-        self._idle: list[tuple[int, Reader]] = []
+        self.database = database_at(settings.db or "")
+        self.lock_timeout = settings.lock_timeout
+        self.starter = BUNDLED if settings.starter is True else settings.starter or None
+        self.cache = Cache(self.peek, self.starter, max_age, lambda: on_outdated(self))
+        self._idle: list[tuple[int, ModelReader]] = []
         self._engines: dict[int, Engine] = {}  # by the database's identity
         self._writing: dict[int, Transaction] = {}  # by thread; a writer's reads join its own
 
     def format(self) -> str | None:
         """Return the store's revision, or None if it has not been created."""
-        with self.glance() as reader:
+        with self.peek() as reader:
             return reader.format
 
     def require(self) -> None:
@@ -64,10 +62,10 @@ class Store:
             raise StoreMissingError(f"nothing has been learned at {self.database}")
 
     @contextmanager
-    def glance(self) -> Iterator[Reader]:
+    def peek(self) -> Iterator[ModelReader]:
         """Read one moment of the counts, without SQLAlchemy and without changing anything."""
         if own := self._writing.get(get_ident()):
-            yield Reader(self.database, own.reader.driver, own.reader.format)
+            yield ModelReader(self.database, own.reader.driver, own.reader.format)
             return
         reader = None
         try:
@@ -121,7 +119,7 @@ class Store:
             while True:
                 self._engines.popitem()[1].close()
 
-    def _begin(self) -> tuple[int, Reader]:
+    def _begin(self) -> tuple[int, ModelReader]:
         identity = self.database.identity()
         with suppress(IndexError):
             while True:
@@ -130,9 +128,9 @@ class Store:
                 with suppress(*self.database.errors):
                     if known == identity:
                         self.database.begin_reading(reader.driver, is_urgent=True)
-                        return identity, Reader(self.database, reader.driver, reader.format)
+                        return identity, ModelReader(self.database, reader.driver, reader.format)
                 reader.driver.close()
-        reader = Reader(self.database, self.database.connect() if identity else None)
+        reader = ModelReader(self.database, self.database.connect() if identity else None)
         if identity:
             self.database.begin_reading(reader.driver, is_urgent=True)
         return identity, reader

@@ -10,7 +10,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, create_engin
 from sqlalchemy.exc import DBAPIError
 
 from spamfilter.store.database import Database
-from spamfilter.store.reader import REVISIONS, Reader
+from spamfilter.store.reader import REVISIONS, ModelReader
 from spamfilter.store.schema import metadata
 from spamfilter.system.bundled import bundled
 
@@ -21,7 +21,7 @@ class Transaction(NamedTuple):
     """One moment of a store. The reader sees what the connection has written."""
 
     connection: Connection
-    reader: Reader
+    reader: ModelReader
 
     def insert(self, table: Table, rows: Iterable[Sequence[Any]], replace: bool = False) -> None:
         """Insert whole rows, or `replace` those with the same key.
@@ -74,7 +74,7 @@ class Engine:
                     database.begin_reading(driver, is_urgent=False)
                 else:
                     database.begin_writing(driver, lock_timeout)
-                yield Transaction(connection, Reader(database, driver, REVISIONS[-1]))
+                yield Transaction(connection, ModelReader(database, driver, REVISIONS[-1]))
         except (DBAPIError, driver_error) as error:
             raise database.fault(getattr(error, "orig", error)) from None
 

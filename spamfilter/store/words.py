@@ -1,4 +1,4 @@
-"""The `words` table as a whole. Scoring finds single words through the Reader."""
+"""The `words` table as a whole. Scoring finds single words through the ModelReader."""
 
 from collections.abc import Iterable
 from itertools import repeat

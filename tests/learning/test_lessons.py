@@ -8,14 +8,13 @@ import zstandard
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.errors import StoreLockedError
-from spamfilter.learning import rebuild, word_sums
-from spamfilter.learning.counting import recount
-from spamfilter.learning.weighing import YOUNG_ROUND_EVERY
+from spamfilter.learning import counting, rebuild
+from spamfilter.learning.counting import YOUNG_ROUND_EVERY, recount
 from spamfilter.results import Selection, Tally
 from spamfilter.settings import MODELS, RetrainSettings
 from spamfilter.store import revision
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.pages import JOURNAL_STEPS
+from spamfilter.store.reader import JOURNAL_STEPS
 from tests.support import as_dict, mail, scores, state, stored_counts
 from tests.upkeep.helpers import execute
 
@@ -243,7 +242,7 @@ def test_a_vocabulary_too_large_to_hold_loose_is_stored_the_same(tmp_path, monke
         return [execute(tmp_path / name, sql) for sql in queries]
 
     loose = trained("loose.db")
-    monkeypatch.setattr(word_sums, "MAX_LOOSE", 1000)
+    monkeypatch.setattr(counting, "MAX_LOOSE", 1000)
     assert trained("shelved.db") == loose
 
 

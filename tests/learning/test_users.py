@@ -94,7 +94,7 @@ def test_the_model_used_longest_ago_leaves_memory_first(db, shared, unseen, monk
     size = len(stored_counts(shared, "a")[0]) + cache.MIN_CHARGE
     monkeypatch.setattr(cache, "MAX_PERSONAL_KEYS", 2 * size)
     with SpamFilter(db, max_age=60) as spam_filter:
-        spam_filter.refresh()
+        spam_filter.preload()
         for name in "abac":
             if not (user := spam_filter.for_user(name)).is_in_memory:
                 user.preload()

@@ -10,11 +10,11 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreError, StoreLockedError
-from spamfilter.learning.lesson import Source, prepare
+from spamfilter.learning.lessons import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
-from spamfilter.upkeep import copying
+from spamfilter.upkeep import backup
 from spamfilter.watched import Landmarks, Record
 from tests.support import TABLES, mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records
@@ -113,7 +113,7 @@ def test_an_export_is_one_moment_of_a_live_store(db, sample):
                     writer.train(sample[0][0], "ham")
                 return super().write(line)
 
-        exporter.export(file := Busy())
+        backup.export_store(exporter.settings, file := Busy())
     assert records(file.getvalue().decode())[1:-1] == before != rows(db)
 
 
@@ -194,7 +194,7 @@ def test_a_failure_while_loading_changes_nothing(shared_db, exported, monkeypatc
         raise StoreError("the disk is full")
 
     before = contents(shared_db)
-    monkeypatch.setattr(copying, "recount", fail)
+    monkeypatch.setattr(backup, "recount", fail)
     assert call(shared_db, "import", "--replace", "-", input=exported)[0] == 3
     assert contents(shared_db) == before
 

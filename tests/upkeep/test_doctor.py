@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.learning.lesson import Source, prepare
+from spamfilter.learning.lessons import Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
-from spamfilter.upkeep import examination
+from spamfilter.upkeep import doctor
 from tests.servers.daemon import daemon
 from tests.support import mail
 from tests.upkeep.helpers import call, contents, execute, records
@@ -196,7 +196,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
     follow(trained_db, notes["counts"]["fix"])
     assert "counts" not in examine(trained_db)[1]
 
-    monkeypatch.setattr(examination, "REVISIONS", (*REVISIONS, "next"))
+    monkeypatch.setattr(doctor, "REVISIONS", (*REVISIONS, "next"))
     assert "older format" in examine(trained_db)[1]["schema"]["text"]
     execute(trained_db, "UPDATE alembic_version SET version_num = '9999'")
     assert only_fault(trained_db, "schema")["fix"] == "upgrade spamfilter"
@@ -218,7 +218,7 @@ def test_it_sees_one_moment_while_others_write(db, sample):
     with SpamFilter(db) as writer, SpamFilter(db) as examined:
         writer.train_many(sample[::4])
         levels = []
-        for number, finding in enumerate(examined.examine()):
+        for number, finding in enumerate(doctor.examine(examined.settings)):
             levels.append(finding.level)
             writer.train(mail(f"meanwhile {number}"), "spam")
 
@@ -226,7 +226,9 @@ def test_it_sees_one_moment_while_others_write(db, sample):
             writer.train(mail(f"counting {len(levels)}"), "ham")
             writer.retrain()
 
-        levels += [finding.level for finding in examined.examine(1, teach_while_counting)]
+        levels += [
+            finding.level for finding in doctor.examine(examined.settings, 1, teach_while_counting)
+        ]
     assert "fault" not in levels
 
 

@@ -11,10 +11,10 @@ from typing import IO
 import zstandard
 
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
-from spamfilter.learning.counting import recount
-from spamfilter.learning.revising import apply, start_afresh
+from spamfilter.learning.counting import apply, recount, start_afresh
 from spamfilter.learning.upgrade import upgrade
 from spamfilter.mail.packing import intact, pack_reading
+from spamfilter.settings import Settings
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
@@ -31,7 +31,7 @@ _NO_TOKENIZER = 0  # marks counts that are to be rebuilt by an upgrade
 
 
 def export_store(
-    store: Store,
+    settings: Settings,
     file: IO[bytes],
     on_damaged: Callable[[str], None] | None = None,
     progress: Progress = no_progress,
@@ -59,40 +59,42 @@ def export_store(
                 progress("writing", 1, None)
             yield kind, row
 
-    with store.reading() as transaction, closing(transfer.all_rows(transaction)) as rows:
+    with (
+        closing(Store(settings)) as store,
+        store.reading() as transaction,
+        closing(transfer.all_rows(transaction)) as rows,
+    ):
         write_export(sound(rows), file)
     return lessons
 
 
 def import_store(
-    store: Store,
+    settings: Settings,
     file: IO[bytes],
-    name: str,
     replace: bool = False,
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> int:
     """Make a store the same as an export, in one transaction. Return the number of lessons."""
-    if store.format() and not replace:
-        with store.reading() as transaction:
-            _require_empty(transaction)
-    # The whole file is checked first, so that a bad one creates no store and a slow one locks none.
-    scratch = ScratchFile()
-    models, batches, lessons = _stage(read_export(file, name), name, scratch, progress)
-    with store.writing() as transaction:
-        if not replace:
-            _require_empty(transaction)
-        transfer.remove_rows(transaction)
-        for place in batches:
-            transfer.add_rows(transaction, *pickle.loads(zstandard.decompress(scratch.read(place))))
-        for owner, model in models.items():
-            revision = Revision(transaction, owner)
-            _recount(
-                revision, model, workers, lambda stage, done, _: progress(stage, done, lessons)
-            )
-    upgrade(store, workers)
-    with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
-        store.erase()
+    name, scratch = getattr(file, "name", "<stdin>"), ScratchFile()
+    with closing(Store(settings)) as store:
+        if store.format() and not replace:
+            with store.reading() as transaction:
+                _require_empty(transaction)
+        # The file is checked first, so that a bad one creates no store and a slow one locks none.
+        models, batches, lessons = _stage(read_export(file, name), name, scratch, progress)
+        with store.writing() as transaction:
+            if not replace:
+                _require_empty(transaction)
+            transfer.remove_rows(transaction)
+            for place in batches:
+                kind, rows = pickle.loads(zstandard.decompress(scratch.read(place)))
+                transfer.add_rows(transaction, kind, rows)
+            for owner, model in models.items():
+                _recount(Revision(transaction, owner), model, workers, progress)
+        upgrade(store, workers)
+        with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
+            store.erase()
     return lessons
 
 

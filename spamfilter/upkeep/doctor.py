@@ -6,11 +6,12 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 
 from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
-from spamfilter.learning.counting import Counted, recount
-from spamfilter.learning.revising import standing_marks
+from spamfilter.learning.counting import Counted, recount, standing_marks
+from spamfilter.learning.roles import Role
 from spamfilter.mail.packing import intact
 from spamfilter.models.counts import Counts, total
 from spamfilter.models.snapshot import Vocabulary
+from spamfilter.settings import Settings
 from spamfilter.store import audit
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.database import Database
@@ -20,7 +21,7 @@ from spamfilter.store.schema import metadata
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import distinct_words
-from spamfilter.system.progress import Progress
+from spamfilter.system.progress import Progress, no_progress
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
@@ -35,9 +36,10 @@ _NAMED = 5  # owners or lessons in one finding
 
 
 def examine(
-    store: Store, layers: Sequence[str], workers: int, progress: Progress
+    settings: Settings, workers: int = 1, progress: Progress = no_progress
 ) -> Iterator[Finding]:
-    """Yield a finding for each check, as it is made. `layers` own the models that would score."""
+    """Yield a finding for each check, as it is made."""
+    store, layers = Store(settings), Role(settings.user, settings.teachers).layers
     try:
         if (yield from _open(store)):
             with store.reading() as transaction:
@@ -53,6 +55,8 @@ def examine(
     except StoreError as error:
         check = "schema" if isinstance(error, StoreVersionError) else "store"
         yield Finding(check, "fault", error.cause, error.fix or "see the database's own log")
+    finally:
+        store.close()
 
 
 def _start_again(database: Database) -> str:
@@ -79,7 +83,7 @@ def _open(store: Store) -> Stage:
         text = f"{database} is in the older format {found}, and was not examined further"
         yield Finding("schema", "note", text, "any other command migrates it, such as `status`")
         return False
-    with store.glance() as reader:
+    with store.peek() as reader:
         try:
             role = database.check_rights(reader.driver, list(metadata.tables))
         except StoreError as error:
