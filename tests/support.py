@@ -46,12 +46,12 @@ def scores(db, raws, **options):
 
 def stored_counts(spam_filter, owner=""):
     """Return an owner's weights and word counts as plain dictionaries."""
-    with spam_filter._store.glance() as reader:
+    with spam_filter._store.peek() as reader:
         return as_dict(reader.weights(reader.state(owner))), as_dict(reader.words(owner))
 
 
 def state(spam_filter, owner=""):
-    with spam_filter._store.glance() as reader:
+    with spam_filter._store.peek() as reader:
         return reader.state(owner)
 
 

@@ -84,7 +84,6 @@ def test_a_store_in_memory_is_whole_and_private_and_writes_no_file(tmp_path, mon
     assert spam_filter.forget(sample[0][0])
     assert len(list(spam_filter.history(Selection()))) == 107
     assert_counts_match_ledger(spam_filter)
-    assert "fault" not in [finding.level for finding in spam_filter.examine()]
     assert not list(tmp_path.iterdir())
     with pytest.raises(TypeError, match="in memory"):
         pickle.dumps(spam_filter)

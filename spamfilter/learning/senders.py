@@ -7,14 +7,13 @@ from itertools import islice
 
 from spamfilter.errors import InputError
 from spamfilter.learning.marking import sender_marks
-from spamfilter.learning.revising import revise
 from spamfilter.mail.addresses import sole_address, usual_form
 from spamfilter.results import Listed
 from spamfilter.senders.marks import digest
 from spamfilter.senders.origin import Origin
 from spamfilter.senders.rules import MAX_DOMAIN_LABELS
 from spamfilter.store.reader import SHARED
-from spamfilter.store.revision import Revision
+from spamfilter.store.revision import Revision, revise
 from spamfilter.store.senders import LISTS, Known, known_senders, replace_senders
 from spamfilter.store.store import Store
 

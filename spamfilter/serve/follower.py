@@ -46,7 +46,7 @@ class Follower:
 
     def _refresh(self) -> None:
         self.filter.require_store()
-        self.filter.refresh()
+        self.filter.preload()
 
     def _report(self, fault: BaseException | None) -> None:
         code = error_code(fault) if fault else None

@@ -56,6 +56,15 @@ class Settings(NamedTuple):
         settings._check()
         return settings
 
+    def user_at(self, address: str) -> str | None:
+        """The user whom an address or a login stands for: in lower case, without a +detail."""
+        address = address.strip(" <>").lower()
+        local_part, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
+        name = local_part.partition("+")[0]
+        if name and self.serve.user_names == "address":
+            name += at + domain
+        return name if is_user_name(name) else None
+
     def _check(self) -> None:
         if self.model not in MODELS:
             raise SettingsError(f"model must be one of {', '.join(MODELS)}, not {self.model!r}")
