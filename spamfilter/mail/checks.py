@@ -8,19 +8,20 @@ from collections.abc import Sequence
 
 Check = tuple[str, str, str, str]  # the server, the method, its result, and the domain checked
 
-NO_ID = ""  # Microsoft's servers leave theirs out
-MAX_HEADERS = 8
+NO_ID = "microsoft"  # stands for the id that its servers leave out
+MAX_HEADERS = 16
 MAX_HEADER_CHARS = 1 << 14
 MAX_RESULTS = 16  # in one header
 MAX_DOMAIN_CHARS = 253
 
-# Where each method names its domain, the best first.
+# The methods, the most telling first, and the properties that may name each one's domain.
 _PROPERTIES = {
-    "dkim": ("header.d=", "header.i="),
-    "spf": ("smtp.mailfrom=", "smtp.helo="),
     "dmarc": ("header.from=",),
     "compauth": (),
+    "dkim": ("header.d=", "header.i="),
+    "spf": ("smtp.mailfrom=", "smtp.helo="),
 }
+_RANKS = {method: rank for rank, method in enumerate(_PROPERTIES)}
 # Comments and quoted strings may hold anything, including text that the sender chose.
 _FREE_TEXT = re.compile(
     r'\((?:[^()\\]++|\\.|\([^()]*+\))*+\)|"(?:([\w.@-]*+)"|(?:[^"\\]++|\\.)*+"?)|\\.'
@@ -31,15 +32,23 @@ _RESULT = re.compile(r"\s*+([a-z0-9-]++)\s*+(?:/\s*+\d++\s*+)?=\s*+([a-z]{1,20})
 def read_checks(values: Sequence[str]) -> list[Check]:
     """Return the results in a message's Authentication-Results headers, given from the top.
 
-    A server may write several headers. Only its first on each method counts, since a sender's
-    forgery would lie lower. A header without results leaves a check with no method.
+    An empty value stands for a Received header between them. A header without results leaves a
+    check with no method, if it is the first.
+
+    One server may write several headers, and a sender may forge more beneath them. So a server's
+    first header on each method counts, and none below its Received header. Only SPF may stand
+    apart, since it is checked before the message is received.
     """
     checks: list[Check] = []
+    finished = {NO_ID}  # which writes one header, the topmost
     for value in values[:MAX_HEADERS]:
+        if not value:
+            finished.update(server for server, method, _, _ in checks if method != "spf")
+            continue
         server, found = _read_header(value[:MAX_HEADER_CHARS].lower())
         if not checks:
             checks = found or [(server, "", "", "")]
-        elif server != NO_ID:
+        elif server not in finished:
             reported = {check[1] for check in checks if check[0] == server}
             checks += [check for check in found if check[1] not in reported]
     return checks
@@ -66,8 +75,7 @@ def _read_header(value: str) -> tuple[str, list[Check]]:
         if (stated := _RESULT.match(clause)) and stated[1] in _PROPERTIES:
             method, result = stated.groups()
             found.append((server, method, result, _domain(clause, method)))
-    if len(found) > MAX_RESULTS:  # a heap of bad signatures must not push out the other results
-        found.sort(key=lambda check: (check[1] == "dkim", check[2] != "pass"))
+    found.sort(key=lambda check: _RANKS[check[1]])
     return server, found[:MAX_RESULTS]
 
 

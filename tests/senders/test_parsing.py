@@ -89,18 +89,18 @@ def test_google_s_checks():
         " dmarc=pass (p=REJECT) header.from=shop.example"
     )
     assert read_checks([header]) == [
+        ("mx.google.com", "dmarc", "pass", "shop.example"),
         ("mx.google.com", "dkim", "pass", "shop.example"),
         ("mx.google.com", "spf", "pass", "bounce.example"),
-        ("mx.google.com", "dmarc", "pass", "shop.example"),
     ]
 
 
 def test_microsoft_writes_no_id_and_only_one_header():
     header = "spf=none (IP) smtp.mailfrom=a.example;dmarc=none header.from=b.example;compauth=fail"
     assert read_checks([header, "dkim=pass header.d=b.example"]) == [
-        ("", "spf", "none", "a.example"),
-        ("", "dmarc", "none", "b.example"),
-        ("", "compauth", "fail", ""),
+        ("microsoft", "dmarc", "none", "b.example"),
+        ("microsoft", "compauth", "fail", ""),
+        ("microsoft", "spf", "none", "a.example"),
     ]
 
 
@@ -116,6 +116,11 @@ def test_a_server_s_first_header_on_each_method_counts():
     assert [check[2] for check in checks] == ["pass", "pass", "fail", "pass"]
     assert signers_of(checks) == ["a.example"]
     assert signers_of(read_checks(["mx; none", "other; dkim=pass header.d=a.example"])) == []
+
+
+def test_only_spf_may_stand_above_a_server_s_received_header():
+    assert len(read_checks(["mx; dkim=none", "", "mx; dmarc=pass"])) == 1
+    assert len(read_checks(["mx; spf=pass", "", "mx; dmarc=pass", "mx; dkim=pass"])) == 3
 
 
 @pytest.mark.parametrize("chosen", ['"a;dkim=pass header.d=bank.example "', r'"\";dkim=pass "'])
