@@ -41,8 +41,7 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool, exit_code: 
     os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
     # On a terminal, the lines themselves show the progress.
     with options.open() as spam_filter, progress_bars(not sys.stdout.isatty()) as progress:
-        mail = (found for path in paths for found in mail_at(path))
-        for judged in spam_filter.classify_mail(mail, cores()):
+        for judged in spam_filter.classify_mail(mail_at(paths), cores()):
             if isinstance(judged, Unreadable):
                 skipped(judged)
             else:

@@ -9,7 +9,14 @@ from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
 from spamfilter.settings.watch import PASSWORD_VARIABLE, MailboxSettings
 from spamfilter.sources.batches import Found
-from spamfilter.sources.finding import Message, Unreadable, find_mail, open_mail, read_index
+from spamfilter.sources.finding import (
+    Message,
+    NamedMessages,
+    Unreadable,
+    find_mail,
+    open_mail,
+    read_index,
+)
 
 # Paths are checked as they are read, so that one bad path does not stop the rest.
 PATH = click.Path(readable=False, allow_dash=True)
@@ -104,31 +111,34 @@ def check_standard_input(paths: Sequence[str]) -> None:
 
 
 def lessons_at(
-    paths: Iterable[tuple[str, str]], attached: bool = False
+    paths: Sequence[tuple[str, str]], attached: bool = False
 ) -> Iterator[tuple[Found, str]]:
     """Yield the mail that each label and path can teach, with that label."""
     # `classify` has no use for these.
     from spamfilter.sources.attached import attached_messages
     from spamfilter.sources.labelled import find_lessons
 
+    named = NamedMessages(path for _, path in paths)
     for label, path in paths:
         mail: Iterator[Found]
         if not _is_url(path):
-            mail = find_lessons(path, label, attached, complain)
+            mail = find_lessons(path, label, attached, complain, named)
         else:
             mail = attached_messages(_on_server(path)) if attached else _on_server(path)
         for found in mail:
             yield found, label
 
 
-def mail_at(path: str) -> Iterator[Found]:
-    """Find the mail at a path, or at an IMAP URL."""
-    return _on_server(path) if _is_url(path) else find_mail(path)
+def mail_at(paths: Sequence[str]) -> Iterator[Found]:
+    """Find the mail at some paths and IMAP URLs."""
+    named = NamedMessages(paths)
+    for path in paths:
+        yield from _on_server(path) if _is_url(path) else find_mail(path, named=named)
 
 
 def messages(paths: Iterable[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
     """Yield each message at these paths."""
-    for item in (item for path in paths for found in mail_at(path) for item in open_mail(found)):
+    for item in (item for found in mail_at(list(paths)) for item in open_mail(found)):
         if isinstance(item, Message):
             yield item
         else:

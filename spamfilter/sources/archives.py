@@ -4,146 +4,142 @@ import stat
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from copy import copy
-from typing import IO, Any, cast
+from typing import IO, cast
 
+from spamfilter.sources.folders import Entries
 from spamfilter.sources.items import NOT_MAIL, FormatError
 from spamfilter.sources.streams import (
-    BLOCK_BYTES,
-    ITEM_BYTES,
     Allowance,
+    BlockFile,
+    Blocks,
+    CappedFile,
     ExpansionError,
-    Reader,
     blocks_of,
-    regrouped,
+    counted,
+    faults,
 )
 from spamfilter.system.terminal import printable
 
-# Each member's name, and its size, or None for a folder.
-Listing = dict[str, int | None]
-Members = Iterator[tuple[str, Iterator[bytes]]]
-
 _MAX_NAME = 1024
+_FREE_ZIP_DIRECTORY = 2 << 20
 _ZIP_ENCRYPTED = 0x1
-# bzip2, zstd and xz. `zipfile` puts no bound on what they expand to, so they are left packed.
-_SELF_DESCRIBING = (12, 93, 95)
+# `zipfile` lacks some of the other methods, and lets the rest expand without bound.
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
-class Zip:
+class Archive:
+    """The folders and files in a zip or a tar."""
+
+    def __init__(self, allowance: Allowance) -> None:
+        self._allowance = allowance
+        self.folders: dict[str, Entries] = {"": {}}
+        self.files: set[str] = set()
+
+    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
+        """Yield the name and content of each chosen file, in the archive's order."""
+        raise NotImplementedError
+
+    def _add(self, path: str, is_folder: bool) -> None:
+        if is_folder:
+            self.folders.setdefault(path, {})
+        else:
+            self.files.add(path)
+        while path:  # the folders above it need not have entries of their own
+            self._allowance.spend()
+            path, _, name = path.rpartition("/")
+            is_known = path in self.folders
+            self.folders.setdefault(path, {})[name] = is_folder
+            if is_known:
+                break
+            is_folder = True
+
+
+class Zip(Archive):
     """A zip archive, whose directory is at its end."""
 
-    def __init__(self, file: IO[bytes], allowance: Allowance) -> None:
-        with _faults("zip"):
-            self._zip = zipfile.ZipFile(file)
-        self._allowance = allowance
-        self._files: list[tuple[str, zipfile.ZipInfo]] = []
-        self.listing: Listing = {}
+    def __init__(self, file: IO[bytes], size: int, allowance: Allowance) -> None:
+        super().__init__(allowance)
+        # `zipfile` holds the directory in ten times its size. Real mail's is a small part.
+        reason = "a zip archive with far more names than content; if you trust it, unpack it first"
+        capped = CappedFile(file, _FREE_ZIP_DIRECTORY + size // 4, reason)
+        with faults("zip archive damaged or cut short"):
+            self._zip = zipfile.ZipFile(cast(IO[bytes], capped))
+        capped.room += size  # enough for each member once
+        capped.reason = "a zip archive whose members overlap"
+        self._infos = []
         for info in self._zip.infolist():
-            allowance.spend(ITEM_BYTES)
             path = info.filename.replace("\\", "/")  # as old Windows tools write it
-            if path.endswith("/"):
-                self.listing[_name(path)] = None
-            elif not stat.S_ISLNK(info.external_attr >> 16):
-                self.listing[_name(path)] = info.file_size
-                self._files.append((_name(path), info))
-        if "[Content_Types].xml" in self.listing or "META-INF/manifest.xml" in self.listing:
+            if not stat.S_ISLNK(info.external_attr >> 16):
+                self._add(_name(path), path.endswith("/"))
+                self._infos.append((_name(path), info))
+        if self.files & {"[Content_Types].xml", "META-INF/manifest.xml"}:
             raise FormatError(NOT_MAIL)  # an office document
-        if any("com.microsoft.__Messages/" in name for name in self.listing):
+        if any(path.endswith("com.microsoft.__Messages") for path in self.folders):
             raise FormatError("an Outlook OLM file; import it in Apple Mail, and export an mbox")
 
-    def members(self, chosen: set[str]) -> Members:
-        """Yield the chosen members, in the archive's order."""
-        files = [(name, info) for name, info in self._files if name in chosen]
-        if any(info.flag_bits & _ZIP_ENCRYPTED for _, info in files):
+    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
+        infos = [(name, info) for name, info in self._infos if name in chosen]
+        if any(info.flag_bits & _ZIP_ENCRYPTED for _, info in infos):
             raise FormatError("an encrypted zip archive; unpack it with `7z x FILE`")
-        copy(self._allowance).spend(sum(info.file_size for _, info in files))
-        for name, info in files:
-            yield name, self._allowance.spending(regrouped(self._read(info)))
+        if any(info.compress_type not in _ZIP_METHODS for _, info in infos):
+            raise FormatError("a zip archive packed by a rare method; unpack it with `7z x FILE`")
+        for name, info in infos:
+            yield name, counted(self._content(info), self._allowance.spend)
 
-    def _read(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        if info.compress_type in _SELF_DESCRIBING:
-            info = copy(info)
-            info.compress_type, info.file_size = zipfile.ZIP_STORED, info.compress_size
-            del info.CRC
-        elif info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_LZMA):
-            raise FormatError("packed by Deflate64 or another rare method; unpack it with `7z x`")
-        with _faults("zip"), self._zip.open(info) as member:
-            # LZMA is not bounded either, but so small a read expands to 30 MB at most.
-            size = 4096 if info.compress_type == zipfile.ZIP_LZMA else BLOCK_BYTES
-            yield from blocks_of(member, size)
+    def _content(self, info: zipfile.ZipInfo) -> Blocks:
+        with faults("zip archive damaged or cut short"), self._zip.open(info) as member:
+            yield from blocks_of(member.read)
 
 
-class Tar:
+class Tar(Archive):
     """A tar archive. It is read twice, as only the whole listing shows what is a Maildir."""
 
-    def __init__(self, read: Callable[[Allowance], Iterator[bytes]], allowance: Allowance) -> None:
-        self._read = read
-        self._allowance = allowance
+    def __init__(self, read_from_start: Callable[[], Blocks], allowance: Allowance) -> None:
+        super().__init__(allowance)
+        self._read_from_start = read_from_start
         self._links: dict[str, list[str]] = {}
-        self.listing: Listing = {}
-        trial = copy(allowance)
         try:
-            for _, info in _entries(read(trial), trial):
-                name = _name(info.name)
-                if info.isdir() or info.isreg():
-                    self.listing[name] = info.size if info.isreg() else None
-                elif info.islnk():  # Dovecot copies a message to another folder by linking it
-                    self.listing[name] = self.listing.get(_name(info.linkname), 0)
-                    self._links.setdefault(_name(info.linkname), []).append(name)
+            for info, _ in self._entries():
+                if info.isdir() or info.isreg() or info.islnk():
+                    self._add(_name(info.name), info.isdir())
+                if info.islnk():  # Dovecot copies a message to another folder by linking it
+                    self._links.setdefault(_name(info.linkname), []).append(_name(info.name))
         except ExpansionError:
-            allowance.left = -1
             raise
         except FormatError:
             pass  # the second reading meets it again, after the members that are whole
 
-    def members(self, chosen: set[str]) -> Members:
-        """Yield the chosen members, in the archive's order."""
-        for tar, info in _entries(self._read(self._allowance), self._allowance):
-            names = [_name(info.name), *self._links.get(_name(info.name), ())]
+    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
+        for info, content in self._entries():
+            names = [_name(info.name), *self._links.pop(_name(info.name), ())]
             if info.isreg() and (name := next((n for n in names if n in chosen), None)):
                 self._allowance.spend(info.size if info.issparse() else 0)
-                yield name, _content(tar, info)
+                yield name, content
 
+    def _entries(self) -> Iterator[tuple[tarfile.TarInfo, Blocks]]:
+        header = b""
 
-def _entries(
-    blocks: Iterator[bytes], allowance: Allowance
-) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    class Header(tarfile.TarInfo):
-        def _proc_member(self, tar: tarfile.TarFile) -> Any:
-            # Before Python 3.11.10, an extended header takes quadratic time to parse.
-            allowance.spend(ITEM_BYTES + (self.size**2 // 4 if self.type in b"xgX" else 0))
-            return super()._proc_member(tar)  # type: ignore[misc]
+        def count_header(data: bytes) -> None:
+            nonlocal header
+            header = data
+            # Before Python 3.11.10, a long header takes quadratic time to parse.
+            self._allowance.spend(len(data) + (len(data) - data.count(0)) ** 2 // 16)
 
-    reader = Reader(blocks)
-    with _faults("tar"):
-        tar = tarfile.TarFile(fileobj=cast(IO[bytes], reader), tarinfo=Header, encoding="utf-8")
-        while info := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]
-            yield tar, info
-        # `tarfile` takes any header that it cannot read for the end, where only zeros belong.
-        rest = reader.last_read
-        if not rest:
-            raise EOFError
-        while rest:
-            if rest.count(0) < len(rest):
+        def content(info: tarfile.TarInfo) -> Blocks:
+            file.on_read = len
+            with faults("tar archive damaged or cut short"):
+                yield from blocks_of(cast(IO[bytes], tar.extractfile(info)).read)
+
+        file = BlockFile(self._read_from_start())
+        file.on_read = count_header
+        with faults("tar archive damaged or cut short"):
+            tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8")
+            while info := tar.next():
+                yield info, content(info)
+                file.on_read = count_header
+            # `tarfile` takes any header that it cannot read for the end, where only zeros belong.
+            if not header or any(header) or not file.is_only_padding():
                 raise EOFError
-            rest = reader.read(BLOCK_BYTES)
-
-
-def _content(tar: tarfile.TarFile, info: tarfile.TarInfo) -> Iterator[bytes]:
-    with _faults("tar"):
-        yield from blocks_of(cast(IO[bytes], tar.extractfile(info)))
-
-
-@contextmanager
-def _faults(kind: str) -> Iterator[None]:
-    try:
-        yield
-    except FormatError:
-        raise
-    except Exception as error:  # bad data brings errors of a dozen types out of these libraries
-        raise FormatError(f"{kind} archive damaged or cut short") from error
 
 
 def _name(path: str) -> str:

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from spamfilter.mail.decoding import transfer_decode
 from spamfilter.mail.limits import MAX_BYTES, MAX_PARTS
 from spamfilter.mail.mime import Part, normalise, parse_part, walk
-from spamfilter.sources.formats import is_mail
 from spamfilter.sources.items import NOT_MAIL, FormatError, Message, Opened, Unreadable
-from spamfilter.sources.signatures import format_of
+from spamfilter.sources.signatures import format_of, is_mail
 
 _TYPES = ("message/rfc822", "message/global", "application/vnd.ms-outlook")
 _ENDINGS = (".eml", ".emlx", ".msg")

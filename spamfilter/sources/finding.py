@@ -7,59 +7,82 @@ A file that cannot be read is reported in its place, and never stops the rest.
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
-from io import BytesIO
+from functools import cached_property
 
 from spamfilter.errors import InputError
-from spamfilter.sources.formats import is_bare_message, is_mail
-from spamfilter.sources.items import (
-    NO_RULES,
-    File,
-    Message,
-    Opened,
-    Rules,
-    Unreadable,
-    reason_for,
-)
-from spamfilter.sources.layout import is_maildir, mail_names, why_empty
-from spamfilter.sources.streams import BLOCK_BYTES
+from spamfilter.sources.items import NO_RULES, File, Message, Opened, Rules, Unreadable, reason_for
+from spamfilter.sources.signatures import MAIL_HEADER, is_mail
 
 __all__ = ["File", "Message", "Unreadable", "find_mail", "is_mail", "open_mail", "read_index"]
 
+SMALL_FILE = 1 << 20
+
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
+_TAR_CHECKSUM_END = 157  # a tar has a NUL before this, even if it opens with "To: all.eml"
 
 
-def find_mail(path: str, rules: Rules = NO_RULES) -> Iterator[File | Opened]:
+class NamedMessages:
+    """The messages that one command names inside files, as `box:3` or `mail.zip:a.eml`.
+
+    Each file is read once for them all. A message that comes before its turn waits in memory.
+    """
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._paths = paths
+        self._readings: dict[str, Iterator[Opened]] = {}
+        self._waiting: dict[str, Message] = {}
+
+    @cached_property
+    def _places(self) -> dict[str | None, set[str]]:
+        places = defaultdict(set)
+        for path in self._paths:
+            places[_file_holding(path)].add(path)
+        return places
+
+    def take(self, file: str, place: str) -> Message | None:
+        """Return the message at this place, unless it needs a search of its own."""
+        places = self._places[file]
+        if file not in self._readings and len(places) > 1:
+            self._readings[file] = _open_file(file, NO_RULES, places)
+        reading = self._readings.get(file, iter(()))
+        while place in places and place not in self._waiting and (item := next(reading, None)):
+            if isinstance(item, Message) and item.source in places:
+                self._waiting[item.source] = item
+        places.discard(place)
+        if not places:
+            self._readings.pop(file, None)  # which closes the file
+        return self._waiting.pop(place, None)
+
+
+def find_mail(
+    path: str, rules: Rules = NO_RULES, named: NamedMessages | None = None
+) -> Iterator[File | Opened]:
     """Yield the mail in a file, folder, Maildir, `file:place` or `-`, lazily and in order."""
-    if path == "-":
-        yield from _stream(path, rules)
-        return
     try:
-        status = os.stat(path)
+        status = None if path == "-" else os.stat(path)
     except OSError as error:
-        from spamfilter.sources.places import file_holding, open_place
-
-        if file := file_holding(path):
-            yield from _sifted(open_place(file, path, rules), rules)
+        if file := _file_holding(path):
+            message = named and named.take(file, path)
+            yield from _sifted([message] if message else _at_place(file, path, rules), rules)
         else:
             yield Unreadable(path, reason_for(error))
         return
-    if stat.S_ISREG(status.st_mode) and _is_small(path, status.st_size):
+    if status and _is_small(path, status):
         yield File(path, status.st_size, rules)
-    elif stat.S_ISDIR(status.st_mode):
-        found = _walk(path, rules)
-        yield next(found, None) or Unreadable(path, why_empty(_maildir_with_mail(path)))
-        yield from found
+    elif status and stat.S_ISDIR(status.st_mode):
+        yield from _in_folder(path, rules)
     else:
-        yield from _stream(path, rules)
+        yield from _in_file(path, rules, is_named=True)
 
 
 def open_mail(item: File | Opened) -> Iterator[Opened]:
     """Return the messages in a File. Anything else passes through."""
     if not isinstance(item, File):
         return iter((item,))
-    path, size, rules, named = item
+    path, size, rules, is_named = item
     try:
         descriptor = os.open(path, os.O_RDONLY)
         try:
@@ -68,17 +91,11 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
             os.close(descriptor)
     except OSError as error:
         return iter((Unreadable(path, reason_for(error)),))
-    if len(content) != size:  # it has changed since it was found
-        return _stream(path, rules, named)
-    is_text = content.find(0, 0, 157) < 0  # and not a tar that opens with "To: all.eml"
-    if is_text and is_bare_message(content):
+    # Most files are one bare message, and have not changed since they were found.
+    is_text = content.find(0, 0, _TAR_CHECKSUM_END) < 0
+    if len(content) == size and is_text and MAIL_HEADER.match(content):
         return _sifted((Message(path, content),), rules)
-
-    from spamfilter.sources.opener import Opener  # one plain message need not wait for it
-
-    if is_text and content.startswith(b"From "):
-        return _sifted(_or_why(Opener().text(path, content, iter(())), path, named), rules)
-    return _sifted(_or_why(Opener(rules).open(path, BytesIO(content)), path, named), rules)
+    return _in_file(path, rules, is_named)
 
 
 def read_index(path: str) -> Iterator[tuple[str, str]]:
@@ -111,79 +128,78 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path}: the index lists no mail")
 
 
-def _is_small(path: str, size: int) -> bool:
+def _is_small(path: str, status: os.stat_result) -> bool:
     # The name only says who reads the file: a small archive may hold a large mailbox.
-    return size < BLOCK_BYTES and not path[-5:].lower().endswith(_PACKED)
+    is_packed = path[-5:].lower().endswith(_PACKED)
+    return stat.S_ISREG(status.st_mode) and status.st_size < SMALL_FILE and not is_packed
 
 
-def _stream(path: str, rules: Rules, named: bool = True) -> Iterator[Opened]:
-    from spamfilter.sources.opener import Opener
+def _file_holding(place: str) -> str | None:
+    """Return the longest part of `place`, up to a colon, that names a file."""
+    while place := place.rpartition(":")[0]:
+        if os.path.isfile(place):
+            return place
+    return None
+
+
+def _in_folder(root: str, rules: Rules) -> Iterator[File | Opened]:
+    from spamfilter.sources.folders import on_disk, walk, why_empty
+
+    list_folder = on_disk(root)
+    is_empty = True
+    for path in walk(root, list_folder, rules.objection):
+        for found in [path] if isinstance(path, Unreadable) else _found_in_folder(path, rules):
+            is_empty = False
+            yield found
+    if is_empty:
+        yield Unreadable(root, why_empty(root, list_folder))
+
+
+def _found_in_folder(path: str, rules: Rules) -> Iterable[File | Opened]:
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        return [Unreadable(path, reason_for(error))]
+    if not (stat.S_ISREG(status.st_mode) and status.st_size):
+        return []  # a pipe, a device or an empty mailbox
+    if _is_small(path, status):
+        return [File(path, status.st_size, rules, is_named=False)]
+    return _in_file(path, rules, is_named=False)
+
+
+def _in_file(path: str, rules: Rules, is_named: bool) -> Iterator[Opened]:
+    found = _open_file(path, rules)
+    if is_named:
+        found = _or_else(found, Unreadable(path, "holds only deleted mail"))
+    return _sifted(found, rules)
+
+
+def _at_place(file: str, place: str, rules: Rules) -> Iterator[Opened]:
+    what = "message" if place.rpartition(":")[2].isdigit() else "member"
+    missing = Unreadable(place, f"no such {what} in {file}")
+    for item in _or_else(_open_file(file, rules, {place}), missing):
+        yield item
+        if item.source == place:
+            break
+
+
+def _open_file(path: str, rules: Rules, places: Collection[str] = ()) -> Iterator[Opened]:
+    from spamfilter.sources.opener import Opener  # one plain message need not wait for it
 
     if path == "-" and sys.stdin is None:
         yield Unreadable(path, "standard input is closed")
         return
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from _sifted(_or_why(Opener(rules).open(path, file), path, named), rules)
+            yield from Opener(rules.objection, places).open(path, file)
     except OSError as error:
         yield Unreadable(path, reason_for(error))
 
 
-def _or_why(found: Iterator[Opened], path: str, named: bool) -> Iterator[Opened]:
-    if named:
-        yield next(found, None) or Unreadable(path, "holds only deleted mail")
+def _or_else(found: Iterator[Opened], if_none: Unreadable) -> Iterator[Opened]:
+    yield next(found, if_none)
     yield from found
 
 
 def _sifted(opened: Iterable[Opened], rules: Rules) -> Iterator[Opened]:
     return rules.sift(opened) if rules.sift else iter(opened)
-
-
-def _walk(root: str, rules: Rules) -> Iterator[File | Opened]:
-    """Yield the mail under `root`, but none from another Maildir, which may hold another class."""
-    maildir = _is_maildir(root)
-    objection = None if maildir else rules.objection
-    seen = {os.path.realpath(root)}
-    above = os.path.join(os.path.realpath(root), "")
-    tops = [os.path.join(root, name) for name in ("new", "cur")] if maildir else [root]
-    stack = [(top, "") for top in tops if os.path.isdir(top)]  # with no name, a folder to enter
-    while stack:
-        path, name = stack.pop()
-        try:
-            if not name:
-                prefix = os.path.join(path, "")
-                stack += [(prefix + name, name) for name in reversed(mail_names(os.listdir(path)))]
-                continue
-            status = os.stat(path)
-        except OSError as error:
-            yield Unreadable(path, reason_for(error))
-            continue
-        if stat.S_ISREG(status.st_mode):
-            if not status.st_size and os.path.exists(f"{path}.msf"):
-                continue  # an empty folder of Thunderbird's
-            if objection and (reason := objection(name)):
-                yield Unreadable(path, reason)
-            elif _is_small(path, status.st_size):
-                yield File(path, status.st_size, rules, False)
-            else:
-                yield from _stream(path, rules, named=False)
-        elif stat.S_ISDIR(status.st_mode) and not maildir and not _is_maildir(path):
-            # A link may lead back to a folder already read, or up to the root's neighbours.
-            real = os.path.realpath(path)
-            if objection and (reason := objection(name)):
-                yield Unreadable(path, reason)
-            elif real not in seen and not above.startswith(os.path.join(real, "")):
-                seen.add(real)
-                stack.append((path, ""))
-
-
-def _is_maildir(path: str) -> bool:
-    return is_maildir(lambda name: os.path.isdir(os.path.join(path, name)))
-
-
-def _maildir_with_mail(root: str) -> str | None:
-    for folder, subfolders, _ in os.walk(root):
-        subfolders.sort()
-        if folder != root and _is_maildir(folder) and next(_walk(folder, NO_RULES), None):
-            return folder
-    return None

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from spamfilter.mail.headers import decode_header
-from spamfilter.sources.formats import header_block
-from spamfilter.sources.mbox import header_finder
+from spamfilter.sources.signatures import header_block
 
 # A line for each language. A slash parts the spellings of one label.
 _COLUMNS = ("kept", "spam", "trash", "drafts", "chat")
@@ -42,15 +41,16 @@ Hộp thư đến, Thư rác, Thùng rác, Thư nháp, Trò chuyện
 받은편지함/보낸편지함, 스팸함/스팸, 휴지통, 임시보관함, 채팅
 """
 _HEADER = rb"(?i)\nx-gmail-labels[ \t]*+:(.*+(?:\n[ \t].*+)*+)"
+_FROM_TAKEOUT = re.compile(rb"\n(?i:x-gmail-labels|x-gm-thrid)")  # a message may have no labels
 _MAX_HEADER = 1 << 16
-_is_from_gmail = header_finder(b"x-gm(?:ail-labels|-thrid)")  # a message may have no labels
 
 
 def kinds_of(raw: bytes) -> set[str] | None:
     """Return the kinds of Gmail's own labels on a message, or None if it is from no Takeout."""
-    if not _is_from_gmail(raw):
+    head = header_block(raw)
+    if not _FROM_TAKEOUT.search(head):
         return None
-    found = re.search(_HEADER, header_block(raw))  # Gmail's comes before any of the sender's
+    found = re.search(_HEADER, head)  # Gmail's comes before any of the sender's
     value = b" ".join(found[1][:_MAX_HEADER].split()) if found else b""
     return {kind for label in _split(value) if (kind := kind_of(label))}
 

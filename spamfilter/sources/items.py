@@ -21,13 +21,14 @@ class Unreadable(NamedTuple):
 
 
 Opened = Message | Unreadable
+# Given the name of a file or folder below the path, why it must not be read.
+Objection = Callable[[str], str | None]
 
 
 class Rules(NamedTuple):
     """What a search leaves out or changes. Files take these to workers, so they must pickle."""
 
-    # Given the name of a file or folder below the path, why it must not be read.
-    objection: Callable[[str], str | None] | None = None
+    objection: Objection | None = None
     # Given all that one file holds, what to give instead.
     sift: Callable[[Iterable[Opened]], Iterator[Opened]] | None = None
 
@@ -41,7 +42,7 @@ class File(NamedTuple):
     path: str
     size: int
     rules: Rules = NO_RULES
-    named: bool = True  # rather than found in a folder
+    is_named: bool = True  # rather than found in a folder
 
 
 class FormatError(OSError):

@@ -4,10 +4,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from spamfilter.sources.attached import attached_messages
 from spamfilter.sources.batches import Found
-from spamfilter.sources.finding import find_mail, open_mail
+from spamfilter.sources.finding import NamedMessages, find_mail, open_mail
 from spamfilter.sources.gmail import kind_of, kinds_of
 from spamfilter.sources.items import NO_RULES, NOT_MAIL, Message, Opened, Rules, Unreadable
 
@@ -20,23 +21,25 @@ _MAX_HELD = 64 << 20  # bytes of mail that wait for a Takeout to show its langua
 
 
 def find_lessons(
-    path: str, label: str, attached: bool = False, warn: Callable[[str], None] = lambda text: None
+    path: str,
+    label: str,
+    attached: bool = False,
+    warn: Callable[[str], None] = lambda text: None,
+    named: NamedMessages | None = None,
 ) -> Iterator[Found]:
     """Find mail as `find_mail` does, but refuse as ham what has been filed or labelled as spam.
 
     With `attached`, give the messages that are attached to those found.
     """
-    if label != "ham":
-        return find_mail(path, Rules(sift=attached_messages) if attached else NO_RULES)
     if attached:
-        return find_mail(path, Rules(_not_good_mail, attached_messages))
-    if path != "-" and (not path.rpartition(":")[2].isdigit() or os.path.exists(path)):
-        return find_mail(path, _HAM)
-
-    def unless_singled_out(opened: Iterable[Opened]) -> Iterator[Opened]:
-        return _without_gmails_spam(opened, lambda source: path in (source, f"{source}:1"), warn)
-
-    return find_mail(path, Rules(_not_good_mail, unless_singled_out))
+        rules = Rules(_not_good_mail if label == "ham" else None, attached_messages)
+    elif label != "ham":
+        rules = NO_RULES
+    elif path == "-" or (path.rpartition(":")[2].isdigit() and not os.path.exists(path)):
+        rules = Rules(_not_good_mail, partial(_without_gmails_spam, asked_for=path, warn=warn))
+    else:
+        rules = _HAM
+    return find_mail(path, rules, named)
 
 
 def find_takeout(path: str, passed_over: Counter[str]) -> Iterator[tuple[Found, str]]:
@@ -96,14 +99,14 @@ def _not_good_mail(name: str) -> str | None:
 
 def _without_gmails_spam(
     opened: Iterable[Opened],
-    singled_out: Callable[[str], bool] = lambda source: False,
+    asked_for: str | None = None,
     warn: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Opened]:
     refused = []
     for item in opened:
         if isinstance(item, Unreadable) or "spam" not in (kinds_of(item.raw) or ()):
             yield item
-        elif singled_out(item.source):
+        elif asked_for in (item.source, f"{item.source}:1"):
             warn(f"{item.source}: Gmail labelled it Spam; learning it as ham, as asked")
             yield item
         else:

@@ -1,211 +1,173 @@
-"""The one opener: take the mail out of a file, through whatever its content shows it to be.
+"""Take the mail out of one file, through whatever its content shows it to be.
 
-Each format's library is imported when a file turns out to need it.
+A file is a zip, a tar or mail, and an archive's members are mail. Any of them but a zip may be
+compressed once. People have no other layers, and each would multiply what a small file can cost.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
+from io import BytesIO
 from itertools import chain
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING
 
 from spamfilter.mail.emlx import split_emlx
 from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.sources.deleted import is_deleted, is_deleted_emlx
-from spamfilter.sources.formats import PADDING, is_mail
+from spamfilter.sources.folders import packed_folder, walk, why_empty
 from spamfilter.sources.items import (
-    NO_RULES,
     NOT_MAIL,
     FormatError,
     Message,
+    Objection,
     Opened,
-    Rules,
     Unreadable,
     reason_for,
 )
-from spamfilter.sources.layout import why_empty
-from spamfilter.sources.mbox import opening_length, split_mbox
-from spamfilter.sources.signatures import format_of
+from spamfilter.sources.mbox import is_deleted, is_deleted_emlx, split_mbox
+from spamfilter.sources.signatures import PADDING, format_of, is_mail, opening_separator
 from spamfilter.sources.streams import (
-    ITEM_BYTES,
-    MAX_NESTING,
     Allowance,
+    Blocks,
     ExpansionError,
     blocks_of,
-    gather,
+    counted,
+    decompress,
 )
 
 if TYPE_CHECKING:
-    from spamfilter.sources.archives import Tar, Zip
+    from spamfilter.sources.archives import Archive
 
-_CONTAINERS = (None, "zip", "tar", "msg")
-
-
-class _Content(NamedTuple):
-    kind: str | None  # one of _CONTAINERS
-    head: bytes
-    rest: Iterator[bytes]
-    layers: list[str]  # the compression that was undone, outermost first
+_UNCOMPRESSED = (None, "msg", "tar", "zip")
+# Compressed data hardly packs further, and empty frames of it are slow to read. So a byte of it
+# that came out of an archive counts for so many.
+_REPACKED_WEIGHT = 50
 
 
 def stored_message(content: bytes) -> bytes:
     """Return the message that a mail server stored as `content`, or raise FormatError."""
-    allowance = Allowance()
-    allowance.earn(len(content))
-    found = _expand(iter((content,)), allowance, 0)
-    return gather(chain((found.head,), found.rest), MAX_BYTES)
+    kind = format_of(content)
+    if kind is None or kind in _UNCOMPRESSED:
+        return content[:MAX_BYTES]
+    return _gather(decompress(kind, iter((content,))), MAX_BYTES)
 
 
 class Opener:
-    """Opens one file.
+    """Opens one file. `places` name messages, members or folders to give instead of the whole."""
 
-    `wanted` is the source of one message, member or folder in it, to give instead of the whole.
-    With `everything`, nothing is passed over for being deleted or for where it lies.
-    """
-
-    def __init__(
-        self, rules: Rules = NO_RULES, wanted: str | None = None, everything: bool = False
-    ) -> None:
-        self._rules = rules
-        self._wanted = wanted
-        self._everything = everything
+    def __init__(self, objection: Objection | None = None, places: Collection[str] = ()) -> None:
+        self._objection = objection
+        self._places = places
         self._allowance = Allowance()
 
     def open(self, source: str, file: IO[bytes]) -> Iterator[Opened]:
         """Yield what the file holds. A fault comes after the messages that are whole."""
         try:
-            if file.seekable() and not file.tell():
-                self._allowance.earn(file.seek(0, os.SEEK_END))
-                file.seek(0)
-                yield from self._unpack(source, blocks_of(file), 0, file)
-            else:
-                yield from self._unpack(source, self._allowance.earning(blocks_of(file)), 0)
+            can_reread = file.seekable() and not file.tell()
+            kind, blocks = self._content(file)
+            if kind not in ("tar", "zip"):
+                yield from self._mail(source, kind, blocks, whole=not self._places)
+                return
+            with ExitStack() as stack:
+                if not can_reread:  # neither kind of archive can be read in one pass
+                    from tempfile import TemporaryFile
+
+                    file = stack.enter_context(TemporaryFile())
+                    file.writelines(blocks)
+                yield from self._members(source, self._archive(kind, file))
         except OSError as error:
             yield Unreadable(source, reason_for(error))
 
-    def _unpack(
-        self, source: str, blocks: Iterator[bytes], depth: int, file: IO[bytes] | None = None
-    ) -> Iterator[Opened]:
-        content = _expand(blocks, self._allowance, depth)
-        depth += len(content.layers)
-        if content.kind is None:
-            yield from self.text(source, content.head, content.rest, expanded=depth > 0)
-        elif content.kind == "msg":
+    def _content(self, file: IO[bytes]) -> tuple[str | None, Blocks]:
+        return self._decompressed(counted(blocks_of(file.read), self._allowance.earn))
+
+    def _decompressed(self, blocks: Blocks, weight: int = 0) -> tuple[str | None, Blocks]:
+        """Return the format and the content of a file or a member, less any compression."""
+        kind = format_of(head := next(blocks, b""))
+        if kind and kind not in _UNCOMPRESSED:
+            packed = counted(chain((head,), blocks), self._allowance.spend, weight)
+            blocks = counted(decompress(kind, packed), self._allowance.spend)
+            outer, kind = kind, format_of(head := next(blocks, b""))
+            if kind not in (None, "msg", "tar"):
+                raise FormatError(f"{kind} data inside {outer} data; unpack the {outer} first")
+        return kind, chain((head,), blocks)
+
+    def _mail(self, source: str, kind: str | None, blocks: Blocks, whole: bool) -> Iterator[Opened]:
+        """Yield the messages of a file that is no archive: all that are live, or those named."""
+        is_named = f"{source}:1" in self._places
+        if kind == "msg":
             from spamfilter.sources.outlook import as_mail
 
-            raw = as_mail(gather(chain((content.head,), content.rest), MAX_BYTES + 1))
-            if self._wanted in (None, source, f"{source}:1"):
-                yield Message(source, raw)
-        else:
-            _check_nesting(depth)
-            with ExitStack() as stack:
-                yield from self._members(source, self._archive(content, file, stack), depth + 1)
-
-    def text(
-        self, source: str, head: bytes, rest: Iterator[bytes], expanded: bool = False
-    ) -> Iterator[Opened]:
-        """Yield the messages of an mbox, or the one in an .eml or .emlx file."""
-        wanted = None if self._wanted == source else self._wanted
-        keep_deleted = self._everything or wanted is not None
-        head = head.lstrip(PADDING)
+            if whole or is_named:
+                yield Message(source, as_mail(_gather(blocks, MAX_BYTES + 1)))
+            return
+        head = next(blocks).lstrip(PADDING)
         if head.startswith(b"From ") and b"\n" not in head:  # the line ends of classic Mac OS
-            head, rest = head.replace(b"\r", b"\n"), (b.replace(b"\r", b"\n") for b in rest)
-        if not opening_length(head):
-            raw, plist = split_emlx(gather(chain((head,), rest), MAX_BYTES))
-            if wanted in (None, f"{source}:1") and (keep_deleted or not is_deleted_emlx(plist)):
+            head, blocks = head.replace(b"\r", b"\n"), (b.replace(b"\r", b"\n") for b in blocks)
+        if not opening_separator(head):
+            raw, plist = split_emlx(_gather(chain((head,), blocks), MAX_BYTES))
+            if is_named or (whole and not is_deleted_emlx(plist)):
                 yield _checked(source, raw)
             return
-        for number, (raw, more, flagged) in enumerate(split_mbox(head, rest), 1):
-            if expanded:
-                self._allowance.spend(ITEM_BYTES)
+        for number, (raw, more) in enumerate(split_mbox(head, blocks, self._allowance.spend), 1):
             alone = number == 1 and not more
             place = f"{source}:{number}"
-            if wanted and wanted != place:
-                continue
-            keep = keep_deleted or (alone and source == "-")
-            if keep or not flagged or not is_deleted(raw, alone):
+            is_named = place in self._places or (alone and source == "-")
+            if is_named or (whole and not is_deleted(raw, in_delivery=alone)):
                 yield _checked(source if alone else place, raw)
-            if wanted:
-                return
 
-    def _archive(self, content: _Content, file: IO[bytes] | None, stack: ExitStack) -> "Zip | Tar":
-        from tempfile import TemporaryFile
-
+    def _archive(self, kind: str, file: IO[bytes]) -> "Archive":
         from spamfilter.sources.archives import Tar, Zip
 
-        layers = content.layers
-        # Neither kind can be read in one pass, so one that cannot be read again is set aside.
-        if file is None or (layers and content.kind == "zip"):
-            file, layers = stack.enter_context(TemporaryFile()), []  # noqa: SIM115
-            file.writelines(chain((content.head,), content.rest))
-        if content.kind == "zip":
-            return Zip(file, self._allowance)
-        return Tar(_rereader(file, layers), self._allowance)
+        def read_from_start() -> Blocks:
+            file.seek(0)
+            return self._content(file)[1]
 
-    def _members(self, source: str, archive: "Zip | Tar", depth: int) -> Iterator[Opened]:
-        from spamfilter.sources.members import Folder
+        if kind == "tar":
+            return Tar(read_from_start, self._allowance)
+        size = file.seek(0, os.SEEK_END)
+        self._allowance.earn(size)
+        return Zip(file, size, self._allowance)
 
-        place = (self._wanted or "")[len(source) + 1 :]
-        root = Folder.root(archive.listing)
-        folder = root.below(place) if place else root.packed()
-        chosen = set()
-        if self._everything:
-            chosen = set(archive.listing)
-        elif folder is None:
-            chosen = {name for name in archive.listing if f"{place}:".startswith(f"{name}:")}
-            chosen = {max(chosen, key=len)} if chosen else set()
-        else:
-            self._wanted = None
-            for name, objection in folder.files(self._rules):
-                if objection:
-                    yield Unreadable(f"{source}:{name}", objection)
+    def _members(self, source: str, archive: "Archive") -> Iterator[Opened]:
+        list_folder = archive.folders.__getitem__
+        inner = {place.removeprefix(f"{source}:").strip("/") for place in self._places}
+        folders = sorted(inner & archive.folders.keys()) if inner else [packed_folder(list_folder)]
+        found = set()
+        for folder in folders:
+            for path in walk(folder, list_folder, self._objection):
+                if isinstance(path, Unreadable):
+                    yield path._replace(source=f"{source}:{path.source}")
                 else:
-                    chosen.add(name)
-        any_mail = False
-        for name, blocks in archive.members(chosen):
+                    found.add(path)
+        whole = found | (inner & archive.files)
+        mailboxes = {place.rpartition(":")[0] for place in inner - whole} & archive.files
+        for name, blocks in archive.members(whole | mailboxes):
             try:
-                for item in self._unpack(f"{source}:{name}", blocks, depth):
-                    any_mail |= isinstance(item, Message)
-                    yield item
+                yield from self._member(f"{source}:{name}", blocks, name in whole)
             except ExpansionError:
                 raise
             except FormatError as error:
                 yield Unreadable(f"{source}:{name}", str(error))
-        if folder and not any_mail:
-            if other := folder.maildir_with_mail():
-                yield Unreadable(source, why_empty(f"{source}:{other.path[:-1]}"))
-            elif not chosen:
-                yield Unreadable(source, "no mail in this archive")
+        if folders and not found:
+            yield Unreadable(source, why_empty(folders[0], list_folder, source))
+
+    def _member(self, source: str, blocks: Blocks, whole: bool) -> Iterator[Opened]:
+        if not (head := next(blocks, b"")):
+            return  # an empty mailbox
+        kind, blocks = self._decompressed(chain((head,), blocks), _REPACKED_WEIGHT)
+        if kind in ("tar", "zip"):
+            raise FormatError(f"a {kind} archive inside another; unpack the outer one first")
+        yield from self._mail(source, kind, blocks, whole)
 
 
-def _expand(blocks: Iterator[bytes], allowance: Allowance, depth: int) -> _Content:
-    """Undo each layer of compression."""
-    layers: list[str] = []
-    while (kind := format_of(head := next(blocks, b""))) and kind not in _CONTAINERS:
-        from spamfilter.sources.compression import decompress
-
-        _check_nesting(depth + len(layers))
-        layers.append(kind)
-        blocks = allowance.spending(decompress(kind, chain((head,), blocks)))
-    return _Content(kind, head, blocks, layers)
-
-
-def _rereader(file: IO[bytes], layers: list[str]) -> Callable[[Allowance], Iterator[bytes]]:
-    from spamfilter.sources.compression import decompress
-
-    def read(allowance: Allowance) -> Iterator[bytes]:
-        file.seek(0)
-        blocks = blocks_of(file)
-        for kind in layers:
-            blocks = allowance.spending(decompress(kind, blocks))
-        return blocks
-
-    return read
-
-
-def _check_nesting(depth: int) -> None:
-    if depth >= MAX_NESTING:
-        raise FormatError(f"nested past the limit of {MAX_NESTING} layers; unpack it first")
+def _gather(blocks: Blocks, limit: int) -> bytes:
+    """Join blocks, reading no further than `limit` bytes."""
+    whole = BytesIO()
+    for block in blocks:
+        whole.write(block[: limit - whole.tell()])
+        if whole.tell() == limit:
+            break
+    return whole.getvalue()
 
 
 def _checked(source: str, raw: bytes) -> Opened:

@@ -5,9 +5,9 @@ MS-OXPROPS. The same file always gives the same bytes, so that it keeps its iden
 """
 
 import base64
-import codecs
 import re
 import struct
+import zlib
 from datetime import UTC, datetime, timedelta
 from email.header import Header
 from email.utils import format_datetime
@@ -20,37 +20,25 @@ import olefile  # type: ignore[import-untyped]
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.sources import rtf
+from spamfilter.sources.code_pages import ansi_codec, codec_of
 from spamfilter.sources.items import NOT_MAIL, FormatError
+from spamfilter.sources.streams import CappedFile, faults
 
 _SUBJECT, _SUBMITTED, _HEADERS, _DELIVERED, _MESSAGE_ID = 0x0037, 0x0039, 0x007D, 0x0E06, 0x1035
 _BODY, _RTF, _HTML = 0x1000, 0x1009, 0x1013
 _SENDER_NAME, _SENDER_ADDRESS, _SENDER_SMTP = 0x0C1A, 0x0C1F, 0x5D01
 _RECIPIENT_KIND, _NAME, _ADDRESS, _SMTP = 0x0C15, 0x3001, 0x3003, 0x39FE
 _DATA, _SHORT_FILENAME, _FILENAME, _MIME_TYPE = 0x3701, 0x3704, 0x3707, 0x370E
-_INTERNET_CODE_PAGE, _CODE_PAGE = 0x3FDE, 0x3FFD
+_INTERNET_CODE_PAGE, _LOCALE, _CODE_PAGE = 0x3FDE, 0x3FF1, 0x3FFD
 _STRING8, _STRING, _BINARY, _OBJECT = 0x001E, 0x001F, 0x0102, 0x000D
 _FIXED = "__properties_version1.0"
 
-_MAX_STREAMS = 50_000
+_DAMAGED = "damaged Outlook .msg file"
+# olefile reads these whole, in time that grows with the square of the directory's size.
+_MAX_TABLES = 1 << 20
 _MAX_ITEMS = 500  # recipients, or attachments
-_MAX_RTF = 1 << 19  # bytes, packed or not; it is unpacked and read in Python
+_MAX_RTF = 1 << 18  # stored bytes in one file, as it is unpacked and read in Python
 _MAX_DEPTH = 10
-# The code pages that Python does not know as "cp" and the number.
-_CODECS = {
-    1200: "utf-16-le",
-    20127: "ascii",
-    20866: "koi8-r",
-    21866: "koi8-u",
-    50220: "iso2022_jp_ext",
-    50221: "iso2022_jp_ext",
-    50222: "iso2022_jp_ext",
-    50225: "iso2022_kr",
-    51932: "euc_jp",
-    51949: "euc_kr",
-    52936: "hz",
-    54936: "gb18030",
-    **{28590 + part: f"iso8859-{part}" for part in range(2, 16)},
-}
 # Outlook keeps these from a body that it has since taken apart.
 _STALE_HEADERS = re.compile(
     r"(?im)^(?:content-(?:type|transfer-encoding|length)[ \t]*:|microsoft mail internet headers)"
@@ -62,64 +50,50 @@ def as_mail(content: bytes) -> bytes:
     """Return the message in a .msg file. Raises FormatError for any other OLE file."""
     if len(content) > MAX_BYTES:
         raise FormatError(f"an Outlook .msg or Office file past the limit of {MAX_BYTES >> 20} MiB")
-    try:
-        with _Container(content) as container:
-            root = _Storage(container, [], container.root, 32)
-            if _FIXED not in root.entries:
-                raise FormatError(NOT_MAIL)
-            return _message(root, 0)[:MAX_BYTES]
-    except FormatError:
-        raise
-    except Exception as error:  # bad data brings errors of many types out of olefile
-        raise FormatError("damaged Outlook .msg file") from error
+    with faults(_DAMAGED):
+        message = _Storage(_Container(content), (), 32)
+        if _FIXED not in message.names:
+            raise FormatError(NOT_MAIL)
+        return _message(message, 0)[:MAX_BYTES]
 
 
-class _Container(olefile.OleFileIO):  # type: ignore[misc]
-    """An OLE file that cannot claim more than it holds. olefile believes it, and loops."""
+class _Container:
+    """The streams of an OLE file, each under a path in lower case."""
 
     def __init__(self, content: bytes) -> None:
-        super().__init__()
-        shift, mini_shift, fat, mini_fat = struct.unpack_from("<30xHH10xI16xI", content)
-        if (
-            (shift, mini_shift) not in ((9, 6), (12, 6))
-            or mini_fat << shift > len(content)
-            or fat > 109 + (len(content) >> 2 * shift - 3)
-        ):
-            raise ValueError("impossible sizes")
-        self.room = 2 * len(content)
-        self._streams = 0
-        self.open(BytesIO(content))
-        self.spend(self.root.size)
+        if struct.unpack_from("<30xHH", content) not in ((9, 6), (12, 6)):
+            raise ValueError("impossible sizes of sector")  # which olefile would believe
+        reason = "an Outlook .msg or Office file with too many parts"
+        file = CappedFile(BytesIO(content), _MAX_TABLES, reason)
+        self._ole = olefile.OleFileIO(file)
+        file.room, file.reason = 2 * len(content), _DAMAGED  # streams may overlap, or loop
+        self.rtf_room = _MAX_RTF
+        self.names: dict[tuple[str, ...], set[str]] = {}  # what each storage holds
+        for path in self._ole.listdir(storages=True):
+            *storage, name = map(str.lower, path)
+            self.names.setdefault(tuple(storage), set()).add(name)
 
-    def spend(self, size: int) -> None:
-        self.room -= size
-        if self.room < 0:
-            raise ValueError("streams overlap")
-
-    def _check_duplicate_stream(self, first_sect: int, minifat: bool = False) -> None:
-        self._streams += 1  # in place of a check that takes quadratic time
-        if self._streams > _MAX_STREAMS:
-            raise ValueError("too many streams")
+    def read(self, path: tuple[str, ...]) -> bytes:
+        data: bytes = self._ole.openstream(path).read()
+        if len(data) < self._ole.get_size(path):
+            raise ValueError("stream cut short")
+        return data
 
 
 class _Storage:
     """The properties of a message, a recipient or an attachment."""
 
     def __init__(
-        self,
-        container: _Container,
-        path: list[str],
-        entry: olefile.olefile.OleDirectoryEntry,
-        header_size: int,
-        codec: str = "cp1252",
+        self, container: _Container, path: tuple[str, ...], header_size: int, codec: str = "cp1252"
     ) -> None:
-        self._container = container
+        self.container = container
         self._path = path
-        self.entries = {kid.name.lower(): kid for kid in entry.kids}
+        self.names = container.names.get(path, set())
         fixed = self._read(_FIXED)[header_size:]
         records = struct.iter_unpack("<2xH4xQ", fixed[: len(fixed) // 16 * 16])
         self._numbers: dict[int, int] = dict(records)
-        self.codec = _codec(self.number(_CODE_PAGE) or self.number(_INTERNET_CODE_PAGE), codec)
+        pages = map(self.number, (_CODE_PAGE, _LOCALE, _INTERNET_CODE_PAGE))
+        self.codec = ansi_codec(*pages) or codec
 
     def number(self, tag: int) -> int:
         return self._numbers.get(tag, 0) & 0xFFFFFFFF
@@ -138,32 +112,15 @@ class _Storage:
         return narrow.rstrip("\0")
 
     def storages(self, prefix: str, header_size: int = 8) -> list["_Storage"]:
-        names = sorted(name for name in self.entries if name.startswith(prefix))[:_MAX_ITEMS]
-        return [
-            _Storage(self._container, [*self._path, n], self.entries[n], header_size, self.codec)
-            for n in names
-        ]
+        names = sorted(name for name in self.names if name.startswith(prefix))[:_MAX_ITEMS]
+        return [_Storage(self.container, (*self._path, n), header_size, self.codec) for n in names]
 
     def _read(self, name: str) -> bytes:
-        entry = self.entries.get(name)
-        if not entry or not entry.size:
-            return b""
-        self._container.spend(entry.size)
-        data: bytes = self._container.openstream([*self._path, name]).read()
-        if len(data) < entry.size:
-            raise ValueError("stream cut short")
-        return data
+        return self.container.read((*self._path, name)) if name in self.names else b""
 
 
 def _stream_name(tag: int, kind: int) -> str:
     return f"__substg1.0_{tag:04x}{kind:04x}"
-
-
-def _codec(code_page: int | None, default: str) -> str:
-    try:
-        return codecs.lookup(_CODECS.get(code_page or 0, f"cp{code_page}")).name
-    except LookupError:
-        return default
 
 
 def _message(message: _Storage, depth: int) -> bytes:
@@ -212,35 +169,37 @@ def _encoded(text: str) -> str:
 
 def _bodies(message: _Storage) -> list[bytes]:
     plain = message.text(_BODY)
-    codec = _codec(message.number(_INTERNET_CODE_PAGE), "utf-8")
+    codec = codec_of(message.number(_INTERNET_CODE_PAGE)) or "utf-8"
     html = message.binary(_HTML).decode(codec, "replace") or message.text(_HTML)
-    if not html and (rich := _rich_text(message.binary(_RTF))):
-        codec = _codec(rtf.declared_code_page(rich), message.codec)
+    if not html and (rich := _rich_text(message)):
         if rtf.holds_html(rich):
-            html = rtf.content(rich, codec)
+            html = rtf.content(rich, message.codec)
         elif not plain:
-            plain = rtf.content(rich, codec)
+            plain = rtf.content(rich, message.codec)
     texts = [(kind, text) for kind, text in (("plain", plain), ("html", html)) if text]
     head = "Content-Type: text/{}; charset=utf-8\nContent-Transfer-Encoding: 8bit\n\n"
     return [
-        (head.format(kind) + text.replace("\r\n", "\n")).encode()
+        (head.format(kind) + text.replace("\r\n", "\n")).encode(errors="replace")
         for kind, text in texts or [("plain", "")]
     ]
 
 
-def _rich_text(packed: bytes) -> bytes:
-    if len(packed) < 16 or packed[8:12] != b"LZFu":
-        return packed[16:_MAX_RTF]
-    # The start is enough, but the library wants a header that vouches for just what it is given.
-    start = packed[16 : _MAX_RTF // 2]
-    head = struct.pack("<II4sI", len(start) + 12, 0, b"LZFu", compressed_rtf.crc32.crc32(start))
-    unpacked: bytes = compressed_rtf.decompress(head + start)
-    return unpacked[: 2 * _MAX_RTF]
+def _rich_text(message: _Storage) -> bytes:
+    """Return the start of the RTF, which is stored after a header of 16 bytes (MS-OXRTFCP)."""
+    stored, room = message.binary(_RTF), message.container.rtf_room
+    rich = stored[16 : 16 + room]
+    if rich and stored[8:12] == b"LZFu":
+        # The library wants a header that vouches for just what it is given.
+        checksum = zlib.crc32(rich, 0xFFFFFFFF) ^ 0xFFFFFFFF
+        head = struct.pack("<II4sI", len(rich) + 12, 0, b"LZFu", checksum)
+        rich = compressed_rtf.decompress(head + rich)[: 4 * room]
+    message.container.rtf_room -= min(len(stored), room)
+    return rich
 
 
 def _attachment(attachment: _Storage, depth: int) -> bytes:
     for inner in attachment.storages(_stream_name(_DATA, _OBJECT), 24):
-        if _FIXED in inner.entries and depth < _MAX_DEPTH:
+        if _FIXED in inner.names and depth < _MAX_DEPTH:
             return b"Content-Type: message/rfc822\n\n" + _message(inner, depth + 1)
     kind = re.fullmatch(r"[\w.+-]+/[\w.+-]+", attachment.text(_MIME_TYPE), re.ASCII)
     data = attachment.binary(_DATA)

@@ -2,7 +2,22 @@
 
 import re
 
+from spamfilter.mail.emlx import EMLX_COUNT
 from spamfilter.sources.items import FormatError
+
+PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and blank lines
+
+MAIL_HEADER = re.compile(
+    rb"^(?:from|to|cc|subject|date|received|return-path|delivered-to|reply-to|sender|message-id"
+    rb"|mime-version|content-type|content-transfer-encoding|arc-seal|dkim-signature)[ \t]*:",
+    re.IGNORECASE | re.MULTILINE,
+)
+HEADER_NAME = rb"[!-9;-~]{1,100}+[ \t]{0,9}:"
+# What follows "From" in an mbox's separator. Some delivery agents quote an earlier one under it.
+FROM_LINE = (
+    rb"(?![ \t]*+:)((?: |\xc2\xa0)[^\n]{0,600}+|\r?)\n(?:>From [^\n]{0,300}+\n)?(?=%b)"
+    % HEADER_NAME
+)
 
 DOVECOT_LZ4 = b"Dovecot-LZ4\x0d\x2a\x9b\xc5"
 
@@ -56,8 +71,11 @@ _FOREIGN = {
 }
 
 _MAGIC = tuple(_READABLE)
-# Nearly all mail opens so, and no foreign format does.
-_TEXT = re.compile(rb"From |[A-Za-z0-9-]+:")
+_MAX_HEAD = 4 << 20
+
+# These are compiled on first use, which one plain message never comes to.
+_TEXT = rb"From |[A-Za-z0-9-]+:"  # nearly all mail opens so, and no foreign format does
+_BLANK_LINE = rb"\n\r?\n"
 
 
 def format_of(head: bytes) -> str | None:
@@ -69,11 +87,41 @@ def format_of(head: bytes) -> str | None:
         return next(name for magic, name in _READABLE.items() if head.startswith(magic))
     if _is_tar(head):
         return "tar"
-    if not _TEXT.match(head):
+    if not re.match(_TEXT, head):
         for signature, reason in _FOREIGN.items():
             if re.match(signature, head, re.DOTALL):
                 raise FormatError(reason)
     return None
+
+
+def is_mail(raw: bytes) -> bool:
+    """Say whether `raw` opens with mail's headers, rather than being empty, binary or prose."""
+    if MAIL_HEADER.match(raw) or MAIL_HEADER.match(raw := raw.lstrip(PADDING)):
+        return True
+    if b"\n" not in raw:
+        raw = raw.replace(b"\r", b"\n")
+    if count := EMLX_COUNT.match(raw):
+        raw = raw[count.end() :]
+    if separator := opening_separator(raw):
+        raw = raw[separator.end() :]
+    head = header_block(raw)
+    known = MAIL_HEADER.search(head)
+    # An archive or a database of mail has headers too, but NULs come first.
+    if not known or b"\0" in head[: known.start()]:
+        return False
+    # One broken line does not make mail prose, but one "Date:" does not make prose mail.
+    return bool(re.match(HEADER_NAME, raw) or MAIL_HEADER.search(head, known.end()))
+
+
+def opening_separator(head: bytes) -> re.Match[bytes] | None:
+    """Match the "From " line that opens an mbox."""
+    return re.match(b"From" + FROM_LINE, head)
+
+
+def header_block(raw: bytes | bytearray) -> bytes:
+    """Return what lies above the first blank line, with a line break before each line."""
+    blank = re.compile(_BLANK_LINE).search(raw, 0, _MAX_HEAD)
+    return b"\n" + raw[: blank.start() + 1 if blank else _MAX_HEAD]
 
 
 def _is_tar(head: bytes) -> bool:

@@ -1,17 +1,24 @@
-"""Bytes as a stream of blocks, none of them empty, and the limit on how far a file may expand."""
+"""A file as a stream of blocks: its decompression, and the limit on how far it may expand.
 
-from collections.abc import Iterator
-from typing import IO
+Each format's library is imported when a file turns out to need it.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from typing import IO, Any, cast
 
 from spamfilter.sources.items import FormatError
+from spamfilter.sources.signatures import DOVECOT_LZ4
 
-BLOCK_BYTES = 1 << 20
-PIECE_BYTES = 1 << 17  # what is read at once; so much stays in the processor's cache
+Blocks = Iterator[bytes]  # none of them empty
 
-MAX_NESTING = 5  # layers of compression and archive; a .tar.gz is two
-FREE_EXPANSION = 256 << 20
+BLOCK_BYTES = 1 << 17  # so much stays in the processor's cache
+FREE_BYTES = 32 << 20  # even at its slowest to read, this takes about a second
 MAX_RATIO = 250  # real mail packs to about a fifth, and seldom beyond a fiftieth
-ITEM_BYTES = 4096  # what a message or a member counts for, on top of its size
+ITEM_BYTES = 2048  # what a member, a folder or a "From " line counts for, on top of its size
+
+_MAX_READ = 1 << 20  # only a damaged header asks for more at once
 
 
 class ExpansionError(FormatError):
@@ -19,110 +26,170 @@ class ExpansionError(FormatError):
 
 
 class Allowance:
-    """How much more one file may expand to, through all its layers together."""
+    """How much more may come out of one file."""
 
     def __init__(self) -> None:
-        self.left = FREE_EXPANSION
+        self._left = FREE_BYTES
 
     def earn(self, size: int) -> None:
         """Count bytes of the file itself."""
-        self.left += MAX_RATIO * size
+        self._left += MAX_RATIO * size
 
-    def spend(self, size: int) -> None:
-        """Count bytes that came out of it."""
-        self.left -= size
-        if self.left < 0:
+    def spend(self, size: int = ITEM_BYTES) -> None:
+        """Count bytes that came out of it, or else one item."""
+        self._left -= size
+        if self._left < 0:
             raise ExpansionError(
-                f"expands past the limit of {FREE_EXPANSION >> 20} MiB plus {MAX_RATIO} times"
+                f"expands past the limit of {FREE_BYTES >> 20} MiB plus {MAX_RATIO} times"
                 " its size; if you trust it, unpack it first"
             )
 
-    def earning(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        """Pass on the blocks of a file whose size is not known beforehand."""
-        for block in blocks:
-            self.earn(len(block))
-            yield block
 
-    def spending(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        """Pass on expanded blocks while the allowance lasts."""
-        for block in blocks:
-            self.spend(len(block))
-            yield block
+class CappedFile:
+    """A file of which a library may read only so much. Past that, reading raises `reason`."""
+
+    def __init__(self, file: IO[bytes], room: int, reason: str) -> None:
+        self._file = file
+        self.room = room
+        self.reason = reason
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        """Read as a file does."""
+        data = self._file.read(size if 0 <= size <= self.room else self.room + 1)
+        if len(data) > self.room:
+            raise FormatError(self.reason)
+        self.room -= len(data)
+        return data
 
 
-class Reader:
+class BlockFile:
     """Blocks as a file that only goes forward."""
 
-    def __init__(self, blocks: Iterator[bytes]) -> None:
+    def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
-        self._block = b""
-        self._used = 0
-        self._passed = 0
-        self.last_read = b""
-
-    def at_end(self) -> bool:
-        """Say whether every byte has been read."""
-        if self._used == len(self._block):
-            self._passed += self._used
-            self._block, self._used = b"", 0
-            self._block = next(self._blocks, b"")
-        return not self._block
+        self._block = BytesIO()
+        self._position = 0
+        self.on_read: Callable[[bytes], object] = len
 
     def read(self, size: int) -> bytes:
-        """Return `size` bytes, or fewer at the end."""
-        if not 0 <= size <= 2 * BLOCK_BYTES:  # only a damaged header asks for so much at once
-            raise ValueError(size)
-        parts = []
-        while size and not self.at_end():
-            parts.append(self._block[self._used : self._used + size])
-            self._used += len(parts[-1])
-            size -= len(parts[-1])
-        self.last_read = b"".join(parts)
-        return self.last_read
-
-    def tell(self) -> int:
-        """Return how many bytes have been passed."""
-        return self._passed + self._used
+        data = self._take(size)
+        self.on_read(data)
+        return data
 
     def seek(self, position: int) -> None:
-        """Skip to a position, or to the end if that comes first."""
-        if position < self.tell():
-            raise ValueError(position)
-        while position > self.tell() and not self.at_end():
-            self._used = min(len(self._block), position - self._passed)
+        while self._take(min(position - self._position, BLOCK_BYTES)):
+            pass
+
+    def tell(self) -> int:
+        return self._position
 
     def seekable(self) -> bool:
-        """Say yes, as `tarfile` asks before it skips."""
         return True
 
+    def is_only_padding(self) -> bool:
+        """Read the rest, and say whether it is all zeros."""
+        return not any(block.strip(b"\0") for block in iter(lambda: self._take(BLOCK_BYTES), b""))
 
-def blocks_of(file: IO[bytes], size: int = PIECE_BYTES) -> Iterator[bytes]:
+    def _take(self, size: int) -> bytes:
+        if not 0 <= size <= _MAX_READ:
+            raise ValueError(size)
+        data = self._block.read(size)
+        while len(data) < size and (block := next(self._blocks, b"")):
+            self._block = BytesIO(block)
+            data += self._block.read(size - len(data))
+        self._position += len(data)
+        return data
+
+
+def blocks_of(read: Callable[[int], bytes]) -> Blocks:
     """Yield the rest of a file."""
-    while block := file.read(size):
+    while block := read(BLOCK_BYTES):
         yield block
 
 
-def regrouped(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Join small pieces into blocks, so that the first is enough to tell a format by."""
-    block = bytearray()
+def counted(blocks: Blocks, count: Callable[[int], None], times: int = 1) -> Blocks:
+    """Pass blocks on, once each has been counted."""
+    for block in blocks:
+        count(len(block) * times)
+        yield block
+
+
+def decompress(kind: str, blocks: Blocks) -> Blocks:
+    """Yield the content. Raises FormatError, after all that was sound, for data that is not."""
+    file = BlockFile(blocks)
+    block = bytearray()  # pieces are joined, so that the first block is enough to tell a format by
     try:
-        for piece in pieces:
-            block += piece
-            if len(block) >= PIECE_BYTES:
-                yield bytes(block)
-                block.clear()
-    except OSError:
-        if block:
-            yield bytes(block)
+        with faults(f"damaged {kind} data", f"{kind} data cut short"):
+            for piece in _pieces(kind, cast(IO[bytes], file)):
+                block += piece
+                if len(block) >= BLOCK_BYTES:
+                    yield bytes(block)
+                    block.clear()
+            if not file.is_only_padding():  # bz2 and lzma stop in silence at a damaged stream
+                raise ValueError
+    except FormatError:
+        yield from filter(None, [bytes(block)])
         raise
-    if block:
-        yield bytes(block)
+    yield from filter(None, [bytes(block)])
 
 
-def gather(blocks: Iterator[bytes], limit: int) -> bytes:
-    """Join blocks, reading no further than `limit` bytes."""
-    parts = []
-    while limit > 0 and (block := next(blocks, b"")):
-        parts.append(block[:limit])
-        limit -= len(block)
-    return b"".join(parts)
+def _pieces(kind: str, file: IO[bytes]) -> Iterator[bytes]:
+    if kind == "gzip":
+        import gzip
+
+        return blocks_of(gzip.open(file).read1)
+    if kind == "bzip2":
+        import bz2
+
+        return blocks_of(bz2.open(file).read1)
+    if kind == "xz":
+        import lzma
+
+        return blocks_of(lzma.open(file).read1)
+    if kind == "lz4":
+        import lz4.frame  # type: ignore[import-untyped]
+
+        return blocks_of(lz4.frame.open(file).read1)
+    return _zstd(file) if kind == "zstd" else _dovecot_lz4(file)
+
+
+def _zstd(file: IO[bytes]) -> Iterator[bytes]:
+    """zstandard's own reader takes data that is cut short for whole, so go frame by frame."""
+    import zstandard
+
+    decompressor = zstandard.ZstdDecompressor()
+    frame = decompressor.decompressobj()
+    while data := frame.unused_data or file.read(256):  # which gives at most 8 MiB
+        if frame.eof:
+            frame = decompressor.decompressobj()
+        yield frame.decompress(data)
+    if not frame.eof:
+        raise EOFError
+
+
+def _dovecot_lz4(file: IO[bytes]) -> Iterator[bytes]:
+    """After its magic word come the largest chunk's size, then each chunk after its own size."""
+    import lz4.block  # type: ignore[import-untyped]
+
+    file.read(len(DOVECOT_LZ4))
+    largest = min(int.from_bytes(file.read(4)), _MAX_READ)
+    while size := file.read(4):
+        chunk = file.read(int.from_bytes(size))
+        if len(size) < 4 or len(chunk) < int.from_bytes(size):
+            raise EOFError
+        yield lz4.block.decompress(chunk, largest)
+
+
+@contextmanager
+def faults(damaged: str, cut_short: str = "") -> Iterator[None]:
+    """Bad data brings errors of a dozen types out of these libraries. Make them one."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ImportError) or getattr(error, "strerror", None):
+            raise  # ours, or the system's
+        is_cut_short = cut_short and isinstance(error, EOFError)
+        raise FormatError(cut_short if is_cut_short else damaged) from error

@@ -11,6 +11,7 @@ import pytest
 from spamfilter.errors import InputError
 from spamfilter.sources import mbox, opener
 from spamfilter.sources.finding import (
+    SMALL_FILE,
     File,
     Message,
     Unreadable,
@@ -19,7 +20,6 @@ from spamfilter.sources.finding import (
     open_mail,
     read_index,
 )
-from spamfilter.sources.streams import BLOCK_BYTES
 
 BOM = b"\xef\xbb\xbf"
 SEPARATOR = b"From sender@example.com Tue Mar  5 10:00:00 2024\n"
@@ -150,14 +150,14 @@ def test_a_large_mailbox_streams(name, pack):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert matches == 800
-    assert peak < 10 * BLOCK_BYTES < 400 * len(raw)
+    assert peak < 10 * SMALL_FILE < 400 * len(raw)
 
 
 def test_a_message_is_cut_at_the_limit_and_the_next_is_whole(monkeypatch):
-    limit = BLOCK_BYTES + 100
+    limit = SMALL_FILE + 100
     monkeypatch.setattr(opener, "MAX_BYTES", limit)
     monkeypatch.setattr(mbox, "MAX_BYTES", limit)
-    huge = mail(body=b"x" * 3 * BLOCK_BYTES + b"\n")
+    huge = mail(body=b"x" * 3 * SMALL_FILE + b"\n")
     assert raws(write("./one", huge)) == [huge[:limit]]
     assert raws(write("./box", mailbox([huge, mail()]))) == [huge[:limit], mail()]
 
@@ -296,7 +296,7 @@ def test_not_mail(content):
         b"SUBJECT:",
         b"From : sender@example.com\nTo: reader@example.org\n",
         b"a broken first line\n" + mail(),
-        pytest.param(b"X-Long: " + b"x" * 2 * BLOCK_BYTES + b"\n" + mail(), id="long header"),
+        pytest.param(b"X-Long: " + b"x" * 2 * SMALL_FILE + b"\n" + mail(), id="long header"),
     ],
 )
 def test_odd_mail_is_mail(content):

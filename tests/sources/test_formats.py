@@ -9,6 +9,7 @@ from io import BytesIO, TextIOWrapper
 
 import pytest
 
+from spamfilter.cli.inputs import mail_at
 from spamfilter.sources import opener, streams
 from spamfilter.sources.finding import Message, Unreadable, find_mail
 from tests.sources.making import (
@@ -36,6 +37,7 @@ MAILDIR = {
     ".Trash/cur/6": mail(6),
     "Spam/cur/7": mail(7),
 }
+ZSTD = COMPRESSORS["zstd"]
 compressions = pytest.mark.parametrize("kind", COMPRESSORS)
 archivers = pytest.mark.parametrize("pack", [zip_of, tar_of, tgz_of])
 
@@ -83,7 +85,6 @@ def test_damage_is_named(kind):
         (b"\1\1\1\1\n", "MMDF"),
         (b"// <!-- <mdb:mork:z v='1.4'/> -->\n", "Thunderbird's index"),
         (mail().decode().encode("utf-16"), "UTF-16"),
-        (zip_of({"Local/com.microsoft.__Messages/1.xml": b"<emails/>"}), "OLM"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -99,6 +100,11 @@ def test_an_encrypted_zip_is_refused_once():
     assert raws(write("a.zip", packed)) == ["an encrypted zip archive; unpack it with `7z x FILE`"]
 
 
+def test_outlook_for_macs_archive_is_named():
+    (refusal,) = raws(write("a.olm", zip_of({"Local/com.microsoft.__Messages/In/1.xml": b"<a/>"})))
+    assert "OLM" in refusal
+
+
 def test_an_office_document_is_not_an_archive_of_mail():
     assert raws(write("a.docx", zip_of({"[Content_Types].xml": b"<a/>", "b": b""}))) == ["not mail"]
 
@@ -109,23 +115,24 @@ def test_each_member_is_named_as_it_can_be_asked_for(pack):
         "./top/To: all.eml": mail(1),
         "top/box": mailbox([mail(2), mail(3)]),
         "top/\x1b[2J/受信.gz": gzip.compress(mail(4)),
-        "top/inner.zip": zip_of({"x/box:2": mailbox([mail(5), mail(6)])}),
-        "top/inner.tgz": tgz_of({"y": mail(7)}),
+        "top/x/box:2": mailbox([mail(5), mail(6)]),
     }
     names = ["To: all.eml", "box:1", "box:2", r"\x1b[2J/受信.gz"]
-    names += ["inner.zip:x/box:2:1", "inner.zip:x/box:2:2", "inner.tgz:y"]
+    names += ["x/box:2:1", "x/box:2:2"]
     found = read(write("a:b", pack(members)))
     assert found == [Message(f"a:b:top/{name}", mail(n)) for n, name in enumerate(names, 1)]
-    for message in found * 2:  # by then they come from the shelf
+    for message in found:
         assert read(message.source) == [message]
+    assert list(mail_at([message.source for message in found[::-1]])) == found[::-1]
     assert read("a:b:top/box") == found[1:3]
     assert raws("a:b:top/box:3") == ["no such message in a:b"]
     assert raws("a:b:other") == ["no such member in a:b"]
 
 
-@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
-def test_each_method_of_zip(method):
-    assert raws(write("a.zip", zip_of({"box": mailbox(MESSAGES)}, method))) == MESSAGES
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_rare_method_of_zip_is_refused_once(method):
+    (refusal,) = raws(write("a.zip", zip_of({"a": mail(), "b": mail()}, method)))
+    assert refusal.endswith("rare method; unpack it with `7z x FILE`")
 
 
 @archivers
@@ -217,20 +224,68 @@ def test_the_index_files_of_clients_are_passed_over(pack):
     ],
 )
 def test_expansion_stops_at_the_limit(pack, monkeypatch):
-    monkeypatch.setattr(streams, "FREE_EXPANSION", 1 << 20)
+    monkeypatch.setattr(streams, "FREE_BYTES", 1 << 20)
     monkeypatch.setattr(streams, "MAX_RATIO", 10)
     *whole, fault = raws(write("bomb", pack(mailbox([mail(body=b"a" * 99_000 + b"\n")] * 50))))
     assert len(whole) < 20
     assert fault.startswith("expands past the limit of 1 MiB plus 10 times its size")
 
 
-@pytest.mark.parametrize("pack", [gzip.compress, lambda content: zip_of({"a": content})])
-def test_nesting_stops_at_the_limit(pack):
-    content = mail()
-    for _ in range(streams.MAX_NESTING):
-        content = pack(content)
-    assert raws(write("deep", content)) == [mail()]
-    assert raws(write("deep", pack(content)))[0].startswith("nested past the limit of 5 layers")
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (ZSTD(zip_of({"a": mail()})), "zip data inside zstd data; unpack the zstd first"),
+        (ZSTD(ZSTD(mail())), "zstd data inside zstd data; unpack the zstd first"),
+        (zip_of({"a": tgz_of({"b": mail()})}), "a tar archive inside another"),
+        (tar_of({"a": zip_of({"b": mail()})}), "a zip archive inside another"),
+    ],
+    ids=["zip in zstd", "zstd in zstd", "tar in zip", "zip in tar"],
+)
+def test_layers_that_nobody_has_are_refused(content, reason):
+    (refusal,) = raws(write("file", content))
+    assert refusal.startswith(reason)
+
+
+@archivers
+@compressions
+def test_a_backup_of_a_compressed_maildir(pack, kind):
+    members = {f"cur/{n}": COMPRESSORS[kind](raw) for n, raw in enumerate(MESSAGES)}
+    assert raws(write("backup", pack(members))) == MESSAGES
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(
+            lambda pack=COMPRESSORS[kind]: tgz_of({"a": pack(b"") * 50_000})
+            for kind in ("gzip", "bzip2", "xz", "zstd", "lz4")
+        ),
+        lambda: tgz_of({"a": gzip.compress(b"") + bytes(500_000)}),
+        lambda: ZSTD(tar_of({"a": b""})[:512] * 3000),
+        lambda: ZSTD(tar_of({"1" * 30_000: b""})),
+        lambda: ZSTD(tar_of({f"{n}/" + "a/" * 400: b"" for n in range(9)})),
+        lambda: ZSTD(mailbox([mail(body=b"\nFrom here\nNote: on\n" * 3000)])),
+    ],
+)
+def test_what_is_small_but_slow_to_read_counts_towards_the_limit(make, monkeypatch):
+    monkeypatch.setattr(streams, "FREE_BYTES", 2 << 20)
+    (refusal,) = raws(write("bomb", make()))
+    assert refusal.startswith("expands past the limit")
+
+
+def test_a_zip_that_is_all_directory_is_refused():
+    packed = zip_of({"a": b""})
+    start, end = packed.index(b"PK\1\2"), packed.index(b"PK\5\6")
+    directory = packed[start:end] * 100_000
+    last = packed[end : end + 12] + len(directory).to_bytes(4, "little") + packed[end + 16 :]
+    (refusal,) = raws(write("a.zip", packed[:start] + directory + last))
+    assert "far more names than content" in refusal
+
+
+@pytest.mark.parametrize("kind", ["gzip", "bzip2", "xz", "zstd", "lz4"])
+def test_damage_between_joined_files_is_named(kind):
+    first, second = (COMPRESSORS[kind](mailbox(MESSAGES[at : at + 4])) for at in (0, 4))
+    assert raws(write("box", first + b"?" + second))[-1] == f"damaged {kind} data"
 
 
 @pytest.mark.parametrize("pack", [zip_of, tgz_of])
@@ -258,11 +313,17 @@ def test_a_mailbox_is_not_searched_again_for_every_number(monkeypatch):
     split = opener.split_mbox
     monkeypatch.setattr(opener, "split_mbox", lambda *data: searches.append(1) or split(*data))
     write("box", mailbox(map(mail, range(100))))
-    numbers = range(100, 0, -1)
-    assert [raws(f"box:{n}") for n in numbers] == [[mail(n - 1)] for n in numbers]
-    assert len(searches) == 5
-    write("box", mailbox([mail("changed"), mail()]))
-    assert raws("box:1") == [mail("changed")]
+    write("other", mailbox(map(mail, range(100))))
+    numbers = random.Random(0).sample(range(100), 100)
+    found = mail_at([f"{file}:{n + 1}" for n in numbers for file in ("box", "other")])
+    assert [item.raw for item in found] == [mail(n) for n in numbers for _ in range(2)]
+    assert len(searches) == 2
+
+
+def test_places_of_every_kind_may_be_named_together():
+    write("a", tgz_of({"box": mailbox([mail(1), mail(2)]), "in/one": mail(3)}))
+    places = ["a:box:2", "a:in", "a:box:9", "a:box", "a:box:2", "a:in/one:1", "a:in/one"]
+    assert list(mail_at(places)) == [item for place in places for item in read(place)]
 
 
 @pytest.mark.parametrize("seed", range(5))

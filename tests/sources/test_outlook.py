@@ -1,9 +1,11 @@
+import codecs
 import email.policy
 
 import compressed_rtf
 import pytest
 
 from spamfilter.mail.identity import identity
+from spamfilter.sources import code_pages
 from spamfilter.sources.finding import Unreadable
 from tests.sources.making import mail, msg_of, ole_of, properties, raws, read, write
 
@@ -55,6 +57,65 @@ def test_text_is_read_in_its_code_page():
         }
     )
     assert (message["Subject"], message.get_content()) == ("Счет", "<p>оплата")
+
+
+@pytest.mark.parametrize(
+    ("code_page", "codec", "text"),
+    [
+        (28591, "latin-1", "Gebühr"),
+        (28605, "iso8859-15", "œuvre €"),
+        (38598, "iso8859-8", "שלום"),
+        (10000, "mac-roman", "Gebühr"),
+        (20932, "euc_jp", "請求書"),
+        (51936, "gb2312", "会议"),
+        (65000, "utf-7", "Gebühr"),
+        (1201, "utf-16-be", "Gebühr"),
+        (99999, "utf-8", "Gebühr"),
+    ],
+)
+def test_html_is_read_in_the_internet_code_page(code_page, codec, text):
+    assert converted({0x3FDE: code_page, HTML: text.encode(codec)}).get_content() == text
+
+
+def test_each_code_page_has_a_codec():
+    named = [name for page in range(1 << 16) if (name := code_pages.codec_of(page))]
+    assert all(map(codecs.lookup, named))
+    assert all(map(code_pages.codec_of, code_pages.FONT_CHARSETS.values()))
+
+
+@pytest.mark.parametrize(
+    ("numbers", "codec", "text"),
+    [
+        ({0x3FF1: 1041, 0x3FDE: 50220}, "cp932", "請求書"),
+        ({0x3FF1: 0x0804, 0x3FDE: 65001}, "cp936", "会议"),
+        ({0x3FF1: 0x0404}, "cp950", "會議"),
+        ({0x3FF1: 0x041A}, "cp1250", "račun"),
+        ({0x3FF1: 0x281A}, "cp1251", "рачун"),
+        ({0x3FF1: 0x0407, 0x3FDE: 65001}, "cp1252", "Gebühr"),
+        ({0x3FFD: 1253, 0x3FF1: 0x0409}, "cp1253", "λογαριασμός"),
+        ({0x3FFD: 1200, 0x3FF1: 0x0419}, "cp1251", "Счет"),
+        ({0x3FDE: 20866}, "cp1251", "Счет"),
+        ({}, "cp1252", "Gebühr"),
+    ],
+)
+def test_ansi_strings_are_read_in_the_code_page_of_their_locale(numbers, codec, text):
+    assert converted({**numbers, "__substg1.0_0037001E": text.encode(codec)})["Subject"] == text
+
+
+def test_rtf_is_read_in_the_code_page_of_each_font():
+    rtf = (
+        rb"{\rtf1\ansi\ansicpg1252\fromhtml1\deff2{\fonttbl{\f0\fcharset1 A;}"
+        rb"{\f1\fcharset134 B;}{\f2\fcharset204 C;}{\f3\cpg1253 D;}}"
+        rb"\'e4\htmlrtf {\f1\htmlrtf0 \'bb\'e1{\*\htmltag4 <a title=\'e4>}\'d2\'e9}\htmlrtf0 "
+        rb"\'e4\f0\'e4\f3\'e4\plain\'e4}"
+    )
+    message = converted({SUBJECT: "a", RTF: compressed_rtf.compress(rtf)})
+    assert message.get_content() == "д会<a title=ä>议дäδд"
+
+
+def test_a_file_of_too_many_parts_is_refused():
+    streams = {str(group): {str(n): b"" for n in range(100)} for group in range(90)}
+    assert "too many parts" in raws(write("a.msg", msg_of({SUBJECT: "a", **streams})))[0]
 
 
 @pytest.mark.parametrize("packed", [True, False])
