@@ -12,19 +12,18 @@ When it returns, or raises ProtocolError, the connection is closed.
 import io
 import re
 from collections.abc import Generator, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from tempfile import TemporaryFile
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import IO, Any, Self, TypeAlias, TypeVar
 
 from spamfilter.errors import SpamFilterError
+from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.mail.verdict_headers import Judgement
 
 CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
-# The most of one message that a connection holds in memory.
-IN_MEMORY = 1024 * 1024
+IN_MEMORY = 1024 * 1024  # a larger message waits on disk
 SENT_HEAD = 64 * 1024  # the most that is learned of an outgoing message's headers
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
@@ -49,7 +48,7 @@ class Wait(Enum):
     TURN = auto()
 
 
-class Spool:
+class MessageBuffer:
     """The first `limit` bytes of a message. A large one waits in a nameless temporary file."""
 
     def __init__(self, limit: int) -> None:
@@ -57,6 +56,16 @@ class Spool:
         self.limit = limit
         self.size = 0  # of all that was offered, kept or not
         self._fault: OSError | None = None
+
+    @classmethod
+    def holding(cls, raw: bytes) -> Self:
+        """A buffer around a message that is in memory already."""
+        buffer = cls(len(raw))
+        buffer._file, buffer.size = io.BytesIO(raw), len(raw)
+        return buffer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.holding, (self.read(MAX_BYTES),)
 
     def close(self) -> None:
         """Drop the message."""
@@ -68,14 +77,14 @@ class Spool:
         """Whether some of the message was left out."""
         return self.size > self.limit
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes | bytearray) -> None:
         """Keep as much of `data` as fits. A full disk shows later, when the message is read."""
         if self.size < self.limit and not self._fault:
             try:
                 if self.size <= IN_MEMORY < min(self.size + len(data), self.limit):
                     kept, self._file = self.read(IN_MEMORY), TemporaryFile()  # noqa: SIM115
                     self._file.write(kept)
-                self._file.write(data[: self.limit - self.size])
+                self._file.write(memoryview(data)[: self.limit - self.size])
             except OSError as fault:
                 self._fault = fault
         self.size += len(data)
@@ -98,31 +107,33 @@ class Spool:
         return start[: blank.start() + 1] if blank else start
 
 
-@dataclass(slots=True)
-class _Job:
-    message: Spool
+@dataclass(slots=True, eq=False)
+class Job:
+    """What a protocol wants done with a message."""
+
+    message: MessageBuffer
     queue_id: str
     user: str | None = None
     personal: bool = False  # whether the user's own model takes part
 
 
-@dataclass(slots=True)
-class Score(_Job):
+@dataclass(slots=True, eq=False)
+class Score(Job):
     """Judge a message. The outcome is a Judgement."""
 
     counts: bool = True  # as mail: a probe does not, nor does a message that is judged again
 
 
-@dataclass(slots=True)
-class Teach(_Job):
+@dataclass(slots=True, eq=False)
+class Teach(Job):
     """Learn a message as `label`, or forget it if that is None. The outcome is a Receipt."""
 
     label: str | None = None
     teacher: str = "spamd"
 
 
-@dataclass(slots=True)
-class Outgoing(_Job):
+@dataclass(slots=True, eq=False)
+class Outgoing(Job):
     """Let a user's own message pass, and learn whom it is for. The outcome says nothing."""
 
     recipients: Sequence[str] = ()
@@ -137,23 +148,9 @@ class Receipt:
     error: str | None = None
 
 
-Job: TypeAlias = Score | Teach | Outgoing
 Outcome: TypeAlias = Judgement | Receipt
 T = TypeVar("T")
 Steps: TypeAlias = Generator[bytes | Job | Wait, Any, T]
-
-
-def failure(job: Job, code: str) -> Outcome:
-    """The outcome of a job that could not be done."""
-    return Judgement(error=code) if isinstance(job, Score) else Receipt(error=code)
-
-
-@dataclass(frozen=True, slots=True)
-class Deferred:
-    """A job on another thread. It is given up after `patience` seconds."""
-
-    future: Future[Judgement] | Future[Receipt]
-    patience: float
 
 
 class Inbox:
@@ -174,15 +171,15 @@ class Inbox:
             yield Wait.INPUT
         return not self.buffer
 
-    def take(self, size: int) -> Steps[bytes]:
-        """Read `size` bytes, or fewer if the client finishes first."""
-        while len(self.buffer) < size and not self.ended:
+    def take(self, most: int) -> Steps[bytearray]:
+        """Read what has arrived, up to `most` bytes. No bytes means that the client is done."""
+        while not (self.buffer or self.ended):
             yield Wait.INPUT
-        data = bytes(self.buffer if size >= len(self.buffer) else self.buffer[:size])
-        del self.buffer[:size]
+        data = self.buffer[:most]
+        del self.buffer[:most]
         return data
 
-    def line(self, limit: int) -> Steps[bytes]:
+    def line(self, limit: int) -> Steps[str]:
         """Read a line of at most `limit` bytes, and drop its ending."""
         while (end := self.buffer.find(b"\n", 0, limit)) < 0:
             if len(self.buffer) >= limit:
@@ -190,9 +187,9 @@ class Inbox:
             if self.ended:
                 raise ProtocolError("request cut short")
             yield Wait.INPUT
-        line = bytes(self.buffer[:end])
+        line = self.buffer[:end].decode(errors="surrogateescape")
         del self.buffer[: end + 1]
-        return line.removesuffix(b"\r")
+        return line.removesuffix("\r")
 
 
 class Conversation:

@@ -13,17 +13,15 @@ from pathlib import Path
 from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
-from spamfilter.serve.conversation import Conversation, Receipt
-from spamfilter.serve.jobs import Jobs
-from spamfilter.serve.log import Record, start_log
-from spamfilter.serve.metrics import Counters, Metrics
+from spamfilter.serve.conversation import Conversation, MessageBuffer, Teach
+from spamfilter.serve.dispatcher import Dispatcher
 from spamfilter.serve.milter import Milter
-from spamfilter.serve.notes import Bookkeeper, Notebook
+from spamfilter.serve.monitoring import Metrics, Reporter, SharedNumbers, start_log
 from spamfilter.serve.policy import Policy, store_digest
 from spamfilter.serve.rspamd import Rspamd
 from spamfilter.serve.spamd import Spamd
-from spamfilter.serve.spool import take_spooled
-from spamfilter.serve.trainer import LAST_WRITE, Lesson, learn, send_notes, take_errands
+from spamfilter.serve.traffic import TrafficQueue, TrafficWriter
+from spamfilter.serve.trainer import LAST_WRITE, learn, send_traffic, serve_workers, take_spooled
 from spamfilter.serve.worker import GRACE, Listener, Worker
 from spamfilter.settings import Settings
 from spamfilter.settings.serve import parse_address, spell_address
@@ -51,28 +49,30 @@ def serve(settings: Settings) -> None:
     with ExitStack() as stack:
         stack.callback(outlet.flush)  # so that the cause of a failure is the last line
         listeners = list(_listen(settings, store_digest(location), metrics, stack))
-        roles = _Roles(settings, outlet, listeners)
+        children = _Children(settings, outlet, listeners)
         log.info(f"using the store {location}")
         workers = [
-            Child("worker", partial(roles.work, supervisor.ready, metrics.new_row()))
+            Child("worker", partial(children.work, supervisor.ready, metrics.new_row()))
             for _ in range(settings.serve.workers or process.cores())
         ]
-        helpers = [Child("trainer", partial(roles.train, metrics))]
+        helpers = [Child("trainer", partial(children.train, metrics))]
         if folder := settings.serve.lesson_spool:
-            helpers.append(Child("spool", partial(roles.take_spooled, folder, metrics.new_row())))
+            helpers.append(
+                Child("spool", partial(children.take_spooled, folder, metrics.new_row()))
+            )
         if settings.retrain.every:
-            helpers.append(Child("retrainer", roles.retrain))
+            helpers.append(Child("retrainer", children.retrain))
         try:
             supervisor.keep_alive(workers, helpers)
         finally:
             log.info("stopping")
-            roles.close_worker_sockets()
+            children.close_worker_sockets()
             end(workers, GRACE + 2)
             end(helpers, LAST_WRITE)  # a write is atomic, and nobody is waiting for one now
     log.info("stopped")
 
 
-class _Roles:
+class _Children:
     """What each kind of child does."""
 
     def __init__(self, settings: Settings, outlet: Outlet, listeners: list[Listener]) -> None:
@@ -87,39 +87,37 @@ class _Roles:
         for listener in self._listeners:
             listener.socket.close()
 
-    def work(self, ready: Callable[[], None], counters: Counters) -> None:
+    def work(self, ready: Callable[[], None], row: SharedNumbers) -> None:
         self._from_workers.close()
-        notebook = Notebook(partial(send_notes, self._to_trainer))
-        jobs = Jobs(self._settings, self._to_trainer, notebook)
-        worker = Worker(self._listeners, jobs.start, Record(self._outlet, counters, notebook))
+        traffic = TrafficQueue(partial(send_traffic, self._to_trainer))
+        dispatcher = Dispatcher(self._settings, self._to_trainer)
+        worker = Worker(self._listeners, dispatcher, Reporter(self._outlet, row, traffic.note))
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
         ready()
         log.info(f"worker ready, pid {os.getpid()}")
         worker.run()
-        notebook.close(1)
+        traffic.close(1)
 
     def train(self, metrics: Metrics) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # workers may still have lessons in flight
         self.close_worker_sockets()
         settings = self._settings
-        books = Bookkeeper(SpamFilter(settings=settings), metrics if settings.serve.http else None)
+        writer = TrafficWriter(SpamFilter(settings=settings), metrics)
         with SpamFilter(settings=settings) as spam_filter:
-            take_errands(self._from_workers, spam_filter, books)
+            serve_workers(self._from_workers, spam_filter, writer)
 
-    def take_spooled(self, folder: str, counters: Counters) -> None:
+    def take_spooled(self, folder: str, row: SharedNumbers) -> None:
         self.close_worker_sockets()
         self._from_workers.close()
-        spam_filter, record = (
-            SpamFilter(settings=self._settings),
-            Record(self._outlet, counters, None),
-        )
+        spam_filter, reporter = SpamFilter(settings=self._settings), Reporter(self._outlet, row)
         personal = self._settings.serve.personal_models
 
         def take(raw: bytes, label: str, user: str) -> None:
-            lesson, started = Lesson(raw, label, user, personal), time.monotonic()
+            job = Teach(MessageBuffer.holding(raw), "", user, personal, label)
+            started = time.monotonic()
             with spam_filter:  # closed each time, as an idle connection can die without a word
-                receipt = Receipt(learn(spam_filter, lesson))
-            record.spooled(lesson, receipt, time.monotonic() - started)
+                receipt = learn(spam_filter, job)
+            reporter.job("spool", job, receipt, time.monotonic() - started)
 
         take_spooled(Path(folder), take)
 
@@ -138,11 +136,12 @@ def _listen(
     for name, address in options.addresses.items():
         bound = stack.enter_context(listening(parse_address(address), mode, options.socket_group))
         log.info(f"{name} listening on {spell_address(bound.getsockname())}")
-        policy = Policy(settings, local=bound.family == socket.AF_UNIX, digest=digest)
+        is_tcp = bound.family != socket.AF_UNIX
+        policy = Policy(settings, local=not is_tcp, digest=digest)
         protocols: dict[str, Callable[[], Conversation]] = {
             "milter": partial(Milter, policy),
             "spamd": partial(Spamd, policy),
             "http": partial(Rspamd, policy, metrics.text),
         }
         timeout = options.milter_timeout if name == "milter" else options.spamd_timeout
-        yield Listener(bound, protocols[name], timeout, options.max_connections)
+        yield Listener(bound, is_tcp, protocols[name], timeout, options.max_connections)

@@ -20,17 +20,17 @@ class Request:
 
     method: str = ""
     target: bytes = b""
-    headers: dict[bytes, list[bytes]] = field(default_factory=dict)
+    headers: dict[bytes, list[str]] = field(default_factory=dict)
     keep_alive: bool = False
     expects_continue: bool = False
 
     def values(self, name: bytes) -> list[str]:
         """Each value of a header."""
-        return [value.strip().decode(errors="replace") for value in self.headers.get(name, ())]
+        return self.headers.get(name, [])
 
     def value(self, name: bytes) -> str:
         """A header's first value, or nothing."""
-        return self.values(name)[0] if name in self.headers else ""
+        return self.headers[name][0] if name in self.headers else ""
 
 
 class Requests:
@@ -108,7 +108,8 @@ class _Events:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.request:  # or else it is a trailer
-            self.request.headers.setdefault(name.lower(), []).append(value)
+            text = value.strip().decode(errors="replace")
+            self.request.headers.setdefault(name.lower(), []).append(text)
 
     def on_headers_complete(self) -> None:
         request, parser, self.request = self.request, self.parser, None

@@ -7,27 +7,25 @@ Edits may be sent only at the end of a message, before the final answer.
 import struct
 import time
 from collections import Counter
+from dataclasses import dataclass, field
+from datetime import datetime
+from email.utils import format_datetime
+from functools import lru_cache
 
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import (
-    CHUNK,
-    SENT_HEAD,
     Conversation,
+    MessageBuffer,
     Outgoing,
     ProtocolError,
-    Score,
-    Spool,
     Steps,
     Wait,
 )
 from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
-from spamfilter.serve.received import Envelope, date_at, received_header
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
-FRAMES_PER_TURN = 256
-MAX_MACROS = 100
-MAX_ADDRESS = 512
+MAX_VALUE = 512  # characters of an address, a host name or a macro
 REJECTION = b"550 5.7.1 Message rejected as spam"
 
 # Commands from the mail server.
@@ -53,54 +51,29 @@ NO_ANSWER = {
 SKIP_UNKNOWN, LEADING_SPACE = 0x100, 0x100000
 WANTED_FLAGS = sum(NO_ANSWER.values()) | SKIP_UNKNOWN | LEADING_SPACE
 
-_LENGTH = struct.Struct("!I")
+_PREFIX = struct.Struct("!IB")  # a frame's length and command
+_MACROS_USED = {"i", "j", "tls_version", "auth_authen"}
 
 
 def frame(command: bytes, data: bytes = b"") -> bytes:
     """One packet, as it goes on the wire."""
-    return _LENGTH.pack(len(data) + 1) + command + data
+    return (len(data) + 1).to_bytes(4) + command + data
 
 
 CONTINUE = frame(b"c")
 
 
-class _Message:
-    """The copy that is scored, and a count of the verdict headers that the original came with."""
+@dataclass(slots=True)
+class Envelope:
+    """What the mail server has said about the client and the current message."""
 
-    def __init__(self, envelope: Envelope, policy: Policy, limit: int, flags: int) -> None:
-        self.spool = Spool(limit)
-        self._policy = policy
-        self.forged: Counter[str] = Counter()
-        self._in_body = False
-        self._colon = b":" if flags & LEADING_SPACE else b": "
-        # Headers gather here, as a write to the spool costs more than the rest of their handling.
-        self._head = bytearray(received_header(envelope, date_at(int(time.time()))))
-
-    def add_header(self, data: bytes) -> None:
-        name, _, value = data.removesuffix(b"\0").partition(b"\0")
-        key = name.decode("latin-1").strip().lower()
-        # A flood of made-up names must neither fill memory nor shield a forgery that matters.
-        if self._policy.is_replaced(key) and (
-            len(self.forged) < MAX_FORGED_NAMES
-            or key in self.forged
-            or key in map(str.lower, self._policy.own_names)
-        ):
-            self.forged[key] += 1
-        self._head += name + self._colon + value + b"\n"
-        if len(self._head) > CHUNK:
-            self._write(b"")
-
-    def add_body(self, chunk: bytes) -> None:
-        if not self._in_body:
-            self._in_body = True
-            self._head += b"\n"
-        self._write(chunk)
-
-    def _write(self, chunk: bytes) -> None:
-        if self._head:
-            self.spool.write(bytes(self._head))
-            self._head.clear()
-        self.spool.write(chunk)
+    client_name: str = ""
+    client_address: str = ""
+    client_port: int = 0
+    helo: str = ""
+    recipients: list[str] = field(default_factory=list)
+    macros: dict[str, str] = field(default_factory=dict)
+    login: str = ""  # of the sender, if the mail server has checked it
 
 
 class Milter(Conversation):
@@ -111,71 +84,64 @@ class Milter(Conversation):
     def __init__(self, policy: Policy) -> None:
         super().__init__()
         self._policy = policy
-        self._login = ""  # of the current message's sender, if the mail server has checked it
         self._version = self._actions = self._flags = 0
         self._envelope = Envelope()
-        self._message: _Message | None = None
+        self._message: MessageBuffer | None = None  # the copy that is scored
+        self._in_body = False
+        self._forged: Counter[str] = Counter()  # the verdict headers that it came with
 
     def run(self) -> Steps[None]:
         """Answer frames until the mail server quits."""
         try:
             while True:
-                packets = self._take_packets()
-                for command, data in packets:
-                    if command == HEADER and self._message and self._flags & NO_ANSWER[HEADER]:
-                        self._message.add_header(data)  # most frames, so they go the shortest way
-                    elif command == QUIT:
+                headers, command, data = self._take_frames()
+                if headers:
+                    yield from self._add_headers(headers)
+                if command is None:
+                    if not self.inbox.ended:
+                        yield Wait.INPUT
+                    elif self.inbox.buffer:
+                        raise ProtocolError("frame cut short")
+                    else:
                         return
-                    elif command == END_OF_MESSAGE and self._version:
-                        yield from self._finish(data)
-                    elif answer := self._handle(command, data):
-                        yield answer
-                if packets:
-                    if command == END_OF_MESSAGE or len(packets) == FRAMES_PER_TURN:
-                        yield Wait.TURN
-                elif not self.inbox.ended:
-                    yield Wait.INPUT
-                elif self.inbox.buffer:
-                    raise ProtocolError("frame cut short")
-                else:
+                elif command == QUIT:
                     return
+                elif command == NEGOTIATE:
+                    yield self._negotiate(data)
+                elif not self._version:
+                    raise ProtocolError("no negotiation")
+                elif command == END_OF_MESSAGE:
+                    yield from self._finish(data)
+                    yield Wait.TURN
+                else:
+                    self._note(command, data)
+                    if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
+                        yield CONTINUE
         finally:
             self._drop_message()
 
-    def _take_packets(self) -> list[tuple[int, bytes]]:
-        """Take the commands and data that have arrived whole, up to the end of one message."""
-        buffer, start = self.inbox.buffer, 0
-        packets: list[tuple[int, bytes]] = []
-        with memoryview(buffer) as view:
-            size = len(view)
-            for _ in range(FRAMES_PER_TURN):
-                if start + 4 > size:
-                    break
-                [length] = _LENGTH.unpack_from(view, start)
-                if not 0 < length <= MAX_FRAME - 4:
-                    if packets:
-                        break
-                    raise ProtocolError("bad frame length")
-                if (end := start + 4 + length) > size:
-                    break
-                command = view[start + 4]
-                packets.append((command, view[start + 5 : end].tobytes()))
-                start = end
-                if command == END_OF_MESSAGE:
-                    break
+    def _take_frames(self) -> tuple[list[bytearray], int | None, bytearray]:
+        """Take any headers that have arrived, and the next other command with its data, if it has.
+
+        Most frames are headers, and they cost far less when they are handled together.
+        """
+        headers: list[bytearray] = []
+        buffer, start, size = self.inbox.buffer, 0, len(self.inbox.buffer)
+        while start + 5 <= size:
+            length, command = _PREFIX.unpack_from(buffer, start)
+            if not 0 < length <= MAX_FRAME - 4:
+                raise ProtocolError("bad frame length")
+            if (end := start + 4 + length) > size:
+                break
+            data, start = buffer[start + 5 : end], end
+            if command != HEADER or not self._version:
+                del buffer[:start]
+                return headers, command, data
+            headers.append(data)
         del buffer[:start]
-        return packets
+        return headers, None, bytearray()
 
-    def _handle(self, command: int, data: bytes) -> bytes:
-        """Take in one command, and return its answer, if it has one."""
-        if command == NEGOTIATE:
-            return self._negotiate(data)
-        if not self._version:
-            raise ProtocolError("no negotiation")
-        self._note(command, data)
-        return CONTINUE if command in NO_ANSWER and not self._flags & NO_ANSWER[command] else b""
-
-    def _negotiate(self, data: bytes) -> bytes:
+    def _negotiate(self, data: bytearray) -> bytes:
         if len(data) < 12:
             raise ProtocolError("bad negotiation")
         version, actions, flags = struct.unpack_from("!III", data)
@@ -186,32 +152,28 @@ class Milter(Conversation):
         self._flags = flags & WANTED_FLAGS
         return frame(b"O", struct.pack("!III", self._version, self._actions, self._flags))
 
-    def _note(self, command: int, data: bytes) -> None:
+    def _note(self, command: int, data: bytearray) -> None:
         envelope = self._envelope
-        if command == HEADER:
-            self._current().add_header(data)
-        elif command == BODY:
-            self._current().add_body(data)
+        if command == BODY:
+            self._add_body(data)
         elif command == MACROS:
-            words = _strings(data[1:])
-            for macro, text in zip(words[::2], words[1::2], strict=False):
-                macro = macro.strip("{}")
-                if len(envelope.macros) < MAX_MACROS or macro in envelope.macros:
-                    envelope.macros[macro] = text
+            words = data[1:8192].decode("latin-1").split("\0")
+            for name, value in zip(words[::2], words[1::2], strict=False):
+                if (name := name.strip("{}")) in _MACROS_USED:
+                    envelope.macros[name] = value[:MAX_VALUE]
         elif command == CONNECT:
             host, _, rest = data.partition(b"\0")  # then a family byte, a port and an address
-            envelope.client_name = _strings(host)[0]
+            envelope.client_name, envelope.client_address = _first(host), _first(rest[3:])
             envelope.client_port = int.from_bytes(rest[1:3])
-            envelope.client_address = _strings(rest[3:])[0]
         elif command == HELO:
-            envelope.helo = _strings(data)[0]
+            envelope.helo = _first(data)
         elif command == MAIL:
             self._drop_message()
-            self._login = envelope.macros.pop("auth_authen", "")  # it comes with each MAIL
+            envelope.login = envelope.macros.pop("auth_authen", "")  # it comes with each MAIL
             self.in_flight = True
         elif command == RECIPIENT:
             if len(envelope.recipients) < MAX_RECIPIENTS:
-                envelope.recipients.append(_strings(data)[0][:MAX_ADDRESS])
+                envelope.recipients.append(_first(data))
         elif command == ABORT:
             self._drop_message()
             envelope.macros.pop("i", None)
@@ -221,66 +183,120 @@ class Milter(Conversation):
         elif command not in NO_ANSWER:
             raise ProtocolError("unknown command")
 
-    def _finish(self, last_chunk: bytes) -> Steps[None]:
-        policy, recipients, message = self._policy, self._envelope.recipients, self._current()
-        message.add_body(last_chunk)
-        queue_id, personal = self._envelope.macros.pop("i", ""), policy.settings.personal_models
-        if self._login:
-            addresses = [_utf8(recipient).strip("<>") for recipient in recipients]
-            sender = policy.user_at(_utf8(self._login))
-            yield Outgoing(message.spool, queue_id, sender, personal, addresses)
+    def _add_headers(self, headers: list[bytearray]) -> Steps[None]:
+        """Each is a name, a NUL, a value and a NUL."""
+        colon = b":" if self._flags & LEADING_SPACE else b": "
+        parts = b"".join(headers).split(b"\0")
+        lines = b"\n".join(map(colon.join, zip(parts[::2], parts[1::2], strict=False))) + b"\n"
+        self._current().write(lines)
+        for name in self._policy.forged_names(lines):
+            self._count_forged(name.rstrip().lower())
+        if not self._flags & NO_ANSWER[HEADER]:
+            yield CONTINUE * len(headers)
+
+    def _count_forged(self, name: str) -> None:
+        # A flood of made-up names must neither fill memory nor shield a forgery that matters.
+        has_room = len(self._forged) < MAX_FORGED_NAMES or name in self._forged
+        if has_room or name in map(str.lower, self._policy.own_names):
+            self._forged[name] += 1
+
+    def _add_body(self, chunk: bytearray) -> None:
+        message = self._current()
+        if not self._in_body:
+            self._in_body = True
+            message.write(b"\n")
+        message.write(chunk)
+
+    def _finish(self, last_chunk: bytearray) -> Steps[None]:
+        policy, envelope = self._policy, self._envelope
+        self._add_body(last_chunk)
+        queue_id, recipients = envelope.macros.pop("i", ""), [*map(_utf8, envelope.recipients)]
+        job = policy.job_for(self._current(), queue_id, _utf8(envelope.login), recipients)
+        judgement: Judgement = yield job
+        if isinstance(job, Outgoing):
             yield CONTINUE
+        elif queue_id == PROBE_ID:
+            store = f"{policy.prefix}-Store", policy.digest
+            yield self._edits([*policy.headers(judgement), store]) + CONTINUE
+        elif policy.rejects(judgement):
+            yield frame(b"y", REJECTION + b"\0")
         else:
-            user, is_probe = policy.sole_user(map(_utf8, recipients)), queue_id == PROBE_ID
-            judgement: Judgement = yield Score(
-                message.spool, queue_id, user, personal, not is_probe
-            )
-            headers = policy.headers(judgement)
-            if is_probe:
-                headers.append((f"{policy.prefix}-Store", policy.digest))
-            if policy.rejects(judgement) and not is_probe:
-                yield frame(b"y", REJECTION + b"\0")
-            else:
-                yield self._edits(message.forged, headers) + CONTINUE
+            yield self._edits(policy.headers(judgement)) + CONTINUE
         self._drop_message()
 
-    def _edits(self, forged: Counter[str], added: list[tuple[str, str]]) -> bytes:
+    def _edits(self, added: list[tuple[str, str]]) -> bytes:
         edits = []
         if self._actions & CHANGE_HEADERS:
-            for name, count in forged.items():
+            for name, count in self._forged.items():
                 # Highest first: each deletion renumbers those after it.
                 for index in range(count, 0, -1):
                     edits.append(frame(b"m", index.to_bytes(4) + name.encode("latin-1") + b"\0\0"))
         if self._actions & ADD_HEADERS:
             space = " " if self._flags & LEADING_SPACE else ""
-            headers = [f"{n}\0{space}{v}\0".encode() for n, v in added]
+            headers = [f"{name}\0{space}{value}\0".encode() for name, value in added]
             if self._version > 2:
                 edits += [frame(b"i", bytes(4) + header) for header in reversed(headers)]
             else:  # inserting at the top came later
                 edits += [frame(b"h", header) for header in headers]
         return b"".join(edits)
 
-    def _current(self) -> _Message:
+    def _current(self) -> MessageBuffer:
         if self._message is None:
-            limit = SENT_HEAD if self._login else self._policy.settings.max_scan_bytes
-            self._message = _Message(self._envelope, self._policy, limit, self._flags)
+            self._message = MessageBuffer(self._policy.bytes_needed(self._envelope.login))
+            self._message.write(received_header(self._envelope, date_at(int(time.time()))))
             self.in_flight = True
         return self._message
 
     def _drop_message(self) -> None:
         if self._message:
-            self._message.spool.close()
+            self._message.close()
         self._message = None
-        self._envelope.recipients = []
-        self._login = ""
-        self.in_flight = False
+        self._forged.clear()
+        self._envelope.login, self._envelope.recipients = "", []
+        self._in_body = self.in_flight = False
+
+
+def received_header(envelope: Envelope, date: str) -> bytes:
+    """The Received header that Postfix writes, but hides from its milters.
+
+    Mail that is learned from a mailbox has that header, and it is strong evidence. So the copy
+    that is scored has one too. It never reaches the delivered message.
+    """
+    macros = envelope.macros
+    by = f"by {macros.get('j', 'localhost')} (Postfix)"
+    queue_id = f"id {macros.get('i', '')}"
+    if not envelope.client_port:  # handed to the sendmail command, not sent by SMTP
+        lines = [by, f"{queue_id}; {date}"]
+    else:
+        by += " with ESMTPS" if macros.get("tls_version") else " with ESMTP"
+        if len(envelope.recipients) == 1:
+            rest = [f"{by} {queue_id}", f"for {envelope.recipients[0]}; {date}"]
+        else:
+            rest = [by, f"{queue_id}; {date}"]
+        lines = [f"from {_client(envelope)}", *rest]
+    # The client chose its HELO name, and must not start a header of its own with it.
+    folded = "\n\t".join(line.replace("\r", "?").replace("\n", "?") for line in lines)
+    return f"Received: {folded}\n".encode("latin-1", "replace")
+
+
+def _client(envelope: Envelope) -> str:
+    name = "unknown" if envelope.client_name.startswith("[") else envelope.client_name
+    address = envelope.client_address.removeprefix("IPv6:")
+    return f"{envelope.helo or name} ({name} [{'IPv6:' if ':' in address else ''}{address}])"
+
+
+@lru_cache(1)
+def date_at(second: int) -> str:
+    """A moment as a Received header gives it, in the local time zone."""
+    now = datetime.fromtimestamp(second).astimezone()
+    return f"{format_datetime(now)} ({now.tzname()})"
+
+
+def _first(data: bytearray) -> str:
+    """The first of some NUL-separated values."""
+    return data[:MAX_VALUE].decode("latin-1").partition("\0")[0]
 
 
 def _utf8(text: str) -> str:
     """An address as SMTPUTF8 means it."""
     return text if text.isascii() else text.encode("latin-1").decode(errors="replace")
-
-
-def _strings(data: bytes) -> list[str]:
-    """NUL-separated envelope values. Real ones are short."""
-    return data[:8192].decode("latin-1").split("\0")

@@ -1,17 +1,22 @@
 """What the administrator has chosen, as every protocol applies it."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement, replaced_by, verdict_headers
+from spamfilter.serve.conversation import SENT_HEAD, MessageBuffer, Outgoing, Score
 from spamfilter.settings import Settings, is_user_name
 
 # The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
 PROBE_ID = "spamfilter-doctor"
 MAX_RECIPIENTS = 1000  # as in Postfix
 MAX_FORGED_NAMES = 1000
+
+# The name of every verdict header starts like this.
+_X_NAME = re.compile(rb"\n([xX]-[!-9;-~]{0,200}+[ \t]{0,200}+):")
 
 
 def store_digest(location: str) -> str:
@@ -37,7 +42,8 @@ class Policy:
         self.may_teach = local or settings.serve.tell_over_tcp
         # Over TCP a name only signs a lesson: it never opens a personal model to strangers.
         self.teaches_personal = local and settings.serve.personal_models
-        self.is_replaced = lru_cache(4096)(replaced_by(self.prefix))
+        self.is_replaced = is_replaced = replaced_by(self.prefix)
+        self._is_forged = lru_cache(4096)(lambda name: is_replaced(name.decode().rstrip()))
         self.own_names = [
             name
             for judgement in (Judgement("spam"), Judgement(error="error"))
@@ -47,6 +53,10 @@ class Policy:
     def headers(self, judgement: Judgement) -> list[tuple[str, str]]:
         """The headers to add, as (name, value)."""
         return verdict_headers(judgement, self.prefix)
+
+    def forged_names(self, head: bytes) -> list[str]:
+        """The name of each header here that ours replace, as it is spelt."""
+        return [name.decode() for name in filter(self._is_forged, _X_NAME.findall(b"\n" + head))]
 
     def rejects(self, judgement: Judgement) -> bool:
         """Whether mail that scores this high is refused."""
@@ -62,7 +72,18 @@ class Policy:
             name += at + domain
         return name if is_user_name(name) else None
 
-    def sole_user(self, recipients: Iterable[str]) -> str | None:
-        """The user whom all these recipients stand for, if there is one."""
+    def bytes_needed(self, login: str) -> int:
+        """How much of a message its job needs, if this is its sender's login, or there is none."""
+        return SENT_HEAD if login else self.settings.max_scan_bytes
+
+    def job_for(
+        self, message: MessageBuffer, queue_id: str, login: str, recipients: Sequence[str]
+    ) -> Score | Outgoing:
+        """Mail from a user passes. Other mail is judged, for its user if it has only one."""
+        personal = self.settings.personal_models
+        if login:
+            addresses = [recipient.strip("<>") for recipient in recipients]
+            return Outgoing(message, queue_id, self.user_at(login), personal, addresses)
         users = set(map(self.user_at, recipients))
-        return users.pop() if len(users) == 1 else None
+        user = users.pop() if len(users) == 1 else None
+        return Score(message, queue_id, user, personal, counts=queue_id != PROBE_ID)

@@ -3,7 +3,6 @@
 A message is the body of a POST, its envelope is in the request's headers, and the answer is JSON.
 """
 
-import re
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -16,13 +15,11 @@ from spamfilter.mail.verdict_headers import Judgement, reasons
 from spamfilter.serve.conversation import (
     CHUNK,
     IN_MEMORY,
-    SENT_HEAD,
     Conversation,
+    MessageBuffer,
     Outgoing,
     Receipt,
     Refusal,
-    Score,
-    Spool,
     Steps,
     Teach,
     Wait,
@@ -41,7 +38,6 @@ _LABELS = {b"/learnspam": "spam", b"/learnham": "ham"}
 _FROM_BROWSER = {b"origin", b"sec-fetch-site"}
 # With these, rspamd would read the message from the server's own disk or memory.
 _NAMES_A_FILE = {b"file", b"path", b"shm"}
-_X_NAME = re.compile(rb"\n([xX]-[!-9;-~]{0,200}+[ \t]{0,200}+):")
 
 
 class Rspamd(Conversation):
@@ -98,17 +94,17 @@ class Rspamd(Conversation):
 
     def _check(self, request: Request) -> Steps[dict[str, Any]]:
         policy, queue_id = self._policy, request.value(b"queue-id")
-        recipients = request.values(b"rcpt")[:MAX_RECIPIENTS]
-        login, personal = request.value(b"user"), policy.settings.personal_models
-        with closing(Spool(SENT_HEAD if login else policy.settings.max_scan_bytes)) as message:
+        login, recipients = request.value(b"user"), request.values(b"rcpt")[:MAX_RECIPIENTS]
+        if not login:
+            recipients = request.values(b"deliver-to") or recipients
+        with closing(MessageBuffer(policy.bytes_needed(login))) as message:
             yield from self._read_message(request, message, whole=False)
-            if login:
-                sender = policy.user_at(login)
-                yield Outgoing(message, queue_id, sender, personal, recipients, policy.may_teach)
+            job = policy.job_for(message, queue_id, login, recipients)
+            if isinstance(job, Outgoing):
+                job.teaches = policy.may_teach
+                yield job
                 return _result(Judgement(), "no action") | {"is_skipped": True}
-            user = policy.sole_user(request.values(b"deliver-to") or recipients)
-            is_probe = queue_id == PROBE_ID
-            judgement: Judgement = yield Score(message, queue_id, user, personal, not is_probe)
+            judgement: Judgement = yield job
             forged = self._forged_names(message)
         if policy.rejects(judgement):
             result = _result(judgement, "reject")
@@ -121,15 +117,14 @@ class Rspamd(Conversation):
             "remove_headers": dict.fromkeys(forged, 0),  # 0 stands for every one of that name
         }
         result["symbols"] = _symbols(judgement)
-        return result | {"store": policy.digest} if is_probe else result
+        return result | {"store": policy.digest} if queue_id == PROBE_ID else result
 
-    def _forged_names(self, message: Spool) -> list[str]:
+    def _forged_names(self, message: MessageBuffer) -> list[str]:
         try:
             head = message.head(IN_MEMORY)
         except OSError:  # it was not scored either, and the answer says so
             return self._policy.own_names
-        names = dict.fromkeys(map(bytes.decode, _X_NAME.findall(b"\n" + head)))
-        forged = [name for name in names if self._policy.is_replaced(name.rstrip())]
+        forged = list(dict.fromkeys(self._policy.forged_names(head)))
         if len(forged) <= MAX_FORGED_NAMES and len(head) < min(IN_MEMORY, message.limit):
             return forged
         # A flood of headers must neither swell the answer nor shield a forgery that matters.
@@ -142,7 +137,7 @@ class Rspamd(Conversation):
         if not policy.may_teach:
             raise Refusal(403, "teaching over TCP is off")
         user = policy.user_at(request.value(b"deliver-to") or request.value(b"user"))
-        with closing(Spool(policy.settings.max_message_bytes)) as message:
+        with closing(MessageBuffer(policy.settings.max_message_bytes)) as message:
             yield from self._read_message(request, message, whole=True)
             if not message.size:
                 raise Refusal(400, "the message is empty")
@@ -154,7 +149,9 @@ class Rspamd(Conversation):
         answer = {"success": True, "changed": receipt.changed}
         return reply(OK, JSON, orjson.dumps(answer), request)
 
-    def _read_message(self, request: Request, message: Spool, *, whole: bool) -> Steps[None]:
+    def _read_message(
+        self, request: Request, message: MessageBuffer, *, whole: bool
+    ) -> Steps[None]:
         """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
         coding = (request.value(b"compression") or request.value(b"content-encoding")).lower()
         if coding not in ("", "identity", "zstd"):
@@ -175,8 +172,10 @@ class Rspamd(Conversation):
             raise Refusal(400, "message cut short")
 
 
-def _inflate(inflater: "zstandard.ZstdDecompressionObj", data: bytes, into: Spool) -> Steps[None]:
-    """Decompress a little at a time, and no further than the spool can hold."""
+def _inflate(
+    inflater: "zstandard.ZstdDecompressionObj", data: bytes, into: MessageBuffer
+) -> Steps[None]:
+    """Decompress a little at a time, and no further than the buffer can hold."""
     pause_at = into.size + CHUNK
     for start in range(0, len(data), ZSTD_STEP):
         if into.overflowed:

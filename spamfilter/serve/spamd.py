@@ -7,7 +7,7 @@ STORE is our own verb, and Probe our own header. Both ask which store the daemon
 import re
 import zlib
 from contextlib import closing
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from spamfilter.errors import NotAllowedError
 from spamfilter.mail.header_names import is_last_hop
@@ -15,11 +15,11 @@ from spamfilter.mail.verdict_headers import Judgement, tagged_head
 from spamfilter.serve.conversation import (
     CHUNK,
     Conversation,
+    MessageBuffer,
     ProtocolError,
     Receipt,
     Refusal,
     Score,
-    Spool,
     Steps,
     Teach,
     Wait,
@@ -36,14 +36,13 @@ SCORING_VERBS = {"CHECK", "SYMBOLS", "REPORT", "REPORT_IFSPAM", "PROCESS", "HEAD
 EX_DATAERR, EX_IOERR, EX_TEMPFAIL, EX_PROTOCOL, EX_NOPERM = 65, 74, 75, 76, 77
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 
-_REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*")
+_REQUEST_LINE = re.compile(r"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\s*", re.ASCII)
 # The protocol has no queue id, but the mail server's Received header names it.
 _RECEIVED = re.compile(r"\n(?i:Received:).*+(?:\n[ \t].*+)*+")
 _QUEUE_ID = re.compile(r"id (?<=\sid )([\w+/-]{1,64})", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
-class _Request:
+class _Command(NamedTuple):
     verb: str
     version: tuple[int, int]
     headers: dict[str, str]
@@ -78,13 +77,13 @@ class Spamd(Conversation):
         found = _REQUEST_LINE.fullmatch((yield from self.inbox.line(MAX_LINE)))
         if not found:
             raise ProtocolError("bad request line")
-        verb = found[1].decode()
+        verb = found[1]
         if verb == "PING":
             yield b"SPAMD/1.5 0 PONG\r\n"
         elif verb == "STORE":
             yield OK + f"Store: {self._policy.digest}\r\n\r\n".encode()
         elif verb == "TELL" or verb in SCORING_VERBS:
-            request = _Request(verb, (int(found[2]), int(found[3])), (yield from self._headers()))
+            request = _Command(verb, (int(found[2]), int(found[3])), (yield from self._headers()))
             yield from self._tell(request) if verb == "TELL" else self._score(request)
         elif verb != "SKIP":
             raise ProtocolError("unknown verb")
@@ -95,13 +94,13 @@ class Spamd(Conversation):
             line = yield from self.inbox.line(MAX_LINE)
             if not line:
                 return headers
-            name, colon, value = line.decode(errors="surrogateescape").partition(":")
+            name, colon, value = line.partition(":")
             if not colon:
                 raise ProtocolError("bad header line")
             headers[name.strip().lower()] = value.strip()
         raise ProtocolError("too many headers")
 
-    def _score(self, request: _Request) -> Steps[None]:
+    def _score(self, request: _Command) -> Steps[None]:
         policy, settings = self._policy, self._settings
         echoes = request.verb in ("PROCESS", "HEADERS")
         limit = settings.max_message_bytes if echoes else settings.max_scan_bytes
@@ -109,7 +108,7 @@ class Spamd(Conversation):
         user = _user(request) if policy.local else None
         if user and not (settings.personal_models or is_user_name(user)):
             user = None  # nobody has a list under such a name, and the shared model needs none
-        with closing(Spool(limit)) as message:
+        with closing(MessageBuffer(limit)) as message:
             yield from self._read_message(request, message, whole=echoes)
             head = message.head(4096).decode("latin-1")
             # At delivery, a message may be judged again for each recipient. It is counted once.
@@ -126,7 +125,7 @@ class Spamd(Conversation):
                 store = f"Store: {policy.digest}\r\n" if is_probe else ""
                 yield _reply_head(request, judgement, len(body), store) + body
 
-    def _tell(self, request: _Request) -> Steps[None]:
+    def _tell(self, request: _Command) -> Steps[None]:
         if not self._policy.may_teach:
             raise Refusal(EX_NOPERM, "TELL over TCP is off")
         learn, forget = (_names_local(request.headers.get(name, "")) for name in ("set", "remove"))
@@ -136,7 +135,7 @@ class Spamd(Conversation):
         if learn and label not in ("spam", "ham"):
             raise ProtocolError("Message-class must be spam or ham")
         receipt = Receipt()  # "remote" means shared blocklists, and we report to none
-        with closing(Spool(self._settings.max_message_bytes)) as message:
+        with closing(MessageBuffer(self._settings.max_message_bytes)) as message:
             yield from self._read_message(request, message, whole=True)
             if learn or forget:
                 queue_id = _queue_id(message.head(4096).decode("latin-1"))
@@ -150,7 +149,9 @@ class Spamd(Conversation):
         else:
             yield OK + b"\r\n"
 
-    def _read_message(self, request: _Request, message: Spool, *, whole: bool) -> Steps[None]:
+    def _read_message(
+        self, request: _Command, message: MessageBuffer, *, whole: bool
+    ) -> Steps[None]:
         """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
         left = _content_length(request)
         compression = request.headers.get("compress")
@@ -164,7 +165,7 @@ class Spamd(Conversation):
             if left is not None:
                 left -= len(chunk)
             if inflater:
-                yield from _inflate(inflater, chunk, message)
+                yield from _inflate(inflater, bytes(chunk), message)
             else:
                 message.write(chunk)
             if whole and message.overflowed:
@@ -173,7 +174,7 @@ class Spamd(Conversation):
             raise ProtocolError("message cut short")
 
 
-def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: Spool) -> Steps[None]:
+def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: MessageBuffer) -> Steps[None]:
     """Decompress a little at a time, and no further than `message` can hold."""
     while not (message.overflowed or inflater.eof):
         try:
@@ -187,10 +188,12 @@ def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: Spool) -> Step
         yield Wait.TURN
 
 
-def _echo(request: _Request, judgement: Judgement, message: Spool, policy: Policy) -> Steps[None]:
+def _echo(
+    request: _Command, judgement: Judgement, message: MessageBuffer, policy: Policy
+) -> Steps[None]:
     """Send the tagged header block, and for PROCESS the body after it."""
     source = message.rewound()
-    with closing(Spool(message.size + CHUNK)) as head:
+    with closing(MessageBuffer(message.size + CHUNK)) as head:
         pieces = tagged_head(source, policy.headers(judgement), policy.is_replaced)
         for count, piece in enumerate(pieces, 1):
             head.write(piece)
@@ -210,7 +213,7 @@ def _echo(request: _Request, judgement: Judgement, message: Spool, policy: Polic
         yield reply
 
 
-def _reply_head(request: _Request, judgement: Judgement, length: int, more: str = "") -> bytes:
+def _reply_head(request: _Command, judgement: Judgement, length: int, more: str = "") -> bytes:
     head = f"Spam: {judgement.is_spam} ; {judgement.points:.1f} / {SPAM_POINTS:.1f}\r\n{more}\r\n"
     # Before 1.3 a reply has one header, and Exim holds us to that.
     if request.verb != "CHECK" and request.version >= (1, 3):
@@ -234,7 +237,7 @@ def _failure(status: int, reason: str) -> bytes:
     return f"SPAMD/1.0 {status} {reason}\r\n".encode()
 
 
-def _content_length(request: _Request) -> int | None:
+def _content_length(request: _Command) -> int | None:
     text = request.headers.get("content-length")
     if text is None:
         return None
@@ -247,7 +250,7 @@ def _names_local(targets: str) -> bool:
     return "local" in (target.strip() for target in targets.lower().split(","))
 
 
-def _user(request: _Request) -> str | None:
+def _user(request: _Command) -> str | None:
     return request.headers.get("user") or None
 
 

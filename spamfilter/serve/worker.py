@@ -1,27 +1,23 @@
-"""One worker's event loop: it accepts clients, keeps them to their limits, and runs their jobs."""
+"""One worker's event loop: it moves bytes between clients and protocols. Nothing here blocks."""
 
 import os
 import selectors
 import socket
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import partial
 
-from spamfilter.errors import StoreError
-from spamfilter.mail.verdict_headers import error_code
-from spamfilter.serve.client import Client, Need
-from spamfilter.serve.conversation import Conversation, Deferred, Job, Outcome, failure
-from spamfilter.serve.log import Record
+from spamfilter.serve.conversation import CHUNK, Conversation, Job, Outcome, Wait
+from spamfilter.serve.dispatcher import BATCH, Deferred, Dispatcher
+from spamfilter.serve.monitoring import Reporter
 from spamfilter.system.log import cause, log
-from spamfilter.system.sockets import wake_one_process
+from spamfilter.system.sockets import acknowledge_now, wake_one_process
 
 GRACE = 20.0  # seconds for the messages in flight to finish, once told to stop
 TICK = 0.1
-
-_EVENTS = {Need.READ: selectors.EVENT_READ, Need.WRITE: selectors.EVENT_WRITE}
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,33 +25,118 @@ class Listener:
     """A listening socket, what is spoken on it, and its limits."""
 
     socket: socket.socket
+    is_tcp: bool
     converse: Callable[[], Conversation]
     idle_timeout: float
     max_connections: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Waiting:
-    job: Job
-    started: float
-    deferred: Deferred
+class Need(Enum):
+    """What a client must have before it can go on, unless that is a job's outcome."""
+
+    READ = auto()
+    WRITE = auto()
+    TURN = auto()
+    CLOSE = auto()
+
+
+class Connection:
+    """One client's socket, joined to its protocol."""
+
+    def __init__(self, client: socket.socket, listener: Listener) -> None:
+        client.setblocking(False)
+        self.socket = client
+        self.listener = listener
+        self.conversation = listener.converse()
+        self.need: Need | Job = Need.READ
+        self.last_active = time.monotonic()
+        self.events = 0  # that the worker's selector is watching for
+        self.fault: Exception | None = None  # what ended the conversation early
+        self._steps = self.conversation.run()
+        self._unsent = memoryview(b"")
+        self._finished = False
+
+    @property
+    def in_flight(self) -> bool:
+        """Whether closing now would cut a message off."""
+        return self.conversation.in_flight and not self._finished
+
+    def advance(self, outcome: Outcome | None) -> Need | Job:
+        """Go as far as possible with one read at most, so that no client crowds out the others."""
+        if self._finished:
+            return self._discard_input()
+        try:
+            if self.need is Need.READ and not self._read():
+                return Need.READ
+            while not self._unsent or self._flush():
+                event, outcome = self._steps.send(outcome), None
+                if isinstance(event, bytes):
+                    self._unsent = memoryview(event)
+                elif isinstance(event, Wait):
+                    return Need.READ if event is Wait.INPUT else Need.TURN
+                else:
+                    self.last_active = time.monotonic()
+                    return event
+            return Need.WRITE
+        except StopIteration:
+            pass
+        except Exception as fault:  # whatever it was, it ends this connection and no other
+            self.fault = fault
+        self._finished = True
+        # Closing with unread input resets the connection, and the client could lose our reply.
+        with suppress(OSError):
+            if self.fault or self.socket.recv(CHUNK):
+                self.socket.shutdown(socket.SHUT_WR)
+                return Need.READ
+        return Need.CLOSE
+
+    def close(self) -> None:
+        """Let go of the socket and of any message."""
+        self.need = Need.CLOSE
+        self._steps.close()
+        self.socket.close()
+
+    def _read(self) -> bool:
+        try:
+            self.conversation.inbox.feed(self.socket.recv(CHUNK))
+        except BlockingIOError:
+            return False
+        if self.listener.is_tcp:  # Postfix holds its next write until this one is acknowledged
+            acknowledge_now(self.socket)
+        self.last_active = time.monotonic()
+        return True
+
+    def _flush(self) -> bool:
+        while self._unsent:
+            try:
+                self._unsent = self._unsent[self.socket.send(self._unsent) :]
+            except BlockingIOError:
+                return False
+            self.last_active = time.monotonic()
+        return True
+
+    def _discard_input(self) -> Need:
+        try:
+            return Need.READ if self.socket.recv(CHUNK) else Need.CLOSE
+        except BlockingIOError:
+            return Need.READ
+        except OSError:
+            return Need.CLOSE
 
 
 class Worker:
-    """Serves many clients on one thread. `start` does a job at once, or defers it."""
+    """Serves many clients on one thread, and keeps them to their limits."""
 
     def __init__(
-        self,
-        listeners: Sequence[Listener],
-        start: Callable[[Job], Outcome | Deferred],
-        record: Record,
+        self, listeners: Sequence[Listener], dispatcher: Dispatcher, reporter: Reporter
     ) -> None:
-        self._start = start
-        self._record = record
+        self._dispatcher = dispatcher
+        self._reporter = reporter
         self._selector = selectors.DefaultSelector()
-        self._clients: dict[Listener, set[Client]] = {each: set() for each in listeners}
-        self._waiting: dict[Client, _Waiting] = {}
-        self._turns: deque[Client] = deque()
+        self._clients: dict[Listener, set[Connection]] = {each: set() for each in listeners}
+        self._turns: list[Connection] = []
+        self._ready: dict[Job, Connection] = {}  # jobs that have yet to start
+        self._deferred: dict[Connection, Deferred] = {}
         self._stopping = False
         self._wake_reader, self._wake_writer = os.pipe()  # other threads wake the loop with it
         os.set_blocking(self._wake_writer, False)
@@ -85,14 +166,26 @@ class Worker:
     def _serve_while(self, wanted: Callable[[], bool]) -> None:
         next_sweep = 0.0
         while wanted():
-            for key, _ in self._selector.select(0 if self._turns else TICK):
-                key.data()
-            for _ in range(len(self._turns)):
-                self._advance(self._turns.popleft())
+            self._poll(0 if self._turns or self._ready else TICK)
+            # Messages cost less in a batch, so take in those that are here. Never wait for more.
+            for _ in range(BATCH):
+                if not (0 < len(self._ready) < BATCH and self._poll(0)):
+                    break
+            if self._ready:
+                self._start_jobs()
+            turns, self._turns = self._turns, []
+            for client in turns:
+                self._advance(client)
             if (now := time.monotonic()) >= next_sweep:
                 next_sweep = now + TICK
                 self._collect(now)
                 self._close_idle(now)
+
+    def _poll(self, seconds: float) -> bool:
+        events = self._selector.select(seconds)
+        for key, _ in events:
+            key.data()
+        return bool(events)
 
     def _accept(self, listener: Listener) -> bool:
         # One at a time, so that the next client goes to whichever worker is free.
@@ -106,7 +199,7 @@ class Worker:
             return False
         if len(self._clients[listener]) >= listener.max_connections:
             self._make_room(listener)
-        client = Client(accepted, listener.converse())
+        client = Connection(accepted, listener)
         self._clients[listener].add(client)
         self._advance(client)
         return True
@@ -114,42 +207,53 @@ class Worker:
     def _make_room(self, listener: Listener) -> None:
         # Turning the newcomer away would let silent clients lock out all the others.
         if clients := self._clients[listener]:
-            quietest = min(clients, key=lambda each: (each in self._waiting, each.last_active))
+            quietest = min(clients, key=lambda each: (isinstance(each.need, Job), each.last_active))
             self._close(quietest, "too many connections")
 
-    def _advance(self, client: Client, outcome: Outcome | None = None) -> None:
-        if client.socket.fileno() < 0:  # closed earlier in this round
+    def _on_event(self, client: Connection) -> None:
+        if client.need in (Need.READ, Need.WRITE):
+            self._advance(client)
+        else:  # most clients are silent while they wait, so they stay watched until they speak
+            self._watch(client, 0)
+
+    def _advance(self, client: Connection, outcome: Outcome | None = None) -> None:
+        if client.need is Need.CLOSE:  # closed earlier in this round
             return
-        need = client.advance(outcome)
-        while not isinstance(need, Need):
-            started = time.monotonic()
-            try:
-                answer = self._start(need)
-            except Exception as fault:
-                answer = _failed(need, fault)
-            if isinstance(answer, Deferred):
-                self._watch(client, 0)
-                self._waiting[client] = _Waiting(need, started, answer)
-                answer.future.add_done_callback(self._wake)
-                return
-            self._record.job(client.conversation.name, need, answer, time.monotonic() - started)
-            need = client.advance(answer)
-        between_messages = need is Need.TURN and not client.in_flight
-        if need is Need.CLOSE or (self._stopping and between_messages):
+        need = client.need = client.advance(outcome)
+        if isinstance(need, Job):
+            self._ready[need] = client
+        elif need is Need.READ:
+            self._watch(client, selectors.EVENT_READ)
+        elif need is Need.WRITE:
+            self._watch(client, selectors.EVENT_WRITE)
+        elif need is Need.CLOSE or (self._stopping and not client.in_flight):
             self._close(client)
-            return
-        self._watch(client, _EVENTS.get(need, 0))
-        if need is Need.TURN:
+        else:
             self._turns.append(client)
 
-    def _watch(self, client: Client, events: int) -> None:
+    def _watch(self, client: Connection, events: int) -> None:
         if client.events == events:
             return
         if client.events:
-            self._selector.unregister(client.socket)
+            self._selector.unregister(client.socket.fileno())
         if events:
-            self._selector.register(client.socket, events, partial(self._advance, client))
+            self._selector.register(client.socket.fileno(), events, partial(self._on_event, client))
         client.events = events
+
+    def _start_jobs(self) -> None:
+        ready, self._ready = self._ready, {}
+        for job, answer in self._dispatcher.start(ready):
+            if isinstance(answer, Deferred):
+                self._deferred[ready[job]] = answer
+                answer.future.add_done_callback(self._wake)
+            else:
+                self._finish_job(ready[job], job, answer)
+
+    def _finish_job(self, client: Connection, job: Job, outcome: Outcome) -> None:
+        now = time.monotonic()
+        self._reporter.job(client.conversation.name, job, outcome, now - client.last_active)
+        client.last_active = now
+        self._advance(client, outcome)
 
     def _wake(self, _: object) -> None:
         with suppress(BlockingIOError):
@@ -161,44 +265,29 @@ class Worker:
 
     def _collect(self, now: float) -> None:
         """Resume each client whose deferred job is done, or has run out of time."""
-        for client, waiting in list(self._waiting.items()):
-            deferred, elapsed = waiting.deferred, now - waiting.started
-            if not deferred.future.done() and elapsed < deferred.patience:
-                continue
-            try:
-                outcome = deferred.future.result(timeout=0)
-            except TimeoutError:
-                deferred.future.cancel()
-                outcome = failure(waiting.job, StoreError.code)
-            except Exception as fault:
-                outcome = _failed(waiting.job, fault)
-            del self._waiting[client]
-            client.last_active = now
-            self._record.job(client.conversation.name, waiting.job, outcome, elapsed)
-            self._advance(client, outcome)
+        for client, deferred in list(self._deferred.items()):
+            if deferred.future.done() or now - client.last_active >= deferred.timeout:
+                del self._deferred[client]
+                self._finish_job(client, deferred.job, deferred.outcome())
 
     def _close_idle(self, now: float) -> None:
         for listener, clients in self._clients.items():
-            for client in clients.difference(self._waiting):
+            for client in [each for each in clients if not isinstance(each.need, Job)]:
                 silence = now - client.last_active
                 if silence > listener.idle_timeout:
                     self._close(client, "idle for too long" if client.in_flight else None)
                 elif self._stopping and not client.in_flight and silence > TICK:
                     self._close(client)
 
-    def _close(self, client: Client, reason: str | None = None) -> None:
+    def _close(self, client: Connection, reason: str | None = None) -> None:
         if client.fault:
             reason = cause(client.fault)
         if reason:
-            self._record.dropped(client.conversation.name, reason)
+            self._reporter.dropped(client.conversation.name, reason)
         self._watch(client, 0)
-        if waiting := self._waiting.pop(client, None):
-            waiting.deferred.future.cancel()
-        for clients in self._clients.values():
-            clients.discard(client)
+        if isinstance(client.need, Job):
+            self._ready.pop(client.need, None)
+        if deferred := self._deferred.pop(client, None):
+            deferred.future.cancel()
+        self._clients[client.listener].discard(client)
         client.close()
-
-
-def _failed(job: Job, fault: Exception) -> Outcome:
-    log.warning(cause(fault))
-    return failure(job, error_code(fault))

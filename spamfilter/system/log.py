@@ -100,9 +100,6 @@ class Outlet(logging.Handler):
 
 def log_to(*outlets: Outlet) -> None:
     """Send the log to these outlets, and to no others."""
-    # No line shows these, and finding them would double the cost of each.
-    logging._srcfile = None
-    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     log.setLevel(logging.INFO)
     log.handlers, log.propagate = list(outlets), False
 

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import Outgoing, Score
-from spamfilter.serve.milter import Milter
-from spamfilter.serve.received import Envelope, date_at, received_header
+from spamfilter.serve.milter import Envelope, Milter, date_at, received_header
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import (
     POSTFIX_OFFER,
@@ -169,7 +168,7 @@ def test_a_flood_of_names_does_not_shield_a_forged_flag():
     ("wire", "fault"),
     [
         (b"GET / HTTP/1.0\r\n\r\n", "bad frame length"),
-        (bytes(4), "bad frame length"),
+        (bytes(5), "bad frame length"),
         (frame(b"E"), "no negotiation"),
         (frame(b"O", b"short"), "bad negotiation"),
         (negotiation() + frame(b"?"), "unknown command"),

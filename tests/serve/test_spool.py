@@ -3,7 +3,7 @@ import os
 import pytest
 
 from spamfilter.errors import SettingsError, StoreLockedError
-from spamfilter.serve.spool import drain
+from spamfilter.serve.trainer import drain
 from spamfilter.watch import folders
 from tests.servers.sandbox import recipe
 

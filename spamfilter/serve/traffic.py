@@ -1,9 +1,10 @@
 """What the daemon keeps of its traffic: counts by day, and whom its users write to.
 
-No mail waits for this. A worker's Notebook gathers notes and passes them to the trainer, whose
-Bookkeeper writes them to the store, and holds them while the store is down.
+No mail waits for this. Each worker passes it to the trainer in batches. The trainer writes it to
+the store, and holds it while the store is down.
 """
 
+import math
 import threading
 import time
 from collections import Counter, defaultdict
@@ -13,11 +14,14 @@ from typing import NamedTuple
 
 from spamfilter.errors import StoreError
 from spamfilter.filter import SpamFilter
+from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import Selection
-from spamfilter.serve.metrics import Metrics
+from spamfilter.serve.conversation import SENT_HEAD, Job, Outcome, Outgoing, Score
+from spamfilter.serve.monitoring import Metrics
+from spamfilter.settings import is_user_name
 from spamfilter.system.log import cause, log
 
-FLUSH = 3.0  # seconds for which counts gather
+FLUSH = 3.0  # seconds for which a batch gathers
 AGE_CHECK = 15.0  # seconds between looks at the time of the last lesson
 MAX_SENT = 1000  # messages that may wait; beyond that, the oldest are dropped
 
@@ -31,40 +35,46 @@ class SentMail(NamedTuple):
 
 
 @dataclass
-class Notes:
+class Traffic:
     """What has yet to be written."""
 
-    judged: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # user, day, outcome
+    counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # user, day, outcome
     sent: list[SentMail] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.judged or self.sent)
+        return bool(self.counts or self.sent)
 
 
-class Notebook:
-    """Gathers notes from any thread. Its own thread hands them to `flush`, in batches."""
+class TrafficQueue:
+    """Gathers traffic from any thread. Its own thread hands it to `flush`, in batches."""
 
-    def __init__(self, flush: Callable[[Notes], None]) -> None:
+    def __init__(self, flush: Callable[[Traffic], None]) -> None:
         self._flush = flush
-        self._notes = Notes()
+        self._traffic = Traffic()
         self._lock = threading.Lock()
         self._due = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
         self._thread.start()
 
-    def count(self, user: str, outcome: str) -> None:
-        """Note one message that was judged just now."""
-        with self._lock:
-            self._notes.judged[user, time.strftime("%Y-%m-%d"), outcome] += 1
+    def note(self, job: Job, outcome: Outcome) -> None:
+        """Take in whatever is kept of a job that has just been done."""
+        user = job.user if job.personal and is_user_name(job.user or "") else None
+        if isinstance(job, Score) and isinstance(outcome, Judgement) and job.counts:
+            verdict = "error" if outcome.error else outcome.verdict
+            with self._lock:
+                self._traffic.counts[user or "", time.strftime("%Y-%m-%d"), verdict] += 1
+        elif isinstance(job, Outgoing) and job.teaches:
+            mail = SentMail(job.message.head(SENT_HEAD), tuple(job.recipients), user)
+            self.add(Traffic(sent=[mail]), urgent=True)
 
-    def add(self, notes: Notes, *, urgent: bool) -> None:
-        """Take in more notes. If they are `urgent`, the batch goes at once."""
+    def add(self, more: Traffic, *, urgent: bool) -> None:
+        """Take in more traffic. If it is `urgent`, the batch goes at once."""
         with self._lock:
-            self._notes.judged.update(notes.judged)
-            self._notes.sent += notes.sent
-            if dropped := len(self._notes.sent[:-MAX_SENT]):
-                del self._notes.sent[:dropped]
+            self._traffic.counts.update(more.counts)
+            self._traffic.sent += more.sent
+            if dropped := len(self._traffic.sent[:-MAX_SENT]):
+                del self._traffic.sent[:dropped]
                 log.warning(f"dropped {dropped} outgoing messages before they were learned")
         if urgent:
             self._due.set()
@@ -82,44 +92,44 @@ class Notebook:
             self._due.clear()
             is_last = self._closing
             with self._lock:
-                notes, self._notes = self._notes, Notes()
+                batch, self._traffic = self._traffic, Traffic()
             try:
-                self._flush(notes)
+                self._flush(batch)
             except Exception as fault:  # the next batch may fare better
                 log.warning(f"lost some counts or correspondents: {cause(fault)}")
 
 
-class Bookkeeper:
-    """Writes notes on a thread and a connection of its own, so that no lesson waits for them."""
+class TrafficWriter:
+    """Writes on a thread and a connection of its own, so that no lesson waits for it."""
 
-    def __init__(self, spam_filter: SpamFilter, metrics: Metrics | None) -> None:
+    def __init__(self, spam_filter: SpamFilter, metrics: Metrics) -> None:
         self._filter = spam_filter
         self._metrics = metrics
-        self._next_age_check = 0.0
+        self._next_age_check = 0.0 if spam_filter.settings.serve.http else math.inf
         self._trouble: str | None = None
         self.last_active = time.monotonic()
-        self.notebook = Notebook(self._write)
-        self.notebook.add(Notes(), urgent=True)  # for the model's age
+        self.queue = TrafficQueue(self._write)
+        self.queue.add(Traffic(), urgent=True)  # for the model's age
 
-    def _write(self, notes: Notes) -> None:
+    def _write(self, traffic: Traffic) -> None:
         self.last_active = now = time.monotonic()
         try:
             with self._filter:  # closed each time, as an idle connection can die without a word
-                if notes.judged:
-                    self._filter.note_judged("serve", notes.judged)
-                    notes.judged.clear()
-                self._learn_sent(notes.sent)
-                notes.sent.clear()
-                if self._metrics and now >= self._next_age_check:
+                if traffic.counts:
+                    self._filter.note_judged("serve", traffic.counts)
+                    traffic.counts.clear()
+                self._learn_sent(traffic.sent)
+                traffic.sent.clear()
+                if now >= self._next_age_check:
                     self._next_age_check = now + AGE_CHECK
                     newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
                     self._metrics.note_last_lesson(max(newest, default=None))
             self._trouble = None
         except StoreError as fault:
-            if notes and self._trouble != fault.code:
+            if traffic and self._trouble != fault.code:
                 self._trouble = fault.code
                 log.warning(f"counts and correspondents must wait: {cause(fault)}")
-            self.notebook.add(notes, urgent=False)
+            self.queue.add(traffic, urgent=False)
 
     def _learn_sent(self, sent: list[SentMail]) -> None:
         # An envelope belongs to its own message: one that is an automatic reply teaches nothing.
