@@ -134,7 +134,7 @@ class Dispatcher:
 
     def _refresh(self) -> None:
         self._filter.require_store()
-        self._filter.refresh()
+        self._filter.preload()
 
     def _note_store(self, fault: BaseException | None) -> None:
         code = error_code(fault) if fault else None

@@ -8,7 +8,7 @@ from functools import lru_cache
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement, replaced_by, verdict_headers
 from spamfilter.serve.conversation import SENT_HEAD, MessageBuffer, Outgoing, Score
-from spamfilter.settings import Settings, is_user_name
+from spamfilter.settings import Settings
 
 # The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
 PROBE_ID = "spamfilter-doctor"
@@ -37,6 +37,7 @@ class Policy:
     def __init__(self, settings: Settings, *, local: bool, digest: str) -> None:
         self.settings = settings.serve
         self.prefix = settings.header_prefix
+        self.user_at = settings.user_at
         self.local = local
         self.digest = digest  # of the store's location
         self.may_teach = local or settings.serve.tell_over_tcp
@@ -62,15 +63,6 @@ class Policy:
         """Whether mail that scores this high is refused."""
         limit = self.settings.reject_score
         return limit is not None and judgement.is_spam and judgement.points >= limit
-
-    def user_at(self, address: str) -> str | None:
-        """The user whom an address or a login stands for: in lower case, without a +detail."""
-        address = address.strip(" <>").lower()
-        local_part, at, domain = address.rpartition("@") if "@" in address else (address, "", "")
-        name = local_part.partition("+")[0]
-        if name and self.settings.user_names == "address":
-            name += at + domain
-        return name if is_user_name(name) else None
 
     def bytes_needed(self, login: str) -> int:
         """How much of a message its job needs, if this is its sender's login, or there is none."""

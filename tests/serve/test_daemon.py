@@ -348,3 +348,36 @@ def test_addresses(text, meaning):
 def test_bad_addresses(text):
     with pytest.raises(SettingsError, match="unix:PATH or HOST:PORT"):
         parse_address(text)
+
+
+def together(server, requests):
+    """The replies to spamd requests that all arrive while the worker is busy."""
+    [worker] = server.pids("worker")
+    with ExitStack() as stack:
+        os.kill(worker, signal.SIGSTOP)
+        waiting = [stack.enter_context(server.connect("spamd")) for _ in requests]
+        for client, request in zip(waiting, requests, strict=True):
+            client.sendall(request)
+        os.kill(worker, signal.SIGCONT)
+        return [client.recv(65536) for client in waiting]
+
+
+def test_messages_that_wait_together_each_get_their_own_verdict(server, unseen):
+    requests = [spamd_request("REPORT", raw) for raw in [*unseen.values()] * 3]
+    alone = [server.spamd(request) for request in requests]
+    assert len(set(alone)) > 2
+    assert together(server, requests) == alone
+
+
+FAILS_ON_BAD = """
+from spamfilter import SpamFilter
+judgements = SpamFilter.judgements
+SpamFilter.judgements = lambda self, raws: 1 / 0 if b"bad" in raws else judgements(self, raws)
+"""
+
+
+def test_a_message_that_cannot_be_judged_fails_no_other(folder, trained_db, spam, ham):
+    command = [*patched_daemon(folder, trained_db, FAILS_ON_BAD), "--workers", "1"]
+    with started(command, folder / "log") as server:
+        replies = together(server, [spamd_request("SYMBOLS", raw) for raw in (spam, b"bad", ham)])
+    assert [reply.rpartition(b"_")[2] for reply in replies] == [b"SPAM", b"ERROR", b"HAM"]
