@@ -140,11 +140,22 @@ class SpamFilter:
 
     def judgement(self, raw: Mail) -> Judgement:
         """Judge a message for a mail server, which is told none of the learned words."""
-        judged = self._judge.judge([as_bytes(raw)], self._role)
-        [(verdict, probability, log_odds)] = judged.results
-        score = points(verdict, log_odds, self._judge.thresholds.spam_from)
-        fields = tuple(verdicts.field_totals(judged.evidence).items())
-        return Judgement(verdict, probability, score, fields, rule=judged.rules.get(0, [None])[0])
+        return self.judgements([raw])[0]
+
+    def judgements(self, raws: Iterable[Mail]) -> list[Judgement]:
+        """Do the same for a few messages at once, which is quicker."""
+        judged = self._judge.judge([*map(as_bytes, raws)], self._role)
+        totals, spam_from = verdicts.field_totals(judged.evidence), self._judge.thresholds.spam_from
+        return [
+            Judgement(
+                verdict,
+                probability,
+                points(verdict, log_odds, spam_from),
+                tuple(totals[place].items()),
+                rule=judged.rules.get(place, [None])[0],
+            )
+            for place, (verdict, probability, log_odds) in enumerate(judged.results)
+        ]
 
     def tokens(self, raw: Mail) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""

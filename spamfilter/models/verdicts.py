@@ -50,10 +50,11 @@ def overruled(result: Result, verdict: str, thresholds: Thresholds) -> Result:
     return Result("ham", logistic(log_odds), log_odds)
 
 
-def field_totals(evidence: Evidence) -> dict[str, float]:
-    """Return one message's evidence by field alone, which reveals no learned word."""
-    sums = zip(_FIELD_NAMES, evidence.by_field()[0].tolist(), strict=False)
-    return {name: value for name, value in (*evidence.baseline.items(), *sums) if value}
+def field_totals(evidence: Evidence) -> list[dict[str, float]]:
+    """Return each message's evidence by field alone, which reveals no learned word."""
+    rows = (zip(_FIELD_NAMES, row, strict=False) for row in evidence.by_field().tolist())
+    baseline = evidence.baseline.items()
+    return [{name: value for name, value in (*baseline, *sums) if value} for sums in rows]
 
 
 def itemise(evidence: Evidence, texts: dict[int, str]) -> tuple[FieldEvidence, ...]:
@@ -63,7 +64,7 @@ def itemise(evidence: Evidence, texts: dict[int, str]) -> tuple[FieldEvidence, .
         key, value = int(evidence.features.keys[place]), float(evidence.values[place])
         if value:
             groups.setdefault(FIELDS[key & FIELD_MASK].name, []).append((texts[key], value))
-    totals = sorted(field_totals(evidence).items(), key=lambda total: -abs(total[1]))
+    totals = sorted(field_totals(evidence)[0].items(), key=lambda total: -abs(total[1]))
     return tuple(FieldEvidence(name, value, tuple(groups.get(name, ()))) for name, value in totals)
 
 
