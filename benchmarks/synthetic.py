@@ -13,8 +13,7 @@ from collections.abc import Iterator
 from itertools import cycle
 from pathlib import Path
 
-from spamfilter.mail.headers import head_end
-from spamfilter.mail.mime import decode_text, normalise, parse_part, walk
+from spamfilter.mail.mime import Part, Splitter, parse
 from spamfilter.mail.reading import read_message
 from spamfilter.sources.finding import read_index
 
@@ -42,7 +41,7 @@ def synthetic_mail(
         start = chance.randrange(len(words) // 2 + 1)
         words = words[start : start + 150] + [f"{fresh[:8]}{n}" for n in range(new_words)]
         page = f"<p>{html.escape(' '.join(words))}</p>\n{page}"
-        subject = " ".join(dict(reading.headers).get("subject", "").split())
+        subject = " ".join(reading.subject.split())
         own = (
             f"Subject: {subject}\nMessage-ID: <{fresh}@example.org>\n"
             "Content-Type: text/html; charset=utf-8\n"
@@ -54,8 +53,14 @@ def synthetic_mail(
 
 def _frame(raw: bytes) -> tuple[bytes, str]:
     """Return a message's other headers, and its text with a NUL for each identifier in a link."""
-    source = normalise(raw)
-    parts = [part for part, shown in walk(parse_part(source, 0, len(source))) if shown]
-    page = "".join(decode_text(part, len(source)) for part in parts if part.type[:5] == "text/")
-    head = _REPLACED.sub(b"", source[: head_end(source, 0, len(source))])
+    root = parse(raw)
+    page = _shown_text(root)
+    head = _REPLACED.sub(b"", root.source[root.head_start : root.head_end])
     return head, _IDENTIFIER.sub("\0", page.replace("\r\n", "\n"))
+
+
+def _shown_text(part: Part) -> str:
+    if not part.type.startswith("multipart/"):
+        return part.text() if part.type.startswith("text/") else ""
+    parts = Splitter().parts(part)
+    return "".join(map(_shown_text, parts[-1:] if part.type.endswith("alternative") else parts))

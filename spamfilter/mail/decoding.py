@@ -1,21 +1,44 @@
-"""Transfer encodings are undone. What a mail client would show is decoded, however damaged."""
+"""Transfer encodings and charsets are undone. What a client would show is read, however damaged."""
 
 import binascii
+import codecs
 import re
-import string
+from functools import lru_cache
 
-_ALPHABET = f"{string.ascii_letters}{string.digits}+/=".encode()
-_NOT_BASE64 = bytes(set(range(256)).difference(_ALPHABET))
+import webencodings
+
+_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+_NOT_BASE64 = bytes(range(256)).translate(None, _ALPHABET)
 _MAX_CHUNKS = 2000
 # White space after a soft line break is padding that a gateway added (RFC 2045, 6.7).
-_PADDED_BREAK = re.compile(rb"=[ \t]++\n")
+_PADDED_BREAK = rb"=[ \t]++\n"
 _MAY_BE_PADDED = re.compile(rb"\n(?<=[= \t][ \t]\n)")  # quicker, as lines are fewer than escapes
+
+# Mail's charsets are the web's, but for these. Each is a label, or the web's name for several.
+_CODECS = {
+    **dict.fromkeys(("us-ascii", "ascii", "ansi_x3.4-1968", "replacement"), "utf-8"),
+    **dict.fromkeys(("utf-7", "unicode-1-1-utf-7"), "utf-7"),
+    **{name: name for name in ("cp437", "cp850", "cp932", "cp936", "cp949", "cp950")},
+    "x-user-defined": "utf-8",
+    "gbk": "gb18030",
+    "hz-gb-2312": "hz",
+    "euc-jp": "euc_jis_2004",
+    "iso-2022-jp": "iso2022_jp_ext",
+    "iso-2022-kr": "iso2022_kr",
+}
+
+
+def to_text(data: bytes, label: str = "") -> str:
+    """Decode bytes by their byte order mark or their label, or else as UTF-8."""
+    text, encoding = webencodings.decode(data, _encoding(label))
+    # UTF-7 can spell half a surrogate pair, which could not be stored.
+    return text.encode(errors="replace").decode() if encoding.name == "utf-7" else text
 
 
 def transfer_decode(body: bytes, encoding: str) -> bytes:
     """Undo a Content-Transfer-Encoding."""
     if encoding == "quoted-printable":
-        unpadded = _PADDED_BREAK.sub(b"=\n", body) if _MAY_BE_PADDED.search(body) else body
+        unpadded = re.sub(_PADDED_BREAK, b"=\n", body) if _MAY_BE_PADDED.search(body) else body
         return binascii.a2b_qp(unpadded)
     if encoding != "base64":
         return body
@@ -34,12 +57,24 @@ def word_decode(data: bytes, encoding: str) -> bytes:
 
 
 def percent_decode(data: bytes) -> bytes:
-    """Undo the escapes of a link or a file name. They are quoted-printable's, which is quicker."""
+    """Undo the escapes of a link."""
     return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
+
+
+@lru_cache(256)
+def _encoding(label: str) -> webencodings.Encoding:
+    label = label.lower().strip(" '")
+    known = webencodings.lookup(label) or webencodings.UTF8
+    codec = _CODECS.get(label) or _CODECS.get(known.name)
+    return webencodings.Encoding(codec, codecs.lookup(codec)) if codec else known
 
 
 def _base64(clean: bytes) -> bytes:
     """Decode chunks that are padded one by one, or not at all, or are cut short."""
-    chunks = (chunk.replace(b"=", b"") for chunk in clean.split(b"=", _MAX_CHUNKS) if chunk)
-    # One character left over from a group of four holds less than a byte.
-    return b"".join(binascii.a2b_base64(c[: len(c) - (len(c) % 4 == 1)] + b"==") for c in chunks)
+    decoded = []
+    for chunk in filter(None, clean.split(b"=", _MAX_CHUNKS)):
+        letters = chunk.replace(b"=", b"")
+        if len(letters) % 4 == 1:  # one left over from a group of four holds less than a byte
+            letters = letters[:-1]
+        decoded.append(binascii.a2b_base64(letters + b"=="))
+    return b"".join(decoded)

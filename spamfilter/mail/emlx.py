@@ -1,23 +1,23 @@
-"""What Apple Mail puts around a message."""
+"""What Apple Mail puts around a message: a count of its bytes, and a property list."""
 
 import re
 
 EMLX_COUNT = re.compile(rb"(\d{1,12})[ \t]*\r?\n")
 
 
-def without_emlx(raw: bytes) -> bytes:
-    """Drop the byte count and the property list that Apple Mail puts around a message, if any."""
-    return split_emlx(raw)[0]
+def emlx_span(raw: bytes, start: int, end: int) -> tuple[int, int]:
+    """Return where the message starts and ends in a span. Any other file is all message."""
+    count = EMLX_COUNT.match(raw, start, end)
+    if not count:
+        return start, end
+    start = count.end()
+    # The count is stale once line ends have been converted, so look for the list itself.
+    at = -1 if end - start == int(count[1]) else raw.rfind(b"<?xml", start, end)
+    has_list = at >= 0 and raw.find(b"<plist", at, end) >= 0
+    return start, at if has_list else end
 
 
 def split_emlx(raw: bytes) -> tuple[bytes, bytes]:
-    """Return the message, and Apple Mail's property list if there is one."""
-    count = EMLX_COUNT.match(raw)
-    if not count:
-        return raw, b""
-    rest = raw[count.end() :]
-    # The count is stale once line ends have been converted, so look for the list itself.
-    start = -1 if len(rest) == int(count[1]) else rest.rfind(b"<?xml")
-    if start < 0 or rest.find(b"<plist", start) < 0:
-        return rest, b""
-    return rest[:start], rest[start:]
+    """Return the message, and the property list if there is one."""
+    start, end = emlx_span(raw, 0, len(raw))
+    return raw[start:end], raw[end:]

@@ -41,7 +41,8 @@ def _flattened(message: object) -> bytes:
         """Writes any text, as a message that was parsed from a `str` may hold any."""
 
         def write(self, s: str) -> None:
-            self._fp.write(lone.sub("?", s).encode(errors="surrogateescape"))  # type: ignore[attr-defined]
+            data = lone.sub("?", s).encode(errors="surrogateescape")
+            super().write(data.decode("ascii", "surrogateescape"))
 
     # Nothing is folded or quoted afresh, so a well-formed message keeps its identity.
     Generator(output, mangle_from_=False, maxheaderlen=0, policy=policy).flatten(message)

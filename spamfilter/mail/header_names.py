@@ -1,7 +1,11 @@
-"""Headers that say nothing about the sender: verdicts, a client's notes, and delivery's."""
+"""What is no evidence: others' verdicts, a client's notes, and the records of delivery."""
 
 import re
 from functools import lru_cache
+
+from spamfilter.mail.excerpts import beginning
+from spamfilter.mail.headers import Headers, decode_header, first_and_last, unfold
+from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
 
 _VERDICT = re.compile(
     r"x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
@@ -34,6 +38,13 @@ _DELIVERY = re.compile(
     r"|x-resolved-to|x-sieve(?:-.*)?|x-getmail-.*|x-fetchmail-.*"
 )
 
+# Signatures, trace ids, and what the servers on the way note for themselves.
+_BOOKKEEPING = re.compile(
+    r"dkim|domainkey|authentication-results|^(?:arc-|received-spf|autocrypt|thread-|x-received"
+    r"|x-(?:ms-|eop|incoming|sid-|sender-ip|tmn|clientproxiedby|google-|gm-|forwarded-enc|ymail))"
+)
+_READ_APART = {"subject", "from", "reply-to", "to", "cc", "bcc", "received", "date"}
+
 _LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3)")
 
 # A tag holds only a filter's own words and numbers, so that no pitch can pass for one.
@@ -56,22 +67,33 @@ def is_verdict_header(name: str) -> bool:
 
 
 @lru_cache(4096)
-def is_ignored_header(name: str) -> bool:
-    """Whether this lower-case header would give the label away, or depends on the route."""
-    return bool(
-        is_verdict_header(name)
+def is_evidence(name: str) -> bool:
+    """Whether the words of this lower-case header belong among a reading's other headers."""
+    return not (
+        name in _READ_APART
+        or is_verdict_header(name)
         or _OPINION.search(name)
         or _CLIENT.fullmatch(name)
         or _DELIVERY.fullmatch(name)
+        or _BOOKKEEPING.search(name)
     )
 
 
 def is_last_hop(received: str) -> bool:
     """Whether this Received header records the hand-over to a mailbox, which no milter sees."""
-    return _LAST_HOP.search(received) is not None
+    return _LAST_HOP.search(received, 0, MAX_HEADER_BYTES) is not None
 
 
-def without_spam_tags(subject: str) -> str:
+def subject_of(headers: Headers) -> str:
+    """Return the subject as a person sees it, without any filter's tags."""
+    subjects = []
+    for value in first_and_last(headers.get("subject", []), 1):
+        text = beginning(decode_header(unfold(value)), 2 * MAX_HEADER_CHARS)
+        subjects.append(_without_spam_tags(text)[:MAX_HEADER_CHARS])
+    return " ".join(subjects)
+
+
+def _without_spam_tags(subject: str) -> str:
     """Drop tags such as `[SPAM]`, wherever replies and other gateways have pushed them."""
     lower = subject.lower()
     if "spam" in lower or "junk" in lower or "phish" in lower:

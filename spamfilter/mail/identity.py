@@ -4,9 +4,8 @@ import re
 from hashlib import sha256
 from itertools import islice
 
-from spamfilter.mail.headers import head_end
 from spamfilter.mail.limits import MAX_HEAD_BYTES
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.mime import Part, parse
 from spamfilter.mail.report_wrapper import WRAPPER_TYPE, unwrap
 
 _NAMING = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I)
@@ -22,19 +21,19 @@ def identity(raw: bytes) -> bytes:
     Line ends, header order and folding, mbox quoting and SpamAssassin's wrapper make no
     difference. Stores hold these hashes, so the recipe can never change.
     """
-    message = normalise(raw)
-    end = head_end(message, 0, len(message))
-    if message.find(WRAPPER_TYPE.encode(), 0, end) >= 0:
-        message = unwrap(message)[0]
-        end = head_end(message, 0, len(message))
+    return identity_of(parse(raw))
+
+
+def identity_of(root: Part) -> bytes:
+    """Return the identity of a message that is already parsed."""
+    if root.source.find(WRAPPER_TYPE.encode(), root.head_start, root.head_end) >= 0:
+        root = unwrap(root)[0]
+    head = root.source[root.head_start : min(root.head_end, root.head_start + MAX_HEAD_BYTES)]
     fields = sorted(
         found[1].lower() + b":" + b" ".join(found[2][:10_000].split())
-        for found in islice(
-            _NAMING.finditer(b"\n" + message[: min(end, MAX_HEAD_BYTES)]), _MAX_FIELDS
-        )
+        for found in islice(_NAMING.finditer(b"\n" + head), _MAX_FIELDS)
     )
-    body = b"".join([b"\n", memoryview(message)[end:]])
-    del message  # it may be large
+    body = b"".join([b"\n", memoryview(root.source)[root.head_end : root.end]])
     if b">From" in body:
         body = _QUOTED_FROM.sub(b"\nFrom ", body, _MAX_QUOTED)
     # Mail servers break lines near SMTP's limit of 998 bytes, and some add a space.

@@ -2,7 +2,7 @@
 
 import re
 
-from spamfilter.mail.charsets import to_text
+from spamfilter.mail.decoding import to_text
 
 _FOLD = re.compile(rb"\n[ \t]")
 _SHOWN = re.compile(

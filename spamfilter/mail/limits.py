@@ -4,11 +4,10 @@ MAX_BYTES = 64 << 20
 MAX_PARTS = 500
 MAX_DEPTH = 30
 
-MAX_HEAD_BYTES = 2 << 20  # of one block of headers
-MAX_HEADERS = 200
-MAX_HEADER_BYTES = 4096  # of one header, before decoding
+MAX_HEAD_BYTES = 2 << 20  # of the message's own block of headers
+MAX_HEADERS = 400
+MAX_HEADER_BYTES = 4096  # of one header, as handed to any parser
 MAX_HEADER_CHARS = 200  # of one header, as kept in a reading
-MAX_ENCODED_BYTES = 1 << 16  # of the headers that are decoded; later ones are cut first
 
 # These are of the whole message, before decoding.
 MAX_TEXT_BYTES = 2 << 20  # of the parts that show

@@ -1,53 +1,68 @@
-"""What a message says: the tokenizer's only input, and all that a store keeps of it."""
+"""What a message says: all that is judged of it, and all that a store keeps of it."""
 
 import re
-from collections.abc import Iterable
-from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
-from spamfilter.mail.header_names import is_ignored_header, is_last_hop, without_spam_tags
-from spamfilter.mail.headers import decode_header
-from spamfilter.mail.limits import (
-    MAX_ATTACHED_BYTES,
-    MAX_ENCODED_BYTES,
-    MAX_HEADER_BYTES,
-    MAX_HEADER_CHARS,
-    MAX_LINKS,
-    MAX_TEXT_BYTES,
-    MAX_UNSHOWN_BYTES,
+from spamfilter.errors import UnreadableError
+from spamfilter.mail.addresses import message_ids, parse_from
+from spamfilter.mail.checks import Check, read_checks
+from spamfilter.mail.content import Content, Findings
+from spamfilter.mail.excerpts import beginning
+from spamfilter.mail.header_names import is_evidence, is_last_hop, subject_of
+from spamfilter.mail.headers import (
+    Headers,
+    as_raw,
+    decode_header,
+    first_and_last,
+    raw_text,
+    unfold,
 )
-from spamfilter.mail.links import is_redirected, real_links
-from spamfilter.mail.mime import Part, decode_body, decode_text, normalise, parse_part, walk
-from spamfilter.mail.report_wrapper import WRAPPER_TYPE, Wrapper, pitch_in, unwrap
+from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
+from spamfilter.mail.mime import Part, parse
 
-if TYPE_CHECKING:
-    from spamfilter.mail.html import Budget
+MAX_REPEATS = 10  # of each header that is parsed
+MAX_FROM_BYTES = 1 << 17  # in all; more than Postfix lets a header have
+MAX_CHECKS_BYTES = 1 << 14  # of each Authentication-Results
+MAX_REPLIED = 20
+MAX_JOINED_CHARS = 4000  # of each field that joins several headers
+MAX_BOUNCE_BYTES = 1 << 18  # in which a bounce is searched for the message that it returns
+SHAPE_CHARS = 30
+WRAPPER_MARK = b"x-spam-type=original"
 
-# Text is kept from both ends, so that padding on one side cannot push the message out.
-HEAD_CHARS = 2000
-TAIL_CHARS = 600
-ATTACHED_CHARS = 600  # at least; attached text also has the room that the message leaves
-UNSEEN_CHARS = 600  # each of hidden text and unshown alternatives
-LINK_CHARS = 120
-ATTACHED_LINKS = 10  # likewise
-MARKUP_CHARS = 1000
-STRUCTURE_CHARS = 1000
-
-_PAGES = ("text/html", "application/xhtml+xml", "image/svg+xml")
-_INVITATIONS = ("text/calendar", "application/ics")
-# An attachment opens as its name says, whatever type it declares.
-_TYPE_BY_SUFFIX = {
-    **dict.fromkeys(("htm", "html", "shtm", "shtml", "xht", "xhtml", "hta", "svg"), "text/html"),
-    **dict.fromkeys(("ics", "ical", "vcs"), "text/calendar"),
-}
-_URL = re.compile(r":(//[^\s<>\"]++)")
+_SIGNER = re.compile(r";\s*+d\s*+=\s*+([\w.-]{1,253})", re.ASCII)
+_ENCLOSED_ID = rb"(?i)\nmessage-id:\s*+<([!-;=?-~]{1,200})>"
+# Programs mark their mail by these, beside those of RFC 3834.
+_AUTOMATIC = frozenset(
+    ("x-autoreply", "x-autorespond", "x-autoresponder", "x-sieve-redirected-from")
+) | {"x-ms-exchange-inbox-rules-loop"}
+_SHAPED = ("message-id", "date", "from", "to", "content-type")
+_SHAPES = bytes.maketrans(
+    b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 \t" + bytes(range(128, 256)),
+    b"a" * 26 + b"x" * 26 + b"9" * 10 + b"__" + b"u" * 128,
+)
 
 
 class Reading(NamedTuple):
     """A message in words, within fixed limits."""
 
-    headers: list[tuple[str, str]]  # in order, names in lower case
+    subject: str
+    name: str  # From's display name
+    senders: list[str]  # the addresses in every From header
+    reply_to: str  # an address, or ""
+    recipients: str  # the beginnings of To, Cc and Bcc, with their encoded words as they came
+    message_id: str  # without its angle brackets
+    date: str
+    replied: list[str]  # the IDs of the messages that this one answers or returns, newest last
+    checks: list[Check]  # by Authentication-Results, top first
+    signers: list[str]  # the domain of each DKIM signature, which may not be valid
+    list_id: str  # in lower case, without its angle brackets
+    is_list_post: bool
+    is_bulk: bool  # it names a list, or a way to unsubscribe
+    is_automatic: bool  # a vacation notice, a bounce, bulk mail or their like
+    received: str
+    other_headers: str  # the names and values of the rest that are evidence
+    shapes: str  # the pattern of letters and digits in five common headers
+
     text: str  # what a person sees, and then what attached pages and invitations show
     hidden: str  # text that the HTML hides
     unshown: str  # alternatives that a client passes over
@@ -58,175 +73,162 @@ class Reading(NamedTuple):
 
 
 def read_message(raw: bytes) -> Reading:
-    """Read any bytes as mail. This never fails: broken mail gives what can be read of it."""
-    source = normalise(raw)
-    wrappers: list[Wrapper] = []
-    root = parse_part(source, 0, len(source))
-    if root.type == WRAPPER_TYPE:
-        source, wrappers = unwrap(source)
-        root = parse_part(source, 0, len(source)) if wrappers else root
-    headers = _headers(root)
-    found = _Findings()
-    for part, shown in walk(root, lambda: found.shown.texts_with_words):
-        found.add(part, shown)
-    if wrappers:
-        found.add_pitches(wrappers, headers)
-    return found.reading(headers)
+    """Read any bytes as mail. Broken mail gives what can be read of it."""
+    try:
+        return _read(parse(raw))
+    except Exception as fault:
+        raise _unreadable(fault) from fault
 
 
-class _Layer:
-    """Text and links of one kind. Each kind has its own room, so none crowds out another."""
+def read_lesson(raw: bytes) -> tuple[bytes, Reading]:
+    """Return a message's identity and its reading, from one parse."""
+    from spamfilter.mail.identity import identity_of  # judging need not wait for hashlib
 
-    def __init__(self, room: int) -> None:
-        self.room = room
-        self.texts: list[str] = []
-        self.texts_with_words = 0
-        self.links: list[str] = []
-
-    def allow(self, part: Part) -> int:
-        """Return how many of a part's bytes to read. Some room is always left for the next."""
-        size = min(part.end - part.start, self.room * 7 // 8)
-        self.room -= size
-        return size
-
-    def add(self, text: str) -> None:
-        self.texts.append(text)
-        self.texts_with_words += not is_blank(text)
-
-    def whole(self) -> tuple[str, list[str]]:
-        """Return all the text, and the links with those that the text spells out."""
-        text = "\n".join(self.texts)
-        spelled = _spelled_links(text)
-        # A gateway that rewrites a link would otherwise fill the text with its own codes.
-        if rewritten := list(filter(is_redirected, spelled)):
-            for url in rewritten:
-                target = "".join(real_links(url)[:1]).partition("//")[2]
-                text = text.replace(url, f"//{target}", 1)
-            spelled = _spelled_links(text)
-        return text, self.links + spelled
+    try:
+        root = parse(raw)
+        return identity_of(root), _read(root)
+    except Exception as fault:
+        raise _unreadable(fault) from fault
 
 
-class _Findings:
-    """What the parts of one message hold."""
-
-    def __init__(self) -> None:
-        self.shown = _Layer(MAX_TEXT_BYTES)
-        self.unshown = _Layer(MAX_UNSHOWN_BYTES)
-        self.attached = _Layer(MAX_ATTACHED_BYTES)
-        self.hidden: list[str] = []
-        self.markup: list[str] = []
-        self.structure: list[str] = []
-        self.names: list[str] = []
-        self._html_budget: Budget | None = None
-
-    def add(self, part: Part, shown: bool) -> None:
-        self.structure.append(f"{part.type} {part.parameters.get('charset', '')} {part.encoding}")
-        layer = self.shown if shown else self.unshown
-        kind = part.type
-        if part.is_forwarded:
-            layer.add(_subject(dict(reversed(part.headers)).get("subject", "")))
-        if part.filename:
-            name = visible(part.filename).rstrip(". ")
-            self.names.append(name[:MAX_HEADER_CHARS])
-            if part.is_file or not kind.startswith("text/"):
-                kind = _TYPE_BY_SUFFIX.get(name.rpartition(".")[2].lower(), kind)
-        is_body = part.type.startswith("text/") and not part.is_file and kind not in _INVITATIONS
-        if not is_body:
-            if kind not in _PAGES + _INVITATIONS:
-                return
-            layer = self.attached if shown else self.unshown
-        if size := layer.allow(part):
-            self._add_content(part._replace(type=kind) if kind != part.type else part, size, layer)
-
-    def _add_content(self, part: Part, size: int, layer: _Layer) -> None:
-        if part.type in _INVITATIONS:
-            from spamfilter.mail.invitations import read_invitation
-
-            text, html = read_invitation(
-                decode_body(part, size), part.parameters.get("charset", "")
-            )
-            layer.add(text)
-            if html:
-                self._add_page(html, layer)
-        elif part.type in _PAGES:
-            self._add_page(decode_text(part, size), layer)
-        elif part.parameters.get("delsp", "").lower() == "yes":
-            layer.add(decode_text(part, size).replace(" \r\n", "").replace(" \n", ""))
-        else:
-            layer.add(decode_text(part, size))
-
-    def _add_page(self, html: str, layer: _Layer) -> None:
-        # Imported here, as plain mail need not wait for it.
-        from spamfilter.mail.html import Budget, read_html
-
-        self._html_budget = self._html_budget or Budget()
-        page = read_html(html, self._html_budget)
-        layer.add(page.text)
-        layer.links += page.links
-        self.hidden.append(page.hidden)
-        self.markup.append(page.markup)
-
-    def add_pitches(self, wrappers: list[Wrapper], headers: list[tuple[str, str]]) -> None:
-        """Put first whatever the wrappers say that is no report on this message."""
-        named = [value for name, value in headers if name in ("from", "subject")][:2]
-        shown = beginning(" ".join(named + self.shown.texts), HEAD_CHARS)
-        others = (self.unshown.texts, self.hidden, self.shown.links)
-        unseen = " ".join(beginning(" ".join(texts), HEAD_CHARS) for texts in others)
-        self.shown.texts[:0] = filter(None, [pitch_in(each, shown, unseen) for each in wrappers])
-
-    def reading(self, headers: list[tuple[str, str]]) -> Reading:
-        text, found = self.shown.whole()
-        text = both_ends(text, HEAD_CHARS, TAIL_CHARS)
-        links = _real(found + self.unshown.links, MAX_LINKS)
-        if self.attached.texts or self.attached.links:
-            more, found = self.attached.whole()
-            room = max(ATTACHED_CHARS, HEAD_CHARS + TAIL_CHARS - len(text))
-            text = f"{text}\n{both_ends(more, room * 3 // 4, room // 4)}".strip()
-            links += _real(found, max(ATTACHED_LINKS, MAX_LINKS - len(links)))
-        return Reading(
-            headers,
-            text,
-            beginning(" ".join(self.hidden), UNSEEN_CHARS) if self.hidden else "",
-            beginning(" ".join(self.unshown.texts), UNSEEN_CHARS) if self.unshown.texts else "",
-            visible(" ".join(links)),
-            " ".join(self.markup)[:MARKUP_CHARS],
-            " ".join(self.structure)[:STRUCTURE_CHARS],
-            " ".join(self.names)[:STRUCTURE_CHARS],
-        )
+def assemble(headers: Headers, content: Content, returned: list[str]) -> Reading:
+    """Return the reading of a message's headers and content, and the IDs that it has `returned`."""
+    name, senders = _senders(headers.get("from", []))
+    reply_to = _senders(headers.get("reply-to", [])[:1])[1]
+    list_id = _text(headers.first("list-id")).lower()
+    message_id = _text(headers.first("message-id"))
+    return Reading(
+        subject_of(headers),
+        beginning(decode_header(as_raw(name[:MAX_HEADER_BYTES])), MAX_HEADER_CHARS),
+        senders,
+        reply_to[0] if reply_to else "",
+        _joined([*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]),
+        (message_ids(message_id) or [message_id])[0],
+        _text(headers.first("date")),
+        (_replied(headers) + returned)[-MAX_REPLIED:],
+        _checks(headers),
+        _signers(headers.get("dkim-signature", [])),
+        list_id.rpartition("<")[2].partition(">")[0],
+        "mailto:" in headers.first("list-post") or "mailing-list" in headers,
+        "list-id" in headers or "list-unsubscribe" in headers,
+        _is_automatic(headers),
+        _received(headers.get("received", [])),
+        _other_headers(headers),
+        _shapes(headers),
+        *content,
+    )
 
 
-def _spelled_links(text: str) -> list[str]:
-    return _URL.findall(text)[:MAX_LINKS]
+def _unreadable(fault: Exception) -> UnreadableError:
+    """A bug must not stop the work on other messages, and its own words could quote mail."""
+    return UnreadableError(f"the message could not be read ({type(fault).__name__})")
 
 
-def _real(links: Iterable[str], most: int) -> list[str]:
-    first = islice(dict.fromkeys(links), most)
-    return [real[:LINK_CHARS] for link in first for real in real_links(link)][:most]
+def _read(root: Part) -> Reading:
+    if root.type == "multipart/mixed" and root.source.find(WRAPPER_MARK, 0, 1 << 17) >= 0:
+        from spamfilter.mail.report_wrapper import read_unwrapped
+
+        root, findings = read_unwrapped(root)
+    else:
+        findings = Findings(root)
+    return assemble(root.headers, findings.content(), _returned(root))
 
 
-def _headers(root: Part) -> list[tuple[str, str]]:
-    headers = []
-    room = MAX_ENCODED_BYTES
-    for header in root.headers:
-        name, value = header
-        if is_ignored_header(name) or (name == "received" and is_last_hop(value)):
-            continue
-        kept = value[:MAX_HEADER_CHARS]
-        is_subject = name in {"subject", "thread-topic"}
-        if is_subject or not kept.isascii() or ("?" in kept and "=?" in kept):
-            encoded = value[:MAX_HEADER_BYTES] if room > 0 else kept
-            room -= len(encoded)
-            kept = (_subject if is_subject else _header_text)(encoded)
-        headers.append(header if kept is value else (name, kept))
-    return headers
+def _text(value: str) -> str:
+    return raw_text(value[:MAX_HEADER_CHARS])
 
 
-def _header_text(value: str) -> str:
-    return beginning(decode_header(value), MAX_HEADER_CHARS)
+def _joined(values: list[str]) -> str:
+    joined = ", ".join([unfold(value)[:MAX_HEADER_CHARS] for value in values])
+    return raw_text(joined[:MAX_JOINED_CHARS])
 
 
-def _subject(value: str) -> str:
-    text = decode_header(value[:MAX_HEADER_BYTES])
-    if not (text.isascii() and text.isprintable()) or "  " in text:
-        text = beginning(text, 2 * MAX_HEADER_CHARS)
-    return without_spam_tags(text)[:MAX_HEADER_CHARS]
+def _parsable(values: list[str], limit: int) -> list[str]:
+    return [raw_text(unfold(value, limit)) for value in values]
+
+
+def _senders(values: list[str]) -> tuple[str, list[str]]:
+    """Return the first display name, still encoded, and the addresses."""
+    if not values:
+        return "", []
+    values = first_and_last(values, MAX_REPEATS // 2)
+    return parse_from(*_parsable(values, MAX_FROM_BYTES // len(values)))
+
+
+def _replied(headers: Headers) -> list[str]:
+    # References lists the oldest first, so it is its end that matters.
+    references = headers["references"][0][-MAX_HEADER_BYTES:] if "references" in headers else ""
+    if not (named := references + headers.first("in-reply-to")):
+        return []
+    found = dict.fromkeys(reversed(message_ids(raw_text(named))))
+    return [each for each in reversed(found) if len(each) <= MAX_HEADER_CHARS]
+
+
+def _returned(root: Part) -> list[str]:
+    """Return the IDs that a bounce encloses: as a message, as headers, or in its own text."""
+    if not _is_bounce(root.headers):
+        return []
+    body = root.source[root.head_end : min(root.end, root.start + MAX_BOUNCE_BYTES)]
+    return [found.decode() for found in re.findall(_ENCLOSED_ID, body)[:MAX_REPEATS]]
+
+
+def _is_bounce(headers: Headers) -> bool:
+    # Return-Path is added only on delivery, and qmail's and Exim's bounces may not be reports.
+    return (
+        headers.first("content-type").lower().startswith("multipart/report")
+        or headers.first("return-path") == "<>"
+        or "mailer-daemon" in headers.first("from").lower()
+    )
+
+
+def _is_automatic(headers: Headers) -> bool:
+    return (
+        headers.first("precedence").lower().startswith(("bulk", "junk", "list", "auto_reply"))
+        or headers.first("auto-submitted").lower()[:2] not in ("", "no")
+        or not _AUTOMATIC.isdisjoint(headers)
+        or _is_bounce(headers)
+    )
+
+
+def _checks(headers: Headers) -> list[Check]:
+    """Hand over the results in order, with "" for each Received that lies among them."""
+    if "authentication-results" not in headers:
+        return []
+    results = _parsable(headers["authentication-results"][:MAX_REPEATS], MAX_CHECKS_BYTES)
+    values = []
+    for name in headers.names[headers.names.index("authentication-results") :]:
+        if name == "received":
+            values.append("")
+        elif name == "authentication-results":
+            values.append(results.pop(0))
+            if not results:
+                break
+    return read_checks(values)
+
+
+def _signers(signatures: list[str]) -> list[str]:
+    tags = (_SIGNER.search(f";{each[:MAX_HEADER_BYTES]}") for each in signatures[:MAX_REPEATS])
+    return [tag[1].lower() for tag in tags if tag]
+
+
+def _received(values: list[str]) -> str:
+    hops = [value[:MAX_HEADER_CHARS] for value in values if not is_last_hop(value)]
+    # Dates are cut off, as they would only teach when each class was collected.
+    joined = " ".join([hop.rpartition(";")[0] or hop for hop in hops])
+    return raw_text(joined[:MAX_JOINED_CHARS])
+
+
+def _other_headers(headers: Headers) -> str:
+    lines = [
+        f"{name} {headers[name][0][:MAX_HEADER_CHARS]}" for name in filter(is_evidence, headers)
+    ]
+    return decode_header(" ".join(lines)[:MAX_JOINED_CHARS])
+
+
+def _shapes(headers: Headers) -> str:
+    shapes = []
+    for name in _SHAPED:
+        if name in headers:
+            start = headers.first(name)[:SHAPE_CHARS].encode("latin-1")
+            shapes.append(name[:2] + start.translate(_SHAPES).decode())
+    return " ".join(shapes)

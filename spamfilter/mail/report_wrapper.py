@@ -5,14 +5,13 @@ notice, a table of rules and the original's own words is read with the original.
 """
 
 import re
-from itertools import islice
 from typing import NamedTuple
 
-from spamfilter.mail.excerpts import visible
-from spamfilter.mail.header_names import without_spam_tags
+from spamfilter.mail.content import HEAD_CHARS, Findings
+from spamfilter.mail.excerpts import beginning, visible
+from spamfilter.mail.header_names import subject_of
 from spamfilter.mail.headers import decode_header
-from spamfilter.mail.limits import MAX_HEADER_BYTES
-from spamfilter.mail.mime import Part, Splitter, decode_text, normalise, parse_part
+from spamfilter.mail.mime import TRANSFER_ENCODINGS, Part, Splitter, parse_within
 
 WRAPPER_TYPE = "multipart/mixed"
 MAX_WRAPPERS = 3
@@ -40,19 +39,31 @@ class Wrapper(NamedTuple):
     report: str
 
 
-def unwrap(message: bytes) -> tuple[bytes, list[Wrapper]]:
-    """Return a normalised message's original, and the wrappers that were around it."""
+def unwrap(root: Part) -> tuple[Part, list[Wrapper]]:
+    """Return a message's original, and the wrappers that were around it."""
     wrappers: list[Wrapper] = []
-    while len(wrappers) < MAX_WRAPPERS and message.find(_MARK, 0, 2 * MAX_REPORT_BYTES) >= 0:
-        if not (found := _split(message)):
-            break
-        wrapper, start, end = found
-        wrappers.append(wrapper)
-        message = normalise(message[start:end])
-    return message, wrappers
+    while len(wrappers) < MAX_WRAPPERS and (parts := _report_and_original(root)):
+        report, original = parts
+        name = decode_header(root.headers.first("from")).partition("<")[0]
+        heading = [visible(name), subject_of(root.headers)]
+        wrappers.append(Wrapper(heading, visible(report.text())))
+        root = parse_within(original)
+    return root, wrappers
 
 
-def pitch_in(wrapper: Wrapper, shown: str, unseen: str) -> str:
+def read_unwrapped(root: Part) -> tuple[Part, Findings]:
+    """Return the original and its findings, led by what the wrappers say that is no report."""
+    original, wrappers = unwrap(root)
+    findings = Findings(original)
+    heading = [decode_header(original.headers.first("from")), subject_of(original.headers)]
+    shown = beginning(" ".join(heading + findings.shown.texts), HEAD_CHARS)
+    others = (findings.unshown.texts, findings.hidden, findings.shown.links)
+    unseen = " ".join(beginning(" ".join(texts), HEAD_CHARS) for texts in others)
+    findings.shown.texts[:0] = filter(None, [_pitch_in(each, shown, unseen) for each in wrappers])
+    return original, findings
+
+
+def _pitch_in(wrapper: Wrapper, shown: str, unseen: str) -> str:
     """Return the lines of a wrapper that neither a report nor the original's text explains."""
     known = {*_NOTICE_WORDS.split(), *_words(shown)}
     quotable = f"{shown} {unseen}".lower()
@@ -81,20 +92,13 @@ def _is_pitch(words: list[str]) -> bool:
     return sum(1 if word.isascii() else len(word) / 2 for word in words) >= MIN_PITCH_WORDS
 
 
-def _split(message: bytes) -> tuple[Wrapper, int, int] | None:
-    """Return the wrapper and the span of its original, if the message has exactly that form."""
-    root = parse_part(message, 0, len(message))
-    parts = list(islice(Splitter().parts(root), 3)) if root.type == WRAPPER_TYPE else []
-    if len(parts) != 2 or not _is_wrapper(*parts):
-        return None
-    report, original = parts
-    first = dict(reversed(root.headers))
-    sender, subject = (
-        decode_header(first.get(name, "")[:MAX_HEADER_BYTES]) for name in ("from", "subject")
-    )
-    heading = [visible(sender.partition("<")[0]), without_spam_tags(visible(subject))]
-    text = visible(decode_text(report, MAX_REPORT_BYTES))
-    return Wrapper(heading, text), original.start, original.end
+def _report_and_original(root: Part) -> list[Part]:
+    """Return a wrapper's two parts, or none unless the message has exactly that form."""
+    near = min(root.end, root.head_start + 2 * MAX_REPORT_BYTES)
+    if root.type != WRAPPER_TYPE or root.source.find(_MARK, root.head_start, near) < 0:
+        return []
+    parts = Splitter().parts(root)
+    return parts if len(parts) == 2 and _is_wrapper(*parts) else []
 
 
 def _is_wrapper(report: Part, attached: Part) -> bool:
@@ -103,5 +107,5 @@ def _is_wrapper(report: Part, attached: Part) -> bool:
         and report.end - report.start <= MAX_REPORT_BYTES
         and attached.type in ("message/rfc822", "text/plain")
         and attached.parameters.get("x-spam-type") == "original"
-        and attached.encoding not in ("base64", "quoted-printable")
+        and attached.encoding not in TRANSFER_ENCODINGS
     )

@@ -107,4 +107,4 @@ def test_a_subject_tag_is_not_a_token(tag, before):
     "subject", ["[spam cheap pills]", "Spam filters", "this mail (spam) again", "Re: [Spambayes] a"]
 )
 def test_other_talk_of_spam_stays(subject):
-    assert dict(read_message(mail(subject=subject)).headers)["subject"] == subject
+    assert read_message(mail(subject=subject)).subject == subject

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from spamfilter import SpamFilter
 from spamfilter.mail.excerpts import beginning, both_ends
 from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.normalising import normalise
 from spamfilter.mail.packing import pack_reading, unpack_reading
 from spamfilter.mail.reading import read_message
 from spamfilter.sources.finding import find_mail, open_mail

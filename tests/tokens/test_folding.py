@@ -46,7 +46,7 @@ def test_a_disguise_gives_the_plain_word_and_is_itself_a_token(text, plain, kind
 
 
 def test_a_senders_name_is_unmasked():
-    assert {"from:paypal", "disguise:look-alikes"} <= set(tokens("From: PаyPal\n\nhi".encode()))
+    assert {"name:paypal", "disguise:look-alikes"} <= set(tokens("From: PаyPal\n\nhi".encode()))
 
 
 @pytest.mark.parametrize(
@@ -107,6 +107,8 @@ def test_the_opening_ends_with_a_whole_word():
     assert opening == {"opening:note", "opening:meadows"}
 
 
-def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
+def test_text_in_a_mislabelled_charset_still_gives_recurring_tokens():
     for text in ("请开发票吧", "代开发票业务"):
-        assert "b7a2 c6b1" in tokens(b"Subject: x\n\n" + text.encode("gbk"))
+        assert "b7a2 c6b1" in tokens(
+            b"Content-Type: text/plain; charset=latin1\n\n" + text.encode("gbk")
+        )

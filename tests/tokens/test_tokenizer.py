@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spamfilter.mail.reading import Reading
+from spamfilter.mail.reading import read_message
 from spamfilter.tokens.fields import ALONE, FIELDS, GAP, field_texts
 from spamfilter.tokens.tokenizer import FIELD_MASK, WORD_BYTES, keys_of, messages_of, tokenize
 
@@ -53,8 +53,12 @@ PIECES = [
     "😀",
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=8).map("".join)
-names = st.sampled_from(["subject", "from", "to", "received", "date", "x-mailer"])
-readings = st.builds(Reading, st.lists(st.tuples(names, texts), max_size=4), *[texts] * 7)
+EMPTY = read_message(b"")
+readings = st.builds(
+    EMPTY._replace,
+    senders=st.lists(texts, max_size=2),
+    **{name: texts for name, value in EMPTY._asdict().items() if value == ""},
+)
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)
@@ -69,7 +73,7 @@ def test_a_batch_gives_each_message_its_plain_tokens_and_each_token_one_key(batc
 
 
 def test_keys_are_those_that_stores_hold():
-    reading = Reading([("subject", "Cheap")], "pills", "", "", "//a.example", "", "", "")
+    reading = EMPTY._replace(subject="Cheap", text="pills", links="//a.example")
     keys = {token: key for _, key, token in tagged_tokens([reading])}
     assert keys["body", b"pills"] == 0x1C432990957600
     assert keys["pairs", b"cheap", b"pills"] == 0x61CDCBBCE464F

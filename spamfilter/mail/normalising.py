@@ -1,0 +1,61 @@
+"""A message is the same however it was saved: with any line ends, and whatever lies around it."""
+
+import io
+import re
+
+import numpy as np
+
+from spamfilter.mail.emlx import emlx_span
+from spamfilter.mail.limits import MAX_BYTES
+
+_CR, _LF, _SPACE = b"\r\n "
+_BLOCK = 1 << 20  # keeps the arrays small, whatever the message's size
+# What a file may hold before the first header: a BOM, blank lines, an mbox line.
+_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*+:).*+\n)?")
+
+
+def normalise(raw: bytes) -> bytes:
+    """Return the message from its first header on, with LF line ends."""
+    source, start, end = find_message(raw)
+    return source[start:end]
+
+
+def find_message(raw: bytes) -> tuple[bytes, int, int]:
+    """Return a file with LF line ends, and where the message starts and ends in it."""
+    source = with_lf(raw)
+    return source, *emlx_span(source, first_header(source, 0, len(source)), len(source))
+
+
+def first_header(source: bytes, start: int, end: int) -> int:
+    """Return where the headers of a saved or attached message begin."""
+    found = _LEAD_IN.match(source, start, end)
+    return found.end() if found else start
+
+
+def with_lf(raw: bytes) -> bytes:
+    """Return the first MAX_BYTES with no CR. Among LFs, a CR that ends no line is a space."""
+    size = min(len(raw), MAX_BYTES)
+    if raw.find(b"\r", 0, size) < 0:
+        return raw[:size]
+    if raw.find(b"\n", 0, size) < 0:
+        return raw[:size].translate(bytes.maketrans(b"\r", b"\n"))
+    if size <= _BLOCK:
+        return _without_cr(raw, b"")
+    result = io.BytesIO()  # joining the blocks would hold them all twice
+    for start in range(0, size, _BLOCK):
+        end = min(start + _BLOCK, size)
+        result.write(_without_cr(raw[start:end], raw[end : end + 2]))
+    return result.getvalue()
+
+
+def _without_cr(block: bytes, following: bytes) -> bytes:
+    # A pattern would be simpler, but takes seconds over a large message of short lines.
+    codes = np.frombuffer(block + following.ljust(2), np.uint8)
+    is_cr = codes == _CR
+    is_bare = is_cr[:-2] & (codes[1:-1] != _LF)
+    if np.count_nonzero(is_bare):
+        is_bare &= ~(is_cr[1:-1] & (codes[2:] == _LF))  # converting twice leaves CR CR LF
+        block = (codes[:-2] + is_bare * np.uint8(_SPACE - _CR)).tobytes()
+    if np.count_nonzero(is_cr) > len(block) // 10:  # `replace` is the quicker only when few go
+        return block.translate(None, b"\r")
+    return block.replace(b"\r", b"")
