@@ -27,7 +27,7 @@ from unittest.mock import patch
 
 from benchmarks import starters
 from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.normalising import normalise
 from spamfilter.sources.finding import read_index
 from tests.servers.sandbox import open_folder
 from tests.watch.harness import DAY, Watch

@@ -25,7 +25,7 @@ from watchdog.events import FileOpenedEvent, FileSystemEventHandler
 from watchdog.observers import Observer
 
 from spamfilter import SpamFilter
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.normalising import normalise
 from spamfilter.sources.finding import read_index
 from tests.servers.dovecot import LMTP_PORT
 from tests.servers.sandbox import open_folder, wait_for

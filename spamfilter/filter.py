@@ -13,7 +13,7 @@ from spamfilter.judging import Judge
 from spamfilter.learning.roles import Role
 from spamfilter.learning.upgrade import BackgroundUpgrade, upgrade
 from spamfilter.mail.given import Mail, as_bytes
-from spamfilter.mail.guarded import read_guarded
+from spamfilter.mail.reading import read_message
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import verdicts
 from spamfilter.results import (
@@ -160,7 +160,7 @@ class SpamFilter:
     def tokens(self, raw: Mail) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""
         return [
-            text for _, text in self._judge.model.spell(tokenize([read_guarded(as_bytes(raw))]))
+            text for _, text in self._judge.model.spell(tokenize([read_message(as_bytes(raw))]))
         ]
 
     @property

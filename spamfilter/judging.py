@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.learning.roles import Role
-from spamfilter.mail.guarded import read_guarded
+from spamfilter.mail.reading import read_message
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.model import Evidence
 from spamfilter.models.snapshot import Snapshot
@@ -40,7 +40,7 @@ class Judge:
 
     def judge(self, raws: Sequence[bytes], role: Role) -> Judged:
         """Judge a batch of messages for their reader."""
-        readings = [read_guarded(raw) for raw in raws]
+        readings = [read_message(raw) for raw in raws]
         tokens = tokenize(readings)
         features = self.model.features(tokens)
         cases = [Case(*message, role.scopes) for message in zip(raws, readings, strict=True)]

@@ -90,14 +90,14 @@ def test_a_store_in_memory_is_whole_and_private_and_writes_no_file(tmp_path, mon
 
 
 def test_a_message_that_cannot_be_read_is_named_and_the_rest_go_on(trained_db, monkeypatch):
-    sound = reading.read_message
+    sound = reading.parse
 
     def failing(raw):
         if b"poison" in raw:
             raise MemoryError
         return sound(raw)
 
-    monkeypatch.setattr(reading, "read_message", failing)
+    monkeypatch.setattr(reading, "parse", failing)
     found = [Message(text, mail(text)) for text in ("first", "poison", "last")]
     named, reported = Unreadable("poison", "the message could not be read (MemoryError)"), []
     with SpamFilter(trained_db) as spam_filter:

@@ -58,8 +58,8 @@ def selected(ledger: Ledger, scale: Scale, selection: Selection, limit: int = 0)
 def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
     if not (reading := intact(data)):
         return None, None
-    headers = dict(reversed(reading.headers))
-    return headers.get("from", ""), headers.get("subject", "")
+    name, addresses = reading.name, ", ".join(reading.senders)
+    return f"{name} <{addresses}>" if name and addresses else name or addresses, reading.subject
 
 
 def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:

@@ -5,12 +5,8 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from spamfilter.errors import UnreadableError
-from spamfilter.mail.guarded import read_guarded
-from spamfilter.mail.identity import identity
-from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.mail.line_ends import with_lf
 from spamfilter.mail.packing import pack_reading
-from spamfilter.senders.origin import Origin
+from spamfilter.mail.reading import read_lesson
 from spamfilter.sources.batches import Found, batches, size_of
 from spamfilter.sources.finding import Message, Unreadable, open_mail
 from spamfilter.system.parallel import ordered_map
@@ -40,10 +36,9 @@ def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
     if label not in ("spam", "ham"):
         raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    raw = with_lf(raw, MAX_BYTES)  # once, for all three readers
-    start = raw[:65536].lower() if label == "spam" else b""
-    forged = b"dmarc" in start and b"fail" in start and Origin(raw).fails_dmarc
-    return Lesson(identity(raw), label, pack_reading(read_guarded(raw)), forged)
+    message, reading = read_lesson(raw)
+    forged = label == "spam" and any(check[1:3] == ("dmarc", "fail") for check in reading.checks)
+    return Lesson(message, label, pack_reading(reading), forged)
 
 
 READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened

@@ -30,7 +30,7 @@ def lesson_marks(entries: Sequence[Entry], readings: Sequence[Reading]) -> Count
             clues.append((Mark.SEEN, digest(sender)))
             clues += [(Mark.CORRECTED, digest(sender))] if entry.correction else []
         if not entry.inferred:
-            clues.append((Mark.HINT, hint_of(dict(reversed(reading.headers)))))
+            clues.append((Mark.HINT, hint_of(reading)))
             clues.append((Mark.TAUGHT, digest(entry.identity.hex())))
         column = SPAM if entry.label == "spam" else HAM
         cells += [(key(mark, scope, clue), column) for mark, clue in clues]

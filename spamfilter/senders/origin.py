@@ -3,8 +3,9 @@
 import re
 
 from spamfilter.mail.addresses import all_addresses, message_ids, sole_address
+from spamfilter.mail.headers import unfold
 from spamfilter.mail.limits import MAX_HEADER_BYTES
-from spamfilter.mail.mime import normalise, parse_part
+from spamfilter.mail.mime import parse
 
 _HEAD_BYTES = 1 << 18
 # Any such header counts, whoever wrote it: a sender gains nothing by forging a failure.
@@ -22,8 +23,8 @@ class Origin:
     """The headers of one message."""
 
     def __init__(self, raw: bytes) -> None:
-        head = normalise(raw[:_HEAD_BYTES])
-        self._headers = parse_part(head, 0, len(head)).headers
+        headers = parse(raw[:_HEAD_BYTES]).headers.items()
+        self._headers = [(name, unfold(v, _HEAD_BYTES)) for name, values in headers for v in values]
 
     @property
     def senders(self) -> list[str]:

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from spamfilter.mail.addresses import message_ids, sole_address
-from spamfilter.mail.limits import MAX_HEADER_CHARS
 from spamfilter.mail.reading import Reading
 from spamfilter.senders.marks import Mark, digest, key
 
@@ -27,17 +25,16 @@ JUNKINGS_PER_RESCUE = 2  # a rescue makes up for this many
 HAM_PER_JUNKING = 10  # a junking makes up for this many good lessons from the same sender
 
 _GTUBE = GTUBE.encode()
-_address_in = lru_cache(1024)(sole_address)
 
 
 def sender_of(reading: Reading) -> str:
     """Return the address that a reading is from, or ""."""
-    return sole_address(next((value for name, value in reading.headers if name == "from"), ""))
+    return reading.senders[0] if len(reading.senders) == 1 else ""
 
 
-def hint_of(headers: dict[str, str]) -> int:
+def hint_of(reading: Reading) -> int:
     """Return the digest for a message's HINT."""
-    return digest(f"{headers.get('message-id')} {headers.get('date')}")
+    return digest(f"{reading.message_id} {reading.date}")
 
 
 @lru_cache(1024)
@@ -57,15 +54,10 @@ class Case:
     def __init__(self, raw: bytes, reading: Reading, scopes: tuple[str, ...]) -> None:
         self._raw, self._scopes = raw, scopes
         self.is_test = _GTUBE in raw or GTUBE in reading.text
-        headers = dict(reversed(reading.headers))
-        named = headers.get("from", "")
-        self._sender = _address_in(named) if len(named) < MAX_HEADER_CHARS else ""
-        if named and not self._sender:  # the reading has cut it short, or decoded it into a muddle
-            self._sender = "".join(self._origin.senders[:1])
+        self._sender = sender_of(reading)
         self._entries, keys = _about(self._sender, scopes)
-        self._address, self._hint = self._entries[0], hint_of(headers)
-        replied = f"{headers.get('in-reply-to', '')}{headers.get('references', '')}"
-        self._replied = list(map(digest, message_ids(replied))) if replied else []
+        self._address, self._hint = self._entries[0], hint_of(reading)
+        self._replied = list(map(digest, reading.replied))
         self.keys = list(keys)  # if all of these count zero, no rule applies
         for scope in scopes:
             self.keys.append(key(Mark.HINT, scope, self._hint))

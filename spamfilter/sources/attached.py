@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from spamfilter.mail.decoding import transfer_decode
 from spamfilter.mail.limits import MAX_BYTES, MAX_PARTS
-from spamfilter.mail.mime import Part, normalise, parse_part, walk
+from spamfilter.mail.mime import CONTAINERS, Part, Splitter, parse
 from spamfilter.sources.items import NOT_MAIL, FormatError, Message, Opened, Unreadable
 from spamfilter.sources.signatures import format_of, is_mail
 
@@ -26,27 +25,22 @@ def attached_messages(opened: Iterable[Opened]) -> Iterator[Opened]:
 
 
 def _attached(wrapper: Message) -> Iterator[Opened]:
-    raw = normalise(wrapper.raw)
     if len(wrapper.raw) >= MAX_BYTES:
         yield Unreadable(wrapper.source, f"past the limit of {MAX_BYTES >> 20} MiB")
         return
-    parts = list(_own_parts(parse_part(raw, 0, len(raw))))
+    parts = list(_own_parts(parse(wrapper.raw), Splitter()))
     for number, part in enumerate(filter(_is_message, parts), 1):
         yield _original(f"{wrapper.source} (attachment {number})", part)
     if len(parts) > MAX_PARTS:
         yield Unreadable(wrapper.source, f"only its first {MAX_PARTS} parts were read")
 
 
-def _own_parts(root: Part) -> Iterator[Part]:
+def _own_parts(part: Part, splitter: Splitter, depth: int = 0) -> Iterator[Part]:
     """Yield the wrapper's parts, but none from within an attached message."""
-    last = root
-    sources = [root.source]  # signed or encoded content is decoded into a source of its own
-    for index, (part, _) in enumerate(walk(root)):
-        is_new = not any(part.source is source for source in sources)
-        within = is_new or (part.source is last.source and last.start <= part.start <= last.end)
-        if not (index and within and _is_message(last)):
-            sources += [part.source] * is_new
-            yield (last := part)
+    yield part
+    if part.type.startswith(CONTAINERS) and not _is_message(part):
+        for child in splitter.parts(part, depth):
+            yield from _own_parts(child, splitter, depth + 1)
 
 
 def _is_message(part: Part) -> bool:
@@ -54,7 +48,7 @@ def _is_message(part: Part) -> bool:
 
 
 def _original(source: str, part: Part) -> Opened:
-    raw = transfer_decode(part.source[part.start : part.end], part.encoding)
+    raw = part.content()
     try:
         if format_of(raw) == "msg":
             from spamfilter.sources.outlook import as_mail

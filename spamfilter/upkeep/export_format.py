@@ -12,8 +12,7 @@ from typing import IO, Any
 import orjson
 
 from spamfilter.errors import InputError
-from spamfilter.mail.packing import checked
-from spamfilter.mail.reading import Reading
+from spamfilter.mail.packing import reading_from_fields
 from spamfilter.store.transfer import COLUMNS, Row
 
 FORMAT, VERSION = "spamfilter-export", 2
@@ -164,4 +163,4 @@ _FIELDS = {
     kind: [(c.name, _converter(c.name, c.type.python_type), bool(c.nullable)) for c in columns]
     for kind, columns in COLUMNS.items()
 }
-_FIELDS["lesson"].append(("reading", lambda fields: checked(Reading(**fields)), False))
+_FIELDS["lesson"].append(("reading", reading_from_fields, False))

@@ -10,7 +10,7 @@ from hashlib import sha256
 
 from spamfilter.mail.headers import head_end
 from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.normalising import normalise
 
 KIN_BYTES = 16
 TAG_BYTES = 28  # a fingerprint has 24

@@ -39,7 +39,7 @@ class MailboxLog(logging.LoggerAdapter[logging.Logger]):
     def about(self, event: str, address: str, raw: bytes) -> None:
         """Tell of a message. Only a dry run gives its subject, which a log should not keep."""
         if self.dry_run:
-            address += f' "{dict(read_message(raw).headers).get("subject", "")[:70]}"'
+            address += f' "{read_message(raw).subject[:70]}"'
         self.info(f"{event}: {address}")
 
     def state(self, text: str) -> None:

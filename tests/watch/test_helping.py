@@ -212,13 +212,13 @@ def test_a_message_that_cannot_be_read_is_named_and_stays(owner, unstarted, spam
             raise MemoryError
         return real(raw)
 
-    real = reading.normalise
+    real = reading.parse
     old, new, moved = (b"X-Fatal: yes\n" + variant(spam, number) for number in range(3))
     owner.deliver(old, "Junk")
     owner.deliver(ham, "INBOX", [SEEN])
     owner.deliver(moved, "Lists")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reading, "normalise", fails_on_one_kind)
+        patch.setattr(reading, "parse", fails_on_one_kind)
         unstarted()
         owner.deliver(new)
         owner.deliver(spam)
