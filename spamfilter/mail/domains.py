@@ -1,4 +1,8 @@
-"""The part of a host name that someone has registered, by the Public Suffix List."""
+"""The part of a host name that someone has registered, by the Public Suffix List.
+
+Parsing the whole list would slow every start. So the library is given only the rules that end as
+the host does, which are found by searching the list's text.
+"""
 
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -13,22 +17,39 @@ def registrable(host: str) -> str:
     An IP address, a public suffix and anything that is no host name come back as they are.
     """
     host = host.rstrip(".")
-    top = host.rpartition(".")[2]
-    if host.count(".") < 2 or not top[:1].isalpha():
+    labels = host.split(".")
+    if len(labels) < 3 or not labels[-1][:1].isalpha():
         return host
-    suffixes = _suffixes(top, "xn--" in host)
-    return suffixes.privatesuffix(host, keep_case=True) or host
+    second, top = map(_as_listed, labels[-2:])
+    wildcard, others = _rules_under(top)
+    rules = wildcard + _lines_ending(others, b"%s.%s\n" % (second, top))
+    return _parsed(rules, "xn--" in host).privatesuffix(host, keep_case=True) or host
+
+
+def _as_listed(label: str) -> bytes:
+    """The list spells international labels in UTF-8."""
+    encoded = label[:63].encode(errors="replace")
+    if encoded.startswith(b"xn--"):
+        with suppress(UnicodeError):
+            return encoded[4:].decode("punycode").encode()
+    return encoded
 
 
 @lru_cache(512)
-def _suffixes(top: str, in_punycode: bool) -> PublicSuffixList:
-    """Return the rules of one top-level domain. Parsing them all would slow every start."""
-    if top.startswith("xn--"):
-        with suppress(UnicodeError):
-            top = top[:63].encode().decode("idna")
-    ending = f".{top}\n".encode(errors="replace")
-    before_each = _whole_list().split(ending)[:-1]
-    rules = [text.rpartition(b"\n")[2] + ending for text in before_each]
+def _rules_under(top: bytes) -> tuple[bytes, bytes]:
+    """Return a top-level domain's rule for any second label, if it has one, and all its rules."""
+    rules = _lines_ending(_whole_list(), b".%s\n" % top)
+    wildcard = b"*.%s\n" % top
+    return (wildcard if wildcard in rules else b""), rules
+
+
+def _lines_ending(text: bytes, ending: bytes) -> bytes:
+    starts = [before.rpartition(b"\n")[2] for before in text.split(ending)[:-1]]
+    return ending.join([*starts, b""])
+
+
+@lru_cache(512)
+def _parsed(rules: bytes, in_punycode: bool) -> PublicSuffixList:
     return PublicSuffixList(rules, accept_encoded_idn=in_punycode)
 
 
