@@ -43,6 +43,7 @@ class Judgement(NamedTuple):
     standing_reason: str = ""  # in our own words, such as "fails DMARC"
     # These are the mail's own text. They go to the record of verdicts, and never to a client.
     sender: str = ""
+    name: str = ""  # the display name
     subject: str = ""
     message_id: str = ""
 

@@ -46,6 +46,7 @@ class Snapshot(NamedTuple):
     scale: Scale  # of the adaptive model's scores
     tables: Sequence[Table]  # to be added up
     vocabulary: Vocabulary = Vocabulary()
+    authserv_id: str = ""  # the servers that check the lessons' mail, between spaces
 
     def rows(self, keys: Integers) -> Rows:
         """Return the counts of each key."""

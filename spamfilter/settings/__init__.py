@@ -45,6 +45,7 @@ class Settings(NamedTuple):
     serve: ServeSettings = ServeSettings()
     watch: WatchSettings = WatchSettings()
     starter: bool | str = True  # or the path of another starter model
+    authserv_id: str = ""  # whose Authentication-Results to believe; by default it is learned
 
     def overridden(self, db: str | None, model: str | None, user: str | None) -> "Settings":
         """Return valid settings, in which those values that are given take precedence."""

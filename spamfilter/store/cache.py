@@ -218,4 +218,5 @@ def snapshot_of(states: Sequence[State], tables: Sequence[Table] = ()) -> Snapsh
         # Counts from 0.1.0 score until they are rebuilt, and need a margin while ham is scarce.
         margin = max(0.0, 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1)))
         scale = Scale(scale.slope, margin / scale.slope)
-    return Snapshot(spam, ham, scale, tables)
+    authserv_id = " ".join([state.authserv_id for state in states])
+    return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id)

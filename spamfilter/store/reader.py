@@ -62,6 +62,7 @@ class State(NamedTuple):
     ham_words: int = 0
     histogram: bytes = b""
     middle: float = 0.0
+    authserv_id: str = ""
 
     @property
     def version(self) -> Version:

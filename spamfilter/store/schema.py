@@ -116,6 +116,7 @@ models = Table(
     Column("ham_words", BigInteger, nullable=False),
     Column("histogram", LargeBinary, nullable=False),
     Column("middle", Double, nullable=False, server_default="0"),
+    Column("authserv_id", Text, nullable=False, server_default=""),  # as the lessons show it
 )
 
 # The textbook models' counts, which people can read.
