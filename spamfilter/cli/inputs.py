@@ -18,8 +18,15 @@ from spamfilter.sources.finding import (
     read_index,
 )
 
-# Paths are checked as they are read, so that one bad path does not stop the rest.
-PATH = click.Path(readable=False, allow_dash=True)
+
+class _UncheckedPath(click.Path):
+    """Paths are checked as they are read, so that one bad path does not stop the rest."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+PATH = _UncheckedPath()
 
 _SEVERAL = "PATH..."
 _LOGIN = "spamfilter.login"  # where the context keeps the options for IMAP
@@ -49,6 +56,13 @@ class MailCommand(click.Command):
         super().__init__(*args, **kwargs)
         self.params += login_options(expose_value=False, callback=_keep_for_login)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Mark where the options end, as click's search for more takes quadratic time."""
+        end = 2 + max((at for at, arg in enumerate(args) if _is_option(arg)), default=-2)
+        if end < len(args) and "--" not in args:
+            args = [*args[:end], "--", *args[end:]]
+        return super().parse_args(ctx, args)
+
 
 class LabelledCommand(MailCommand):
     """A command that takes `--spam PATH... --ham PATH...` and `--index FILE`."""
@@ -65,23 +79,30 @@ class LabelledCommand(MailCommand):
         ]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Repeat the option before each path, as click's options take a fixed number."""
-        lists = [param.opts[0] for param in self.params if param.metavar == _SEVERAL]
-        spelled: list[str] = []
-        current = None
+        """Gather the paths after each option here, as click's options take a fixed number."""
+        takers = [param.opts[0] for param in self.params if param.metavar == _SEVERAL]
+        paths: dict[str, list[str]] = {name: [] for name in takers}
+        for_click: list[str] = []
+        taker = None
         for arg in args:
-            if arg.startswith("-") and arg != "-":
-                name = arg.partition("=")[0]
-                current = name if name in lists else None
-                if spelled[-1:] and spelled[-1] in lists:
-                    raise click.UsageError(f"{spelled[-1]} needs at least one path", ctx)
-            elif current and spelled[-1] != current:
-                spelled.append(current)
-            spelled.append(arg)
+            wants_first = bool(for_click) and for_click[-1] in paths
+            if _is_option(arg):
+                if wants_first:
+                    raise click.UsageError(f"{for_click[-1]} needs at least one path", ctx)
+                name, has_value, value = arg.partition("=")
+                taker = name if name in paths else None
+                if taker and has_value:
+                    paths[taker].append(value)
+            elif taker:
+                paths[taker].append(arg)
+                if not wants_first:
+                    continue
+            for_click.append(arg)
         ctx.allow_extra_args = True  # so that the complaint can say what is missing
-        if (unlabelled := super().parse_args(ctx, spelled)) and not ctx.resilient_parsing:
+        if (unlabelled := super().parse_args(ctx, for_click)) and not ctx.resilient_parsing:
             hint = "put --spam before it, or --ham if it is good mail"
             raise click.UsageError(f"{unlabelled[0]!r} has no label: {hint}", ctx)
+        ctx.params.update({name.removeprefix("--"): tuple(paths[name]) for name in paths})
         return unlabelled
 
 
@@ -158,6 +179,10 @@ def one_message(path: str) -> bytes:
     if next(found, None):
         raise InputError(f"{path} holds several messages; name one, such as {first.source}")
     return first.raw
+
+
+def _is_option(arg: str) -> bool:
+    return arg.startswith("-") and arg != "-"
 
 
 def _is_url(path: str) -> bool:

@@ -91,10 +91,9 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
             os.close(descriptor)
     except OSError as error:
         return iter((Unreadable(path, reason_for(error)),))
-    # Most files are one bare message, and have not changed since they were found.
-    is_text = content.find(0, 0, _TAR_CHECKSUM_END) < 0
-    if len(content) == size and is_text and MAIL_HEADER.match(content):
-        return _sifted((Message(path, content),), rules)
+    # Most files are one plain message, and have not changed since they were found.
+    if len(content) == size and (raw := _plain_message(content)):
+        return _sifted((Message(path, raw),), rules)
     return _in_file(path, rules, is_named)
 
 
@@ -126,6 +125,17 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path}: {reason_for(error)}") from error
     if empty:
         raise InputError(f"{path}: the index lists no mail")
+
+
+def _plain_message(content: bytes) -> bytes | None:
+    if content.find(0, 0, _TAR_CHECKSUM_END) >= 0:
+        return None
+    if MAIL_HEADER.match(content):
+        return content
+
+    from spamfilter.sources.mbox import only_message
+
+    return only_message(content)
 
 
 def _is_small(path: str, status: os.stat_result) -> bool:

@@ -16,10 +16,11 @@ from spamfilter.sources.signatures import (
     HEADER_NAME,
     MAIL_HEADER,
     header_block,
+    is_mail,
     opening_separator,
 )
 
-# The patterns are compiled on first use, as a file of one message needs few of them.
+# Most patterns are compiled on first use, as a file of one message needs few of them.
 # Files that were joined keep their byte order marks.
 _CANDIDATE = rb"From(?:(?<=\nFrom)|(?<=\n\xef\xbb\xbfFrom))" + FROM_LINE
 # A quoted local part may hold spaces, and Mailman's archives spell "@" as " at ".
@@ -34,12 +35,13 @@ _ENVELOPE = rb"%b(?:\s++\d[\d ./-]*+|(?=.*\d{4})%b)?\s*+$" % (_SENDER, _TIME)
 _GIT_PATCH = rb" [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001"
 _HEADERS = rb"(?:%b[^\n]*+\n(?:[ \t][^\n]*+\n)*+)*+(\r?\n|[^\n]*+\Z)?" % HEADER_NAME
 _DELIVERED = rb"(?im)^(?:received|return-path|delivered-to|message-id):"
-_LENGTH = rb"(?i)\ncontent-length:[ \t]*+(\d{1,9})[ \t\r]*+\n"
+_LENGTH = rb"\ncontent-length:[ \t]*+(\d{1,9})[ \t\r]*+\n"
 
 _LOOKAHEAD = 1 << 15  # enough for a separator and the headers that vouch for it
 _MAX_QUOTED = 100_000  # lines of one message; each costs memory to unquote
 
-_MARK = rb"\n(?:x-(mozilla-status2?|evolution|status|imap)|received):[ \t]*+([^\r\n]{0,80})"
+_ANY_FROM = re.compile(rb"From(?<=[\n>\xbf]From)[ \r\n\xc2]")  # a separator, or a quoted line
+_MARK = re.compile(rb"\nx-(mozilla-status2?|evolution|status|imap):[ \t]*+([^\r\n]{0,80})")
 # Each header that holds flags in hexadecimal, and the bit that means deleted.
 _DELETED_BITS = {b"mozilla-status": 0x8, b"mozilla-status2": 0x200000, b"evolution": 0x2}
 _APPLE_DELETED = 0x2
@@ -61,18 +63,23 @@ def split_mbox(
         yield raw, separator is not None
 
 
+def only_message(content: bytes) -> bytes | None:
+    """Return the message under a "From " line, if `content` plainly holds one live message."""
+    opening = opening_separator(content)
+    if not opening or _ANY_FROM.search(content, opening.end()):
+        return None
+    raw = _cut(content[opening.end() :], len(content) - opening.end())
+    return raw if is_mail(raw) and not is_deleted(raw, in_delivery=True) else None
+
+
 def is_deleted(raw: bytes, in_delivery: bool) -> bool:
     """Say whether a message's owner has deleted it, though its mbox is not yet compacted.
 
     A message that may be `in_delivery` has its sender's word for all below the first Received.
     """
     head = header_block(raw).lower()
-    marks: dict[bytes, bytes] = {}
-    for found in re.finditer(_MARK, head):
-        if found[1]:
-            marks.setdefault(found[1], found[2])
-        elif in_delivery:
-            break
+    trusted = head.partition(b"\nreceived:")[0] if in_delivery else head
+    marks = dict(reversed(_MARK.findall(trusted)))  # the first of each counts
     if not marks:
         return False
     if flags := marks.keys() & _DELETED_BITS.keys():  # these clients go by their own flags alone
@@ -175,7 +182,7 @@ class _Mbox:
         first_line = buffer.find(b"\n")
         crlf = buffer.endswith(b"\r", 0, first_line)
         blank = buffer.find(b"\n\r\n" if crlf else b"\n\n", 0, separator)
-        length = re.search(_LENGTH, b"\n" + buffer[: blank + 1])
+        length = re.search(_LENGTH, b"\n" + buffer[: blank + 1].lower())
         if not length:
             return None
         body, size = blank + 2 + crlf, int(length[1])
@@ -199,7 +206,7 @@ class _Mbox:
         return after >= len(self._buffer) or bool(re.compile(_CANDIDATE).match(self._buffer, after))
 
 
-def _cut(buffer: bytearray, end: int) -> bytes:
+def _cut(buffer: bytes | bytearray, end: int) -> bytes:
     """Return the message that ends here, less the blank line that an mbox adds to each."""
     if buffer[end - 2] == 0x0A == buffer[end - 1]:
         end -= 1

@@ -9,7 +9,6 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from spamfilter.errors import SpamFilterError
-from spamfilter.system import process
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
@@ -21,9 +20,10 @@ MIN_JOBS = 3  # fewer are done sooner than workers could start
 _work: Callable[[Any], Any]
 
 
-def cores() -> int:
+def cores(most: int = MAX_WORKERS) -> int:
     """Return how many workers this process can keep busy."""
-    return min(process.cores(), MAX_WORKERS)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, most)
 
 
 def ordered_map(
