@@ -72,12 +72,16 @@ def points(verdict: str, log_odds: float, spam_threshold: float) -> float:
 
 
 def reasons(judgement: Judgement) -> list[str]:
-    """The rule that decided, or else the strongest fields with their log-odds. Never a word."""
-    if judgement.rule:
-        return [judgement.rule]
-    fields = (field for field in judgement.fields if field[0] != "prior")  # the same for all mail
+    """The rule that decided or else the strongest fields, and the sender's standing.
+
+    None of it is the message's own text, or a learned word.
+    """
+    fields = [field for field in judgement.fields if field[0] != "prior"]  # the same for all mail
     strongest = sorted(fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
-    return [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
+    evidence = [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
+    why = f" ({judgement.standing_reason})" if judgement.standing_reason else ""
+    standing = [f"sender {judgement.standing}{why}"] if judgement.standing else []
+    return ([judgement.rule] if judgement.rule else evidence) + standing
 
 
 def verdict_headers(judgement: Judgement, prefix: str = HEADER_PREFIX) -> list[tuple[str, str]]:

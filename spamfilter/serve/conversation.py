@@ -26,6 +26,9 @@ CHUNK = 96 * 1024  # below the size at which each allocation becomes a system ca
 IN_MEMORY = 1024 * 1024  # a larger message waits on disk
 SENT_HEAD = 64 * 1024  # the most that is learned of an outgoing message's headers
 
+# An envelope that has been parsed takes about eight times its own size, and has a limit.
+_PARSED_FACTOR, MAX_ENVELOPE = 8, 256 * 1024
+
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
@@ -55,6 +58,8 @@ class MessageBuffer:
         self._file: IO[bytes] = io.BytesIO()  # SpooledTemporaryFile is slower for small mail
         self.limit = limit
         self.size = 0  # of all that was offered, kept or not
+        self.kept = 0
+        self.window = 0  # the most of it that a decompressor keeps too
         self._fault: OSError | None = None
 
     @classmethod
@@ -69,6 +74,7 @@ class MessageBuffer:
 
     def close(self) -> None:
         """Drop the message."""
+        self.kept = 0
         with suppress(OSError):  # bytes that a full disk refused are no longer wanted
             self._file.close()
 
@@ -84,7 +90,7 @@ class MessageBuffer:
                 if self.size <= IN_MEMORY < min(self.size + len(data), self.limit):
                     kept, self._file = self.read(IN_MEMORY), TemporaryFile()  # noqa: SIM115
                     self._file.write(kept)
-                self._file.write(memoryview(data)[: self.limit - self.size])
+                self.kept += self._file.write(memoryview(data)[: self.limit - self.size])
             except OSError as fault:
                 self._fault = fault
         self.size += len(data)
@@ -159,17 +165,26 @@ class Inbox:
     def __init__(self) -> None:
         self.buffer = bytearray()
         self.ended = False
+        self.received = 0  # since the client was last between messages
 
     def feed(self, data: bytes) -> None:
         """Add what has arrived; no bytes means that the client has finished."""
         self.buffer += data
+        self.received += len(data)
         self.ended = not data
 
     def is_empty(self) -> Steps[bool]:
-        """Whether the client has finished with nothing left to read."""
+        """Wait for another request, and say whether the client has finished instead."""
+        self.received = len(self.buffer)
         while not (self.buffer or self.ended):
             yield Wait.INPUT
         return not self.buffer
+
+    def starts_with(self, prefix: bytes) -> Steps[bool]:
+        """Wait until it is clear whether these bytes come next. They stay unread."""
+        while len(self.buffer) < len(prefix) and prefix.startswith(self.buffer) and not self.ended:
+            yield Wait.INPUT
+        return self.buffer.startswith(prefix)
 
     def take(self, most: int) -> Steps[bytearray]:
         """Read what has arrived, up to `most` bytes. No bytes means that the client is done."""
@@ -200,7 +215,30 @@ class Conversation:
     def __init__(self) -> None:
         self.inbox = Inbox()
         self.in_flight = False  # whether closing now would cut a message off
+        self._buffers: list[MessageBuffer] = []
 
     def run(self) -> Steps[None]:
         """Talk to the client until either side has finished."""
         raise NotImplementedError
+
+    def new_buffer(self, limit: int) -> MessageBuffer:
+        """Room for a message, until `end_message`."""
+        self._buffers.append(MessageBuffer(limit))
+        return self._buffers[-1]
+
+    def end_message(self) -> None:
+        """Let go of all that belongs to the current message."""
+        while self._buffers:
+            self._buffers.pop().close()
+        self.in_flight = False
+
+    def held(self) -> int:
+        """About how many bytes of memory and disk this client takes."""
+        parsed = _PARSED_FACTOR * min(self.inbox.received, MAX_ENVELOPE)
+        messages = [each.kept + min(each.kept, each.window) for each in self._buffers]
+        return parsed + len(self.inbox.buffer) + sum(messages)
+
+    def hand_over(self, other: "Conversation") -> Steps[None]:
+        """Let another protocol serve this client."""
+        other.inbox, other._buffers = self.inbox, self._buffers
+        return other.run()

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 
-from spamfilter.serve.conversation import Inbox, Refusal, Steps, Wait
+from spamfilter.serve.conversation import MAX_ENVELOPE, Inbox, Refusal, Steps, Wait
 
-MAX_HEAD = 256 * 1024  # room for a thousand recipients
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
@@ -34,11 +33,14 @@ class Request:
 
 
 class Requests:
-    """Reads one connection's requests: for each, `head`, and then `piece` until the body ends."""
+    """Reads one connection's requests: for each, `head`, and then `piece` until the body ends.
 
-    def __init__(self, inbox: Inbox) -> None:
+    Only the `wanted` headers are kept.
+    """
+
+    def __init__(self, inbox: Inbox, wanted: frozenset[bytes]) -> None:
         self._inbox = inbox
-        self._events = _Events()
+        self._events = _Events(wanted | {b"expect"})
         self._parser = HttpRequestParser(self._events)
         self._events.parser = self._parser
         self._unaccounted = 0  # bytes parsed since the last event
@@ -85,7 +87,7 @@ class Requests:
         except (HttpParserError, HttpParserUpgrade):
             queue.append(Refusal(400, "bad HTTP request"))
         self._unaccounted = 0 if queue else self._unaccounted + len(buffer)
-        if self._unaccounted > MAX_HEAD:
+        if self._unaccounted > MAX_ENVELOPE:
             queue.append(Refusal(431, "headers too large"))
         buffer.clear()
 
@@ -95,7 +97,8 @@ class _Events:
 
     parser: HttpRequestParser
 
-    def __init__(self) -> None:
+    def __init__(self, wanted: frozenset[bytes]) -> None:
+        self._wanted = wanted
         self.queue: deque[Request | bytes | Refusal | None] = deque()
         self.request: Request | None = None  # whose head is being read
 
@@ -107,9 +110,9 @@ class _Events:
             self.request.target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.request:  # or else it is a trailer
+        if self.request and (name := name.lower()) in self._wanted:  # a trailer has no request
             text = value.strip().decode(errors="replace")
-            self.request.headers.setdefault(name.lower(), []).append(text)
+            self.request.headers.setdefault(name, []).append(text)
 
     def on_headers_complete(self) -> None:
         request, parser, self.request = self.request, self.parser, None

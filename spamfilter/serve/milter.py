@@ -92,33 +92,37 @@ class Milter(Conversation):
 
     def run(self) -> Steps[None]:
         """Answer frames until the mail server quits."""
-        try:
-            while True:
-                headers, command, data = self._take_frames()
-                if headers:
-                    yield from self._add_headers(headers)
-                if command is None:
-                    if not self.inbox.ended:
-                        yield Wait.INPUT
-                    elif self.inbox.buffer:
-                        raise ProtocolError("frame cut short")
-                    else:
-                        return
-                elif command == QUIT:
-                    return
-                elif command == NEGOTIATE:
-                    yield self._negotiate(data)
-                elif not self._version:
-                    raise ProtocolError("no negotiation")
-                elif command == END_OF_MESSAGE:
-                    yield from self._finish(data)
-                    yield Wait.TURN
+        while True:
+            headers, command, data = self._take_frames()
+            if headers:
+                yield from self._add_headers(headers)
+            if command is None:
+                if not self.inbox.ended:
+                    yield Wait.INPUT
+                elif self.inbox.buffer:
+                    raise ProtocolError("frame cut short")
                 else:
-                    self._note(command, data)
-                    if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
-                        yield CONTINUE
-        finally:
-            self._drop_message()
+                    return
+            elif command == QUIT:
+                return
+            elif command == NEGOTIATE:
+                yield self._negotiate(data)
+            elif not self._version:
+                raise ProtocolError("no negotiation")
+            elif command == END_OF_MESSAGE:
+                yield from self._finish(data)
+                yield Wait.TURN
+            else:
+                self._note(command, data)
+                if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
+                    yield CONTINUE
+
+    def end_message(self) -> None:
+        super().end_message()
+        self.inbox.received = len(self.inbox.buffer)
+        self._message, self._in_body = None, False
+        self._forged.clear()
+        self._envelope.login, self._envelope.recipients = "", []
 
     def _take_frames(self) -> tuple[list[bytearray], int | None, bytearray]:
         """Take any headers that have arrived, and the next other command with its data, if it has.
@@ -168,17 +172,17 @@ class Milter(Conversation):
         elif command == HELO:
             envelope.helo = _first(data)
         elif command == MAIL:
-            self._drop_message()
+            self.end_message()
             envelope.login = envelope.macros.pop("auth_authen", "")  # it comes with each MAIL
             self.in_flight = True
         elif command == RECIPIENT:
             if len(envelope.recipients) < MAX_RECIPIENTS:
                 envelope.recipients.append(_first(data))
         elif command == ABORT:
-            self._drop_message()
+            self.end_message()
             envelope.macros.pop("i", None)
         elif command == NEXT_CLIENT:
-            self._drop_message()
+            self.end_message()
             self._envelope = Envelope()
         elif command not in NO_ANSWER:
             raise ProtocolError("unknown command")
@@ -222,7 +226,7 @@ class Milter(Conversation):
             yield frame(b"y", REJECTION + b"\0")
         else:
             yield self._edits(policy.headers(judgement)) + CONTINUE
-        self._drop_message()
+        self.end_message()
 
     def _edits(self, added: list[tuple[str, str]]) -> bytes:
         edits = []
@@ -242,18 +246,10 @@ class Milter(Conversation):
 
     def _current(self) -> MessageBuffer:
         if self._message is None:
-            self._message = MessageBuffer(self._policy.bytes_needed(self._envelope.login))
+            self._message = self.new_buffer(self._policy.bytes_needed(self._envelope.login))
             self._message.write(received_header(self._envelope, date_at(int(time.time()))))
             self.in_flight = True
         return self._message
-
-    def _drop_message(self) -> None:
-        if self._message:
-            self._message.close()
-        self._message = None
-        self._forged.clear()
-        self._envelope.login, self._envelope.recipients = "", []
-        self._in_body = self.in_flight = False
 
 
 def received_header(envelope: Envelope, date: str) -> bytes:

@@ -64,6 +64,12 @@ class Policy:
         limit = self.settings.reject_score
         return limit is not None and judgement.is_spam and judgement.points >= limit
 
+    def action(self, judgement: Judgement) -> str:
+        """What rspamd's clients are to do with a message."""
+        if self.rejects(judgement):
+            return "reject"
+        return "add header" if judgement.is_spam else "no action"
+
     def bytes_needed(self, login: str) -> int:
         """How much of a message its job needs, if this is its sender's login, or there is none."""
         return SENT_HEAD if login else self.settings.max_scan_bytes

@@ -1,6 +1,7 @@
-"""rspamd's scanning protocol, as rspamc, Haraka, maddy and OpenSMTPD's filter speak it.
+"""rspamd's scanning protocol, as rspamc, Haraka, maddy, Postal and OpenSMTPD's filter speak it.
 
 A message is the body of a POST, its envelope is in the request's headers, and the answer is JSON.
+Exim speaks an older form, which differs only in the request's first line and in the answer.
 """
 
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from spamfilter.serve.http import CONTINUE, Request, Requests, reply
 from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
 from spamfilter.settings.serve import SPAM_POINTS
 
+EXIM_REQUEST = b"CHECK RSPAMC/1.3"
 OK = "200 OK"
 JSON, TEXT = "application/json", "text/plain; version=0.0.4; charset=utf-8"
 MAX_WINDOW = 8 << 20  # the most that RFC 8878 asks of a decoder
@@ -38,6 +40,11 @@ _LABELS = {b"/learnspam": "spam", b"/learnham": "ham"}
 _FROM_BROWSER = {b"origin", b"sec-fetch-site"}
 # With these, rspamd would read the message from the server's own disk or memory.
 _NAMES_A_FILE = {b"file", b"path", b"shm"}
+_WANTED = frozenset(
+    {b"user", b"rcpt", b"deliver-to", b"queue-id", b"compression", b"content-encoding", b"key"}
+    | _FROM_BROWSER
+    | _NAMES_A_FILE
+)
 
 
 class Rspamd(Conversation):
@@ -45,24 +52,27 @@ class Rspamd(Conversation):
 
     name = "http"
 
-    def __init__(self, policy: Policy, metrics: Callable[[], str]) -> None:
+    def __init__(self, policy: Policy, metrics: Callable[[], str] = str) -> None:
         super().__init__()
         self.in_flight = True
         self._policy = policy
         self._metrics = metrics
-        self._requests = Requests(self.inbox)
 
     def run(self) -> Steps[None]:
         """Answer requests until the client has had enough."""
+        self._requests = Requests(self.inbox, _WANTED)
         with closing(self._requests) as requests:
             try:
+                if (yield from self.inbox.starts_with(EXIM_REQUEST)):
+                    yield (yield from self._answer_exim())
+                    return
                 while not (yield from requests.is_finished()):
                     self.in_flight = True
                     request = yield from requests.head()
                     yield (yield from self._answer(request))
                     if not request.keep_alive:
                         return
-                    self.in_flight = False
+                    self.end_message()
                     yield Wait.TURN
             except Refusal as refusal:
                 yield _failure(refusal.status, str(refusal))
@@ -70,6 +80,18 @@ class Rspamd(Conversation):
             except OSError:
                 yield _failure(503, "cannot spool the message")
                 raise
+
+    def _answer_exim(self) -> Steps[bytes]:
+        self.inbox.buffer[: len(EXIM_REQUEST)] = b"POST /checkv2 HTTP/1.0"
+        result = yield from self._check((yield from self._requests.head()))
+        score, action = result["score"], result["action"]
+        lines = [
+            "RSPAMD/1.3 0 EX_OK",
+            f"Metric: default; {score >= SPAM_POINTS}; {score:.2f} / {SPAM_POINTS:.2f} / 0.0",
+            f"Action: {action}",
+            *(f"Symbol: {name}({score:.2f})" for name in result["symbols"]),
+        ]
+        return "".join(f"{line}\r\n" for line in lines).encode()
 
     def _answer(self, request: Request) -> Steps[bytes]:
         path = request.target.partition(b"?")[0].lower()
@@ -97,20 +119,18 @@ class Rspamd(Conversation):
         login, recipients = request.value(b"user"), request.values(b"rcpt")[:MAX_RECIPIENTS]
         if not login:
             recipients = request.values(b"deliver-to") or recipients
-        with closing(MessageBuffer(policy.bytes_needed(login))) as message:
-            yield from self._read_message(request, message, whole=False)
-            job = policy.job_for(message, queue_id, login, recipients)
-            if isinstance(job, Outgoing):
-                job.teaches = policy.may_teach
-                yield job
-                return _result(Judgement(), "no action") | {"is_skipped": True}
-            judgement: Judgement = yield job
-            forged = self._forged_names(message)
+        message = self.new_buffer(policy.bytes_needed(login))
+        yield from self._read_message(request, message, whole=False)
+        job = policy.job_for(message, queue_id, login, recipients)
+        if isinstance(job, Outgoing):
+            job.teaches = policy.may_teach
+            yield job
+            return _result(Judgement(), "no action") | {"is_skipped": True}
+        judgement: Judgement = yield job
+        forged = self._forged_names(message)
+        result = _result(judgement, policy.action(judgement))
         if policy.rejects(judgement):
-            result = _result(judgement, "reject")
             result["messages"]["smtp_message"] = "Message rejected as spam"
-        else:
-            result = _result(judgement, "add header" if judgement.is_spam else "no action")
         # OpenSMTPD's filter adds only plain strings, and removes names only as they are spelt.
         result["milter"] = {
             "add_headers": dict(policy.headers(judgement)),
@@ -137,12 +157,12 @@ class Rspamd(Conversation):
         if not policy.may_teach:
             raise Refusal(403, "teaching over TCP is off")
         user = policy.user_at(request.value(b"deliver-to") or request.value(b"user"))
-        with closing(MessageBuffer(policy.settings.max_message_bytes)) as message:
-            yield from self._read_message(request, message, whole=True)
-            if not message.size:
-                raise Refusal(400, "the message is empty")
-            queue_id, personal = request.value(b"queue-id"), policy.teaches_personal
-            receipt: Receipt = yield Teach(message, queue_id, user, personal, label, self.name)
+        message = self.new_buffer(policy.settings.max_message_bytes)
+        yield from self._read_message(request, message, whole=True)
+        if not message.size:
+            raise Refusal(400, "the message is empty")
+        queue_id, personal = request.value(b"queue-id"), policy.teaches_personal
+        receipt: Receipt = yield Teach(message, queue_id, user, personal, label, self.name)
         if receipt.error:
             status = 403 if receipt.error == NotAllowedError.code else 503
             return _failure(status, receipt.error, request)
@@ -158,6 +178,7 @@ class Rspamd(Conversation):
             raise Refusal(415, "unknown compression")
         inflater = None
         if coding == "zstd":
+            message.window = MAX_WINDOW
             inflater = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW).decompressobj()
         if request.expects_continue:
             yield CONTINUE
@@ -204,7 +225,10 @@ def _result(judgement: Judgement, action: str) -> dict[str, Any]:
 
 def _symbols(judgement: Judgement) -> dict[str, Any]:
     name, options = judgement.symbol, [judgement.error] if judgement.error else reasons(judgement)
-    return {name: {"name": name, "score": judgement.points, "options": options}}
+    # Postal adds up the symbols' scores, and passes over any that has no description.
+    description = f"spamfilter: {judgement.error or judgement.verdict}"
+    symbol = {"name": name, "score": judgement.points, "description": description}
+    return {name: symbol | {"options": options}}
 
 
 def _failure(status: int, reason: str, request: Request | None = None) -> bytes:

@@ -6,7 +6,6 @@ STORE is our own verb, and Probe our own header. Both ask which store the daemon
 
 import re
 import zlib
-from contextlib import closing
 from typing import NamedTuple
 
 from spamfilter.errors import NotAllowedError
@@ -25,6 +24,7 @@ from spamfilter.serve.conversation import (
     Wait,
 )
 from spamfilter.serve.policy import PROBE_ID, Policy
+from spamfilter.serve.rspamd import EXIM_REQUEST, Rspamd
 from spamfilter.settings import is_user_name
 from spamfilter.settings.serve import SPAM_POINTS
 
@@ -61,6 +61,9 @@ class Spamd(Conversation):
 
     def run(self) -> Steps[None]:
         """Read the request and answer it. On any refusal, spamc passes the message on as it is."""
+        if (yield from self.inbox.starts_with(EXIM_REQUEST)):  # with variant=rspamd
+            yield from self.hand_over(Rspamd(self._policy))
+            return
         try:
             yield from self._serve()
         except ProtocolError as fault:
@@ -108,22 +111,44 @@ class Spamd(Conversation):
         user = _user(request) if policy.local else None
         if user and not (settings.personal_models or is_user_name(user)):
             user = None  # nobody has a list under such a name, and the shared model needs none
-        with closing(MessageBuffer(limit)) as message:
-            yield from self._read_message(request, message, whole=echoes)
-            head = message.head(4096).decode("latin-1")
-            # At delivery, a message may be judged again for each recipient. It is counted once.
-            is_again = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
-            is_probe = "probe" in request.headers
-            queue_id = PROBE_ID if is_probe else _queue_id(head)
-            judgement: Judgement = yield Score(
-                message, queue_id, user, settings.personal_models, not (is_again or is_probe)
-            )
-            if echoes:
-                yield from _echo(request, judgement, message, policy)
-            else:
-                body = _summary(request.verb, judgement).encode()
-                store = f"Store: {policy.digest}\r\n" if is_probe else ""
-                yield _reply_head(request, judgement, len(body), store) + body
+        message = self.new_buffer(limit)
+        yield from self._read_message(request, message, whole=echoes)
+        head = message.head(4096).decode("latin-1")
+        # At delivery, a message may be judged again for each recipient. It is counted once.
+        is_again = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
+        is_probe = "probe" in request.headers
+        queue_id = PROBE_ID if is_probe else _queue_id(head)
+        judgement: Judgement = yield Score(
+            message, queue_id, user, settings.personal_models, not (is_again or is_probe)
+        )
+        if echoes:
+            yield from self._echo(request, judgement, message)
+        else:
+            body = _summary(request.verb, judgement).encode()
+            store = f"Store: {policy.digest}\r\n" if is_probe else ""
+            yield _reply_head(request, judgement, len(body), store) + body
+
+    def _echo(self, request: _Command, judgement: Judgement, message: MessageBuffer) -> Steps[None]:
+        """Send the tagged header block, and for PROCESS the body after it."""
+        source = message.rewound()
+        head = self.new_buffer(message.size + CHUNK)
+        pieces = tagged_head(source, self._policy.headers(judgement), self._policy.is_replaced)
+        for count, piece in enumerate(pieces, 1):
+            head.write(piece)
+            if count % 1024 == 0:
+                yield Wait.TURN
+        files, length = [head.rewound()], head.size
+        if request.verb == "PROCESS":
+            files.append(source)
+            length += message.size - source.tell()
+        reply = _reply_head(request, judgement, length)
+        for file in files:
+            while chunk := file.read(CHUNK):
+                reply += chunk
+                if len(reply) >= CHUNK:
+                    yield reply
+                    reply = b""
+        yield reply
 
     def _tell(self, request: _Command) -> Steps[None]:
         if not self._policy.may_teach:
@@ -135,12 +160,12 @@ class Spamd(Conversation):
         if learn and label not in ("spam", "ham"):
             raise ProtocolError("Message-class must be spam or ham")
         receipt = Receipt()  # "remote" means shared blocklists, and we report to none
-        with closing(MessageBuffer(self._settings.max_message_bytes)) as message:
-            yield from self._read_message(request, message, whole=True)
-            if learn or forget:
-                queue_id = _queue_id(message.head(4096).decode("latin-1"))
-                author = _user(request), self._policy.teaches_personal
-                receipt = yield Teach(message, queue_id, *author, label if learn else None)
+        message = self.new_buffer(self._settings.max_message_bytes)
+        yield from self._read_message(request, message, whole=True)
+        if learn or forget:
+            queue_id = _queue_id(message.head(4096).decode("latin-1"))
+            author = _user(request), self._policy.teaches_personal
+            receipt = yield Teach(message, queue_id, *author, label if learn else None)
         if receipt.error:
             is_final = receipt.error == NotAllowedError.code
             yield _failure(EX_NOPERM if is_final else EX_TEMPFAIL, receipt.error)
@@ -186,31 +211,6 @@ def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: MessageBuffer)
             return
         chunk = inflater.unconsumed_tail
         yield Wait.TURN
-
-
-def _echo(
-    request: _Command, judgement: Judgement, message: MessageBuffer, policy: Policy
-) -> Steps[None]:
-    """Send the tagged header block, and for PROCESS the body after it."""
-    source = message.rewound()
-    with closing(MessageBuffer(message.size + CHUNK)) as head:
-        pieces = tagged_head(source, policy.headers(judgement), policy.is_replaced)
-        for count, piece in enumerate(pieces, 1):
-            head.write(piece)
-            if count % 1024 == 0:
-                yield Wait.TURN
-        files, length = [head.rewound()], head.size
-        if request.verb == "PROCESS":
-            files.append(source)
-            length += message.size - source.tell()
-        reply = _reply_head(request, judgement, length)
-        for file in files:
-            while chunk := file.read(CHUNK):
-                reply += chunk
-                if len(reply) >= CHUNK:
-                    yield reply
-                    reply = b""
-        yield reply
 
 
 def _reply_head(request: _Command, judgement: Judgement, length: int, more: str = "") -> bytes:

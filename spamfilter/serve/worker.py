@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
+from itertools import chain
 
 from spamfilter.serve.conversation import CHUNK, Conversation, Job, Outcome, Wait
 from spamfilter.serve.dispatcher import BATCH, Deferred, Dispatcher
@@ -52,6 +53,8 @@ class Connection:
         self.last_active = time.monotonic()
         self.events = 0  # that the worker's selector is watching for
         self.fault: Exception | None = None  # what ended the conversation early
+        self.held = 0  # bytes, when they were last counted
+        self._counted_at = self._byte_seconds = 0.0
         self._steps = self.conversation.run()
         self._unsent = memoryview(b"")
         self._finished = False
@@ -83,6 +86,7 @@ class Connection:
         except Exception as fault:  # whatever it was, it ends this connection and no other
             self.fault = fault
         self._finished = True
+        self.conversation.end_message()
         # Closing with unread input resets the connection, and the client could lose our reply.
         with suppress(OSError):
             if self.fault or self.socket.recv(CHUNK):
@@ -90,10 +94,22 @@ class Connection:
                 return Need.READ
         return Need.CLOSE
 
+    def count_held(self) -> int:
+        """Bring `held` up to date, and return by how much it grew."""
+        now, before = time.monotonic(), self.held
+        self._byte_seconds, self._counted_at = self.byte_seconds(now) if before else 0.0, now
+        self.held = self.conversation.held() + len(self._unsent)
+        return self.held - before
+
+    def byte_seconds(self, now: float) -> float:
+        """How much it has held, and for how long, since it last held nothing."""
+        return self._byte_seconds + self.held * (now - self._counted_at)
+
     def close(self) -> None:
         """Let go of the socket and of any message."""
         self.need = Need.CLOSE
         self._steps.close()
+        self.conversation.end_message()
         self.socket.close()
 
     def _read(self) -> bool:
@@ -128,7 +144,7 @@ class Worker:
     """Serves many clients on one thread, and keeps them to their limits."""
 
     def __init__(
-        self, listeners: Sequence[Listener], dispatcher: Dispatcher, reporter: Reporter
+        self, listeners: Sequence[Listener], dispatcher: Dispatcher, reporter: Reporter, room: int
     ) -> None:
         self._dispatcher = dispatcher
         self._reporter = reporter
@@ -137,6 +153,7 @@ class Worker:
         self._turns: list[Connection] = []
         self._ready: dict[Job, Connection] = {}  # jobs that have yet to start
         self._deferred: dict[Connection, Deferred] = {}
+        self._room, self._held = room, 0  # in bytes, for all clients together
         self._stopping = False
         self._wake_reader, self._wake_writer = os.pipe()  # other threads wake the loop with it
         os.set_blocking(self._wake_writer, False)
@@ -176,6 +193,7 @@ class Worker:
             turns, self._turns = self._turns, []
             for client in turns:
                 self._advance(client)
+                self._keep_within_room()
             if (now := time.monotonic()) >= next_sweep:
                 next_sweep = now + TICK
                 self._collect(now)
@@ -185,6 +203,7 @@ class Worker:
         events = self._selector.select(seconds)
         for key, _ in events:
             key.data()
+            self._keep_within_room()
         return bool(events)
 
     def _accept(self, listener: Listener) -> bool:
@@ -195,20 +214,28 @@ class Worker:
             return False
         except OSError as fault:
             log.warning(f"cannot accept a client: {cause(fault)}")
-            self._make_room(listener)
+            self._drop_quietest(listener)
             return False
         if len(self._clients[listener]) >= listener.max_connections:
-            self._make_room(listener)
+            self._drop_quietest(listener)
         client = Connection(accepted, listener)
         self._clients[listener].add(client)
         self._advance(client)
         return True
 
-    def _make_room(self, listener: Listener) -> None:
+    def _drop_quietest(self, listener: Listener) -> None:
         # Turning the newcomer away would let silent clients lock out all the others.
         if clients := self._clients[listener]:
             quietest = min(clients, key=lambda each: (isinstance(each.need, Job), each.last_active))
             self._close(quietest, "too many connections")
+
+    def _keep_within_room(self) -> None:
+        """Drop those who have held the most for the longest. Mail in delivery is soon gone."""
+        while self._held > self._room:
+            clients, now = [*chain(*self._clients.values())], time.monotonic()
+            if self._held - max(each.held for each in clients) <= self._room:
+                return  # one message of any size that is allowed comes on top
+            self._close(max(clients, key=lambda each: each.byte_seconds(now)), "out of room")
 
     def _on_event(self, client: Connection) -> None:
         if client.need in (Need.READ, Need.WRITE):
@@ -220,6 +247,7 @@ class Worker:
         if client.need is Need.CLOSE:  # closed earlier in this round
             return
         need = client.need = client.advance(outcome)
+        self._held += client.count_held()
         if isinstance(need, Job):
             self._ready[need] = client
         elif need is Need.READ:
@@ -290,4 +318,5 @@ class Worker:
         if deferred := self._deferred.pop(client, None):
             deferred.future.cancel()
         self._clients[client.listener].discard(client)
+        self._held -= client.held
         client.close()

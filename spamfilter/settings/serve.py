@@ -12,6 +12,7 @@ _LEAST = {
     "max_connections": 1,
     "max_scan_bytes": 1024,
     "max_message_bytes": 1024,
+    "max_held_bytes": 1024 * 1024,
     "spamd_timeout": 0.1,
     "milter_timeout": 0.1,
 }
@@ -36,6 +37,7 @@ class ServeSettings(NamedTuple):
     max_connections: int = 1024
     spamd_timeout: float = 30.0
     milter_timeout: float = 3600.0
+    max_held_bytes: int = 192 * 1024 * 1024
 
     @property
     def addresses(self) -> dict[str, str]:

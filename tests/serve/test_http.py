@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from spamfilter.mail.verdict_headers import Judgement, verdict_headers
 from spamfilter.serve.conversation import Outgoing, Receipt
 from spamfilter.serve.rspamd import Rspamd
+from spamfilter.serve.spamd import Spamd
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import http_replies, http_request
 
@@ -44,6 +45,7 @@ def test_spam(request_for):
     transcript = converse(rspamd(), request_for("/checkv2", MESSAGE))
     assert transcript.messages == [MESSAGE]
     symbol = {"name": "SPAMFILTER_SPAM", "score": 7.5, "options": ["body=+4.9", "subject=+2.0"]}
+    symbol["description"] = "spamfilter: spam"
     answer = {
         "is_skipped": False,
         "score": 7.5,
@@ -73,6 +75,26 @@ def test_actions(judgement, limit, action):
     status, answer, _ = ask(CHECK, judgement, reject_score=limit)
     assert (status, answer["action"]) == (200, action)
     assert answer["milter"]["add_headers"] == dict(verdict_headers(judgement))
+
+
+@pytest.mark.parametrize("judgement", [SPAM, HAM, Judgement(error="store-locked")])
+def test_postal_finds_the_score_in_the_symbols_that_have_a_description(judgement):
+    symbols = ask(http_request("/checkv2", MESSAGE, "User: ", "Ip: "), judgement)[1]["symbols"]
+    described = [each["score"] for each in symbols.values() if each["description"].strip()]
+    assert described == [judgement.points]
+
+
+@pytest.mark.parametrize("protocol", [Rspamd, Spamd])
+@given(cuts=cuts)
+def test_exims_older_form_is_served_at_either_address(protocol, cuts):
+    head = b"CHECK RSPAMC/1.3\r\nContent-length: %d\r\nQueue-Id: Q1\r\nRcpt: <Ann@a.test>\r\n\r\n"
+    transcript = converse(protocol(policy()), head % len(MESSAGE) + MESSAGE, cuts)
+    assert transcript.sent == (
+        b"RSPAMD/1.3 0 EX_OK\r\nMetric: default; True; 7.50 / 5.00 / 0.0\r\n"
+        b"Action: add header\r\nSymbol: SPAMFILTER_SPAM(7.50)\r\n"
+    )
+    assert transcript.messages == [MESSAGE]
+    assert (transcript.jobs[0].queue_id, transcript.jobs[0].user) == ("Q1", "ann@a.test")
 
 
 def test_under_another_prefix_other_filters_verdicts_stay():

@@ -100,6 +100,12 @@ def test_rejecting_is_the_administrators_choice(limit, judgement, answer):
         (SPAM, "YES", "body=+4.9, subject=+2.0"),
         (SPAM._replace(rule="blocked-sender"), "YES", "blocked-sender"),
         (HAM, None, "none"),
+        (HAM._replace(standing="verified", sender="a@b", subject="c"), None, "sender verified"),
+        (
+            SPAM._replace(rule="forged-sender", standing="suspect", standing_reason="fails DMARC"),
+            "YES",
+            "forged-sender, sender suspect (fails DMARC)",
+        ),
         (
             Judgement(
                 fields=(("prior", 9.0), ("to", 0.1), ("body", -3.0), ("link", 2.0), ("from", 1.0))
