@@ -1,32 +1,37 @@
 """A message's way from bytes to a verdict: a reading, tokens, evidence, and then the rules."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from spamfilter.learning.roles import Role
-from spamfilter.mail.reading import read_message
+from spamfilter.mail.reading import Reading, read_message
+from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.model import Evidence
 from spamfilter.models.snapshot import Snapshot
-from spamfilter.results import Result
-from spamfilter.senders.rules import Case
+from spamfilter.results import Explanation, FieldEvidence, Result
+from spamfilter.senders.rules import Case, Owner, Ruling
 from spamfilter.settings import Settings
 from spamfilter.stats import reject_thresholds
 from spamfilter.store.cache import Cache
 from spamfilter.tokens.tokenizer import Tokens, tokenize
+
+FAMILIAR_FIELD = "familiar-sender"
 
 
 class Judged(NamedTuple):
     """A batch's results, and how they came about."""
 
     results: list[Result]
-    rules: dict[int, tuple[str, float]]  # by message: the rule that decided, and what it added
+    by_model: list[Result]  # before the rulings
+    rulings: list[Ruling]
+    readings: list[Reading]
     tokens: Tokens
     evidence: Evidence
-    snapshot: Snapshot
 
 
 class Judge:
@@ -34,6 +39,7 @@ class Judge:
 
     def __init__(self, cache: Cache, settings: Settings) -> None:
         self._cache = cache
+        self._authserv_id = settings.authserv_id.lower()
         self.model = model_named(settings.model, settings.alpha)
         costs = settings.junk_cost, 1, settings.unsure_cost
         self.thresholds = verdicts.Thresholds(*reject_thresholds(*costs))
@@ -43,39 +49,81 @@ class Judge:
         readings = [read_message(raw) for raw in raws]
         tokens = tokenize(readings)
         features = self.model.features(tokens)
-        cases = [Case(*message, role.scopes) for message in zip(raws, readings, strict=True)]
-        marks = np.array([key for case in cases for key in case.keys], np.int64)
-        if self.model.reads_words:
-            snapshot = self._cache.words(role.layers, features.keys)
-            marked = self._cache.weights(role.layers, marks).rows(marks)
-        else:
-            snapshot = self._cache.weights(role.layers, features.keys, marks)
-            marked = snapshot.rows(marks)
+        fetch = self._cache.words if self.model.reads_words else self._cache.weights
+        snapshot = fetch(role.layers, features.keys)
         evidence = self.model.evidence(tokens, features, snapshot)
-        results = verdicts.judge(evidence, snapshot, self.thresholds)
-        judged = Judged(results, {}, tokens, evidence, snapshot)
-        if np.count_nonzero(marked) or any(case.is_test for case in cases):
-            self._apply_rules(judged, cases, marked.tolist(), role)
-        return judged
+        by_model = verdicts.judge(evidence, snapshot, self.thresholds)
+        rulings = self._rulings(raws, readings, by_model, snapshot, role)
+        results = list(map(self._ruled, by_model, rulings))
+        return Judged(results, by_model, rulings, readings, tokens, evidence)
 
-    def _apply_rules(
-        self, judged: Judged, cases: Sequence[Case], rows: list[list[int]], role: Role
-    ) -> None:
-        def look_up(wanted: list[int]) -> list[list[int]]:
-            keys = np.array(wanted)
-            found: list[list[int]] = self._cache.weights(role.layers, keys).rows(keys).tolist()
-            return found
+    def explain(self, raw: bytes, role: Role) -> Explanation:
+        """Judge a message, and give the evidence by field and token."""
+        judged = self.judge([raw], role)
+        [result], [by_model], [ruling] = judged.results, judged.by_model, judged.rulings
+        fields = verdicts.itemise(judged.evidence, dict(self.model.spell(judged.tokens)))
+        if ruling.rule or ruling.log_odds:
+            added = result.log_odds - by_model.log_odds
+            fields = FieldEvidence(ruling.rule or FAMILIAR_FIELD, added, ()), *fields
+        return Explanation(result, fields, _sender(judged.readings[0]), *ruling.standing)
 
+    def judgements(self, raws: Sequence[bytes], role: Role) -> list[Judgement]:
+        """Judge messages for a mail server, which is told none of the learned words."""
+        judged = self.judge(raws, role)
+        totals = verdicts.field_totals(judged.evidence)
+        return list(map(self._judgement, judged.results, judged.rulings, judged.readings, totals))
+
+    def _judgement(
+        self, result: Result, ruling: Ruling, reading: Reading, fields: dict[str, float]
+    ) -> Judgement:
+        if ruling.log_odds:
+            fields[FAMILIAR_FIELD] = ruling.log_odds
+        return Judgement(
+            result.verdict,
+            result.probability,
+            points(result.verdict, result.log_odds, self.thresholds.spam_from),
+            tuple(fields.items()),
+            rule=ruling.rule,
+            standing=ruling.standing.name,
+            standing_reason=ruling.standing.reason,
+            sender=_sender(reading),
+            name=reading.name,
+            subject=reading.subject,
+            message_id=reading.message_id,
+        )
+
+    def _rulings(
+        self,
+        raws: Sequence[bytes],
+        readings: Sequence[Reading],
+        by_model: Sequence[Result],
+        snapshot: Snapshot,
+        role: Role,
+    ) -> list[Ruling]:
+        servers = (self._authserv_id or snapshot.authserv_id).split()
+        owner = Owner(role.author.lower(), role.scopes, set(servers))
+        look_up = partial(self._look_up, role)
+        cases = [Case(*message, owner, look_up) for message in zip(raws, readings, strict=True)]
+        rows = iter(look_up([key for case in cases for key in case.keys]))
         # The textbook models stay exact, so lessons reach them through their counts alone.
-        remembers = not self.model.reads_words and not verdicts.missing(judged.snapshot)
-        spans = pairwise(accumulate((len(case.keys) for case in cases), initial=0))
-        for place, (case, (start, end)) in enumerate(zip(cases, spans, strict=True)):
-            result, own = judged.results[place], rows[start:end]
-            if not (case.is_test or any(map(any, own))):
-                continue
-            if ruling := case.ruling(
-                own, look_up, role.user, result.verdict if remembers else None
-            ):
-                name, verdict = ruling
-                ruled = judged.results[place] = verdicts.overruled(result, verdict, self.thresholds)
-                judged.rules[place] = name, ruled.log_odds - result.log_odds
+        uses_lessons = not (self.model.reads_words or verdicts.missing(snapshot))
+        return [
+            case.ruling([*islice(rows, len(case.keys))], result.verdict if uses_lessons else None)
+            for case, result in zip(cases, by_model, strict=True)
+        ]
+
+    def _look_up(self, role: Role, wanted: list[int]) -> list[list[int]]:
+        keys = np.array(wanted, np.int64)
+        rows: list[list[int]] = self._cache.weights(role.layers, keys).rows(keys).tolist()
+        return rows
+
+    def _ruled(self, result: Result, ruling: Ruling) -> Result:
+        if ruling.verdict:
+            return verdicts.overruled(result, ruling.verdict, self.thresholds)
+        if ruling.log_odds:
+            return verdicts.lowered(result, -ruling.log_odds, self.thresholds)
+        return result
+
+
+def _sender(reading: Reading) -> str:
+    return ", ".join(reading.senders)

@@ -44,6 +44,9 @@ def command(options: Options, path: str, top: int, as_json: bool) -> None:
                         "source": path,
                         **explanation.result._asdict(),
                         "rule": explanation.rule,
+                        "sender": explanation.sender,
+                        "standing": explanation.standing,
+                        "standing_reason": explanation.standing_reason,
                         "fields": fields,
                     }
                 )
@@ -58,6 +61,8 @@ def print_explanation(
 ) -> None:
     """Print each field's sum, with its strongest tokens and the sum of the rest beneath it."""
     print(plain_line(source, explanation.result))
+    sender = f"The sender {printable(explanation.sender)}".rstrip()
+    print(f"{sender} is {explanation.standing} ({explanation.standing_reason}).")
     print("The evidence, in log-odds: + points to spam, and - to good mail (ham).")
     for field in explanation.fields:
         is_rule = field.name == explanation.rule

@@ -7,18 +7,24 @@ from itertools import islice
 
 from spamfilter.errors import InputError
 from spamfilter.learning.marking import sender_marks
-from spamfilter.mail.addresses import sole_address, usual_form
+from spamfilter.mail.addresses import all_addresses, parse_from, usual_form
+from spamfilter.mail.content import Content
+from spamfilter.mail.headers import raw_text, unfold
+from spamfilter.mail.mime import parse
+from spamfilter.mail.reading import assemble
 from spamfilter.results import Listed
 from spamfilter.senders.marks import digest
-from spamfilter.senders.origin import Origin
 from spamfilter.senders.rules import MAX_DOMAIN_LABELS
+from spamfilter.senders.standing import domain_of
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision, revise
-from spamfilter.store.senders import LISTS, Known, known_senders, replace_senders
+from spamfilter.store.senders import FOR_SITE, LISTS, Known, known_senders, replace_senders
 from spamfilter.store.store import Store
 
 REPLY_DAYS = 730  # for which a sent message's ID is kept, if the store is retrained
 _SENT_PER_COMMIT = 2000
+_MAX_RECIPIENTS_BYTES = 1 << 15  # of each header
+_NO_CONTENT = Content._make("" for _ in Content._fields)
 _LABEL = "[a-z0-9_-]{1,63}"
 _ENTRY = re.compile(rf'[^\s<>()",;:@*?]*@{_LABEL}(?:\.{_LABEL}){{0,{MAX_DOMAIN_LABELS - 1}}}')
 
@@ -46,32 +52,33 @@ def listed(store: Store, user: str | None) -> list[Listed]:
         return sorted(Listed(each.owner, each.kind, each.entry or "") for each in found)
 
 
-def learn_sent(store: Store, user: str, raws: Iterable[bytes], also_to: Sequence[str]) -> int:
-    """Learn whom the owner writes to. Return how many messages were a person's own."""
-    written = (origin for origin in map(Origin, raws) if not origin.is_automatic)
+def learn_sent(
+    store: Store, user: str, raws: Iterable[bytes], also_to: Sequence[str], for_site: bool = False
+) -> int:
+    """Learn whom the owner writes to. Return how many messages were a person's own.
+
+    With `for_site` it holds for everyone, but is still stored as this user's, and goes with them.
+    """
+    prefix = FOR_SITE if for_site and user else ""
+    written = filter(None, (_sent_facts(raw, also_to) for raw in raws))
     used = 0
-    while True:
-        facts: set[tuple[str, int]] = set()
-        for origin in islice(written, _SENT_PER_COMMIT):
-            own = set(filter(None, origin.senders))
-            others = (origin.recipients | set(map(sole_address, also_to)) - {""}) - own
-            named = {"own": own, "correspondent": others, "sent": {origin.message_id} - {""}}
-            facts.update((kind, digest(text)) for kind, texts in named.items() for text in texts)
-            used += 1
-        if not facts:
-            return used
+    while messages := list(islice(written, _SENT_PER_COMMIT)):
+        used += len(messages)
+        facts = {(prefix + kind, digest(text)) for message in messages for kind, text in message}
         with revise(store, SHARED) as revision:
             kinds, digests = ([*set(column)] for column in zip(*facts, strict=True))
             stored = known_senders(revision.transaction, user, kinds, digests)
             facts -= {(each.kind, each.digest) for each in stored}
             change(revision, [], [Known(user, *fact, None, int(time.time())) for fact in facts])
+    return used
 
 
 def drop_old_replies(store: Store) -> None:
     """Forget the IDs of messages that were sent too long ago to be answered."""
     with revise(store, SHARED) as revision:
         before = int(time.time()) - REPLY_DAYS * 86400
-        change(revision, [*known_senders(revision.transaction, None, ["sent"], before=before)], [])
+        old = known_senders(revision.transaction, None, ["sent", f"{FOR_SITE}sent"], before=before)
+        change(revision, list(old), [])
 
 
 def change(revision: Revision, old: Sequence[Known], new: Sequence[Known]) -> None:
@@ -82,10 +89,28 @@ def change(revision: Revision, old: Sequence[Known], new: Sequence[Known]) -> No
         revision.add(sender_marks(new))
 
 
+def _sent_facts(raw: bytes, also_to: Sequence[str]) -> list[tuple[str, str]]:
+    """Return what a sent message shows, by kind. One that a program sent shows nothing."""
+    headers = parse(raw).headers
+    reading = assemble(headers, _NO_CONTENT, [])
+    if reading.is_automatic:
+        return []
+    # A reading has only the beginning of a long list of recipients.
+    lists = [value for name in ("to", "cc", "bcc") for value in headers.get(name, ())]
+    named = [raw_text(unfold(value, _MAX_RECIPIENTS_BYTES)) for value in lists]
+    recipients = set(all_addresses([*also_to, *named])) - set(reading.senders)
+    facts = [("correspondent", address) for address in recipients]
+    for address in reading.senders:
+        facts += [("own", address), ("own", f"@{domain_of(address)}")]
+    if reading.message_id:
+        facts.append(("sent", reading.message_id))
+    return facts
+
+
 def _entry(typed: str) -> str:
     text = typed.strip()
     if text.endswith(">"):  # copied from a From header
-        text = sole_address(text)
+        text = ", ".join(parse_from(text)[1])
     entry = usual_form(text[1:] if text.startswith("*@") else text)
     if not (_ENTRY.fullmatch(entry) and entry.isprintable() and len(entry) < 255):
         raise InputError(

@@ -122,9 +122,3 @@ def _ascii_label(label: str) -> str:
     if label.isascii():
         return label
     return "xn--" + unicodedata.normalize("NFC", label).encode("punycode").decode()
-
-
-def sole_address(value: str) -> str:
-    """Return the address in a header that names exactly one, or else ""."""
-    addresses = parse_from(value)[1]
-    return addresses[0] if len(addresses) == 1 else ""

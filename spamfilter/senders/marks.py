@@ -1,46 +1,129 @@
-"""Marks: keys for a sender or a whole message, counted among the weights as tokens are.
+"""Marks: counts of what the owner has done with a sender or a message.
 
-So they reach a running process, a rebuild and a check by the same path. The store keeps hashes of
-correspondents that it cannot make again, so the recipe of a key can never change.
+They lie among the weights, under keys of their own, so they reach a running process, a rebuild and
+a check by the same path as tokens. A mark counts a *clue*, such as an address, within one scope.
+The store keeps hashes of correspondents that it cannot make again, so `digest` can never change.
 """
 
-from _blake2 import blake2b  # hashlib gives this very function, but first loads OpenSSL
-from enum import IntEnum
+import re
+from collections.abc import Iterator
 from functools import lru_cache
+from hashlib import blake2b
+from typing import NamedTuple
 
+from spamfilter.mail.reading import Reading
+from spamfilter.senders import standing
+from spamfilter.senders.standing import domain_of, passed_domains, servers_of, standing_by
 from spamfilter.tokens.tokenizer import FIELD_BITS, FIELD_MASK
 
 SITE = ""  # the scope of marks that hold for everyone
 
-
-class Mark(IntEnum):
-    """What a mark's two counts are."""
-
-    LISTED = 1  # an address or a domain: blocked, allowed
-    CONTACT = 2  # an address: the owner sends from it, the owner has written to it
-    SENT = 3  # a Message-ID: none, the owner sent it
-    SEEN = 4  # an address: its spam lessons, its ham lessons
-    CORRECTED = 5  # an address: its messages that were junked, and rescued
-    HINT = 6  # a Message-ID and a date, which are quick to find: as TAUGHT, but for any such mail
-    TAUGHT = 7  # an identity: taught outright as spam, as ham
+_FIRST_DOMAIN = re.compile(r"@([a-zA-Z0-9.-]++)")
 
 
-def digest(text: str) -> int:
-    """Return 48 bits that stand for a text."""
-    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=6).digest())
+class Mark(NamedTuple):
+    """One kind of count. A row of weights has two columns, so marks share rows in pairs."""
+
+    row: int
+    column: int
 
 
-@lru_cache(1 << 15)
-def salt(mark: Mark, scope: str) -> int:
-    """Return what sets one kind of mark apart, within one scope."""
-    return digest(f"{mark.value} {scope}")
+# From the lists and from sent mail.
+BLOCKED, ALLOWED = Mark(1, 0), Mark(1, 1)  # an address, or an @domain
+OWN, WRITTEN_TO = Mark(2, 0), Mark(2, 1)  # an address; OWN may also be an @domain
+SENT = Mark(3, 1)  # a Message-ID
+
+# From lessons, about a stream.
+KEPT = Mark(4, 1)  # learned as good mail
+JUNKED, RESCUED = Mark(5, 0), Mark(5, 1)
+JUNKED_VERIFIED = Mark(8, 0)  # the clue begins with the server that verified it
+
+# From lessons that were taught outright, about one message.
+MAYBE = {"ham": Mark(6, 1), "spam": Mark(6, 0)}  # its Message-ID and date, which are quick to find
+TAUGHT = {"ham": Mark(7, 1), "spam": Mark(7, 0)}  # its identity
+
+# From good mail, about a registrable domain.
+SIGNED, UNSIGNED = Mark(9, 0), Mark(9, 1)  # mail from it, by its own signature
+VERIFIED, ADDRESSED = Mark(10, 0), Mark(10, 1)  # verified mail from it, and personal mail to it
+EXCUSED = Mark(11, 0)  # a route by which good mail comes that fails its checks, or may well do
+
+
+def digest(clue: str) -> int:
+    """Return 48 bits that stand for a clue."""
+    return int.from_bytes(blake2b(clue.encode(errors="replace"), digest_size=6).digest())
 
 
 def key(mark: Mark, scope: str, digested: int) -> int:
-    """Return a mark's key. Its field is the last, which no token has."""
-    return (digested ^ salt(mark, scope)) << FIELD_BITS | FIELD_MASK
+    """Return the key of a mark's row. Its field is the last, which no token has."""
+    return (digested ^ _salt(mark.row, scope)) << FIELD_BITS | FIELD_MASK
 
 
 def scope_of(user: str, in_own_model: bool = False) -> str:
     """Return the scope of marks that hold for one user alone."""
     return f"{'own' if in_own_model else 'shared'} {user}" if user else SITE
+
+
+def stream_of(reading: Reading) -> str:
+    """Return what sets one stream of mail apart from others that come from the same address.
+
+    A payment service sends its own receipts and its customers' invoices, and a shop its receipts
+    and its offers. They differ in their name, in who gets the replies, or in being bulk mail.
+    """
+    sender, reply_to = reading.senders[0], reading.reply_to
+    if reply_to and domain_of(reply_to) == domain_of(sender):
+        reply_to = ""  # bulk senders make one up for each message
+    return f"{sender} {reply_to} {reading.is_bulk} {reading.name}"
+
+
+def hint_of(reading: Reading) -> str:
+    """Return the clue for MAYBE."""
+    return f"{reading.message_id} {reading.date}"
+
+
+def routes_of(reading: Reading, server: str | None) -> list[str]:
+    """Return the clues for EXCUSED: the domain that relayed a message, or else what it claims."""
+    relays = passed_domains(server, reading, "dkim", "spf")[:1]
+    return [*(f"@{relay}" for relay in relays), reading.list_id or reading.senders[0]]
+
+
+def marks_of_lesson(reading: Reading, label: str, correction: bool) -> Iterator[tuple[Mark, str]]:
+    """Yield what a lesson tells of its sender, as marks with their clues.
+
+    This depends on the lesson alone, and not on which server is believed at the time. So the same
+    marks can be taken away again, whatever has been set or learned meanwhile.
+    """
+    if len(reading.senders) != 1:
+        return
+    if label == "ham":
+        yield from _marks_of_good_mail(reading)
+    if correction:
+        yield RESCUED if label == "ham" else JUNKED, stream_of(reading)
+    if correction and label == "spam":
+        for server in servers_of(reading):
+            found = standing_by(server, reading)
+            if found.name == "verified":
+                yield JUNKED_VERIFIED, f"{server} {stream_of(reading)}"
+            elif found is not standing.UNCHECKED:
+                break  # a header beneath may be forged in the name of another of our servers
+
+
+def _marks_of_good_mail(reading: Reading) -> Iterator[tuple[Mark, str]]:
+    yield KEPT, stream_of(reading)
+    is_personal = not (reading.is_list_post or reading.is_bulk)
+    if is_personal and (addressed := _FIRST_DOMAIN.search(reading.recipients)):
+        yield ADDRESSED, domain_of(addressed[1].lower())
+    domain = domain_of(reading.senders[0])
+    # The owner vouches for this message, so any server's word on it will do.
+    for server in servers_of(reading) or [""]:
+        found = standing_by(server, reading)
+        if found is not standing.UNCHECKED:
+            yield SIGNED if domain in passed_domains(server, reading, "dkim") else UNSIGNED, domain
+        if found.name == "verified":
+            yield VERIFIED, domain
+        if found.name == "suspect" or reading.is_list_post:
+            yield EXCUSED, routes_of(reading, server)[0]
+
+
+@lru_cache(1 << 15)
+def _salt(row: int, scope: str) -> int:
+    return digest(f"{row} {scope}")

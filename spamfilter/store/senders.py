@@ -9,6 +9,7 @@ from spamfilter.store.schema import senders
 from spamfilter.store.transactions import Transaction
 
 LISTS = ("allow", "block")
+FOR_SITE = "site "  # begins the kind of what a user's sent mail has taught the whole site
 _PER_QUERY = 500
 
 

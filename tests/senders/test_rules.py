@@ -1,280 +1,262 @@
-"""Known senders: the lists, correspondents, replies, and what cancels an exemption."""
-
-import json
+"""The rules, and the ways in which a forger or a slip of the owner might turn them."""
 
 import pytest
 
-from spamfilter import SpamFilter, SpamFilterError
-from spamfilter.senders.rules import GTUBE
-from spamfilter.settings import MODELS
+from spamfilter import Settings, SpamFilter
+from spamfilter.senders.rules import FAMILIAR_LOG_ODDS
+from tests.senders.letters import (
+    BULK,
+    FAILS,
+    MX,
+    PASSES,
+    UNSIGNED,
+    case,
+    checked,
+    favour,
+    letter,
+    outcome,
+    sent_as,
+    signed,
+)
 from tests.support import stored_counts
-from tests.upkeep.helpers import call, contents, records
+
+FORGED = ("spam", "forged-sender")
+JUNKED = ("spam", "junked-sender")
+KNOWN = ("ham", "known-sender")
+POST = "List-Id: <talk.lists.example>\nList-Post: <mailto:talk@lists.example>\n"
+
+
+def junk(spam_filter, *raws):
+    for raw in raws:
+        assert spam_filter.train(raw, "spam", correction=True)
+
+
+def rescue(spam_filter, raw):
+    assert spam_filter.train(raw, "ham", correction=True)
+
+
+def relayed_by(domain):
+    return checked(f"dkim=pass header.d={domain}; dmarc=fail")
 
 
 @pytest.fixture
-def site(trained_db):
-    with SpamFilter(trained_db) as spam_filter:
+def familiar(site, spam, ham):
+    """Make mail with these checks: from a correspondent, in reply, and from a rescued sender."""
+    site.train_sent([letter("bob@b.example")])
+    rescue(site, ham("shop@c.example"))
+    return lambda checks: [
+        spam("bob@b.example", checks),
+        spam("new@d.example", f"{checks}In-Reply-To: <1@home>\n"),
+        spam("shop@c.example", checks),
+    ]
+
+
+# In a sender's favour.
+
+
+def test_a_verified_sender_who_is_familiar_overrules_the_model(site, spam, familiar):
+    assert [outcome(site, raw) for raw in familiar(PASSES)] == [KNOWN] * 3
+    assert outcome(site, spam("stranger@c.example", PASSES)) == ("spam", None)
+
+
+@pytest.mark.parametrize("checks", ["", UNSIGNED, signed("evil.example")])
+def test_an_unknown_sender_who_looks_familiar_gets_bounded_evidence(site, familiar, checks):
+    for raw in familiar(checks):
+        explanation = site.explain(raw)
+        assert explanation.rule is None
+        assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(FAMILIAR_LOG_ODDS))
+
+
+def test_blatant_spam_in_a_colleagues_name_is_still_junked(site, sample):
+    site.train_sent([letter("bob@b.example")])
+    raws = [sent_as(raw, "bob@b.example") for raw, label in sample if label == "spam"]
+    blatant = max(raws, key=lambda raw: site.classify(raw).log_odds)
+    assert (favour(site, blatant), site.classify(blatant).verdict) == ("familiar", "spam")
+
+
+@pytest.mark.parametrize("results", ["dmarc=fail", "dmarc=none; compauth=fail", "spf=fail"])
+def test_suspect_mail_gets_nothing(site, spam, familiar, results):
+    site.allow(["ann@a.example", "@e.example"])
+    allowed = [spam(sender, checked(results)) for sender in ("ann@a.example", "x@e.example")]
+    assert [favour(site, raw) for raw in allowed + familiar(checked(results))] == [None] * 5
+
+
+def test_an_unsigned_copy_of_a_signed_senders_mail_gets_nothing(site, spam):
+    site.allow(["@shop.example"])
+    rescue(site, spam("a@shop.example", signed("shop.example")))
+    assert favour(site, spam("a@shop.example", UNSIGNED)) is None
+
+
+@pytest.mark.parametrize("name", ["", 'Müller 12" Vinyl', "Win :)", "=?utf-8?q?=22=3C?="])
+def test_a_rescue_holds_for_any_name(site, spam, unseen, name):
+    rescue(site, spam(f"{name} <shop@x.example>", PASSES))
+    assert outcome(site, sent_as(unseen["spam-ja"], f"{name} <shop@x.example>", PASSES)) == KNOWN
+
+
+def test_a_lesson_outranks_its_senders_record(site, ham):
+    site.train_sent([letter("bob@b.example")])
+    for checks in (PASSES, ""):
+        junk(site, raw := ham("bob@b.example", checks))
+        assert outcome(site, raw) == ("spam", "taught")
+
+
+# Forgeries.
+
+
+@pytest.mark.parametrize("known_by", ["sent mail", "user name", "server", "recipients"])
+def test_a_forgery_of_the_owners_domain_is_junked(site, ham, known_by):
+    boss = "boss@home.example" if known_by == "server" else "boss@hr.inbox.example"
+    if known_by != "server":
+        assert favour(site, ham(boss, FAILS)) is None
+    if known_by == "sent mail":
+        site.train_sent([letter("bob@b.example")])
+    elif known_by == "user name":
+        site = site.for_user("Ann@Inbox.example")
+    elif known_by == "recipients":
+        site.train_many((ham(f"friend{number}@x.example"), "ham") for number in range(5))
+    site.allow([boss])
+    for sender in (boss, f"{boss}, x@evil.example"):
+        assert outcome(site, ham(sender, FAILS)) == FORGED
+    assert outcome(site, ham("boss@elsewhere.example", FAILS)) == ("ham", None)
+
+
+def test_a_forged_copy_of_a_rescued_invoice_is_junked(site, ham):
+    rescue(site, invoice := ham("billing@shop.example", PASSES))
+    assert outcome(site, invoice.replace(PASSES.encode(), FAILS.encode())) == FORGED
+    assert outcome(site, ham("billing@mail.shop.example", FAILS + POST)) == FORGED
+    assert outcome(site, ham("billing@shop.example", PASSES)) == KNOWN
+
+
+@pytest.mark.parametrize(
+    ("headers", "like", "unlike"),
+    [
+        (relayed_by("lists.example") + POST, "b@shop.example", FAILS + POST),
+        (FAILS + POST, "b@shop.example", FAILS),
+        (relayed_by("forwarder.example"), "b@shop.example", relayed_by("evil.example")),
+        (FAILS, "scanner@shop.example", None),
+    ],
+    ids=["a list that signs", "a list", "a forwarder", "a sender that is badly set up"],
+)
+def test_the_like_of_kept_mail_is_not_junked_for_failing(site, ham, headers, like, unlike):
+    site.train(ham("a@shop.example", PASSES), "ham")
+    assert outcome(site, ham(like, headers)) == FORGED
+    site.train(kept := ham("scanner@shop.example", headers), "ham", inferred=True)
+    assert outcome(site, ham(like, headers)) == ("ham", None)
+    assert outcome(site, ham("boss@shop.example", unlike or headers)) == FORGED
+    site.forget(kept)
+    assert outcome(site, ham(like, headers)) == FORGED
+
+
+def test_a_list_that_the_owner_reads_may_relay_a_post_that_fails(site, ham):
+    site.train(ham("a@shop.example", PASSES), "ham")
+    site.train(ham("c@other.example", signed("lists.example") + POST), "ham")
+    assert outcome(site, ham("b@shop.example", relayed_by("lists.example") + POST))[1] is None
+
+
+# Junking.
+
+
+def test_junking_a_verified_newsletter_twice_stops_it_until_a_rescue(site, ham):
+    def issue(number, checks=PASSES):
+        return ham("News <news@x.example>", f"{checks}{BULK}Reply-To: {number}@r.x.example\n")
+
+    site.train_many((issue(number), "ham") for number in range(15))
+    junk(site, issue(15))
+    assert outcome(site, issue(16))[1] is None
+    junk(site, issue(16))
+    assert outcome(site, issue(17)) == outcome(site, issue(17, FAILS.replace("fail", "none")))
+    assert outcome(site, issue(17)) == JUNKED
+    assert outcome(site, ham("News <news@x.example>", PASSES))[1] is None  # such as a receipt
+    assert outcome(site, ham("other@x.example", PASSES + BULK))[1] is None
+    rescue(site, issue(17))
+    assert outcome(site, issue(18)) == ("ham", None)
+
+
+@pytest.mark.parametrize("own", [checked("dmarc=fail"), checked("dmarc=fail", "x.example")])
+def test_a_sender_does_not_escape_by_adding_a_failure(site, ham, own):
+    pest = [ham("pest@x.example", signed("x.example") + own) for _ in range(3)]
+    junk(site, *pest[:2])
+    assert outcome(site, pest[2]) == JUNKED
+
+
+@pytest.mark.parametrize(
+    ("sender", "headers"),
+    [
+        ("bank@x.example", ""),
+        ("bank@x.example", FAILS),
+        ("bank@x.example", signed("evil.example")),
+        ("bank@x.example", checked("dmarc=pass", "evil.example")),
+        ("bank@x.example", UNSIGNED + checked("dmarc=pass", "mx2.home.example")),
+        ("bank@x.example, e@evil.example", PASSES),
+        (f"=?utf-8?q?=3Cbank=40x.example=3E{'_' * 200}?= <e@evil.example>", PASSES),
+    ],
+)
+def test_junking_counts_only_against_whoever_sent_it(trained_db, spam, ham, sender, headers):
+    with SpamFilter(trained_db, settings=Settings(authserv_id=f"{MX} mx2.home.example")) as site:
+        junk(site, *(spam(sender, headers) for _ in range(3)))
+        for checks in (PASSES, ""):
+            assert outcome(site, ham("bank@x.example", checks)) == ("ham", None)
+        rescue(site, ham("bank@x.example", PASSES))
+        assert outcome(site, ham("bank@x.example", PASSES)) == KNOWN
+
+
+def test_junking_ends_the_evidence_for_a_rescued_sender_who_is_unknown(site, spam):
+    rescue(site, spam("shop@x.example"))
+    junk(site, spam("shop@x.example"))
+    assert favour(site, spam("shop@x.example")) is None
+
+
+@pytest.fixture
+def payee(trained_db):
+    with SpamFilter(trained_db, settings=Settings(authserv_id="mx.example.org")) as spam_filter:
         yield spam_filter
 
 
-def sent_as(raw, sender, headers=""):
-    """The same message from another sender, to me@home.example."""
-    head, _, body = raw.partition(b"\n\n")
-    kept = [line for line in head.split(b"\n") if not line.startswith((b"From:", b"To:"))]
-    ours = f"{headers}From: {sender}\nTo: me@home.example\n".encode()
-    return ours + b"\n".join(kept) + b"\n\n" + body
+def test_a_rescued_receipt_does_not_make_a_payment_services_scams_ham(payee):
+    rescue(payee, receipt := case("shared_sender"))
+    assert outcome(payee, receipt.replace(b"case23", b"case24")) == KNOWN
+    assert [favour(payee, case(f"shared_sender.scam{number}")) for number in (1, 2)] == [None] * 2
 
 
-@pytest.fixture
-def spam(unseen):
-    return lambda sender, headers="": sent_as(unseen["spam-en"], sender, headers)
+def test_two_junked_scams_do_not_junk_a_payment_services_receipts(payee):
+    junk(payee, case("shared_sender.scam1"), case("shared_sender.scam2"))
+    verdict, rule = outcome(payee, case("shared_sender"))
+    assert (verdict != "spam", rule) == (True, None)
 
 
-@pytest.fixture
-def ham(unseen):
-    return lambda sender, headers="": sent_as(unseen["ham-en"], sender, headers)
+def test_nor_do_scams_with_the_receipts_own_headers(site, spam, ham):
+    site.train_many((ham("pay@x.example", PASSES), "ham") for _ in range(3))
+    junk(site, spam("pay@x.example", PASSES), spam("pay@x.example", PASSES))
+    assert outcome(site, ham("pay@x.example", PASSES)) == ("ham", None)
 
 
-def outcome(spam_filter, raw):
-    explanation, judgement = spam_filter.explain(raw), spam_filter.judgement(raw)
-    result = spam_filter.classify(raw)
-    assert (explanation.result, explanation.rule) == (result, judgement.rule)
-    assert sum(field.log_odds for field in explanation.fields) == pytest.approx(result.log_odds)
-    assert (judgement.points >= 5) == (result.probability > 0.97) == (result.verdict == "spam")
-    return result.verdict, explanation.rule
+def test_slips_do_not_junk_a_feed_that_has_hundreds_of_good_lessons(site, ham):
+    # Its lessons may be older than the server's checks.
+    site.train_many((ham("feed@x.example", BULK), "ham") for _ in range(200))
+    junk(site, *(ham("feed@x.example", PASSES + BULK) for _ in range(10)))
+    verdict, rule = outcome(site, ham("feed@x.example", PASSES + BULK))
+    assert (verdict != "spam", rule) == (True, None)
 
 
-def letter(to, headers=""):
-    return f"{headers}From: Me <me@home.example>\nTo: {to}\nMessage-ID: <1@home>\n\nHi\n".encode()
-
-
-@pytest.mark.parametrize("model", MODELS)
-def test_the_lists_decide_for_every_model(db, sample, spam, ham, model):
-    with SpamFilter(db, model) as spam_filter:
-        spam_filter.train_many(sample)
-        assert spam_filter.allow(["Ann@Good.example"]) == spam_filter.block(["@bad.example"]) == 1
-        assert outcome(spam_filter, spam("A <ANN@good.example>")) == ("ham", "allowed-sender")
-        assert outcome(spam_filter, ham("x@mx.bad.example")) == ("spam", "blocked-sender")
-        assert outcome(spam_filter, ham("x@notbad.example")) == ("ham", None)
-        assert spam_filter.remove_senders(["ann@good.example", "no@one.example"]) == 1
-        assert outcome(spam_filter, spam("ann@good.example")) == ("spam", None)
-
-
-def test_the_lists_and_the_test_string_need_no_lessons(tmp_path, ham):
-    with SpamFilter(tmp_path / "store.db") as spam_filter:
-        assert outcome(spam_filter, f"Subject: t\n\n{GTUBE}\n".encode()) == ("spam", "gtube")
-        assert not list(tmp_path.iterdir())
-        spam_filter.block(["bad@example.com"])
-        assert outcome(spam_filter, ham("bad@example.com")) == ("spam", "blocked-sender")
-
-
-def test_a_user_outranks_the_site_and_an_address_its_domain(site, spam):
-    alice = site.for_user("alice")
-    site.block(["@x.example", "boss@y.example"])
-    site.allow(["friend@x.example", "@sub.x.example"])
-    alice.allow(["@y.example"])
-    alice.block(["friend@x.example"])
-    senders = ("friend@x.example", "other@x.example", "a@b.sub.x.example", "boss@y.example")
-    for reader, verdicts in {
-        site: ["ham", "spam", "ham", "spam"],
-        site.for_user("bob"): ["ham", "spam", "ham", "spam"],
-        alice: ["spam", "spam", "ham", "ham"],
-        site.for_user("alice", personal=False): ["spam", "spam", "ham", "ham"],
-    }.items():
-        assert [reader.classify(spam(sender)).verdict for sender in senders] == verdicts
-
-
-@pytest.mark.parametrize(
-    "sender",
-    [
-        '"ann@good.example" <evil@bad.example>',
-        "ann@good.example <evil@bad.example>",
-        '"<ann@good.example>" <evil@bad.example>',
-        "=?utf-8?q?=3Cann=40good.example=3E?=",
-        "=?utf-8?q?=3Cann=40good.example=3E?= <evil@bad.example>",
-        "evil@bad.example (ann@good.example)",
-        "evil@bad.example, Ann <ann@good.example>",
-        "<ann@good.example>" + " " * 300 + "<evil@bad.example>",
-        "ann@good.example\nFrom: evil@bad.example",
-        "ann@good.example.bad.example",
-    ],
-)
-def test_only_the_one_real_address_counts(site, spam, sender):
-    site.allow(["ann@good.example", "@good.example"])
-    assert outcome(site, spam(sender)) == ("spam", None)
-
-
-@pytest.mark.parametrize("name", ["x" * 300, "=?utf-8?q?=22=3C?=", '"Doe, J. (x)"', "Doe, J."])
-def test_no_display_name_hides_a_blocked_sender(site, ham, name):
-    site.block(["@bücher.example"])
-    assert outcome(site, ham(f"{name} <a@xn--bcher-kva.example>")) == ("spam", "blocked-sender")
-
-
-@pytest.mark.parametrize(
-    ("results", "verdict"),
-    [
-        ("mx; spf=pass " + "x" * 300 + ";\n\tDMARC = fail (p=none)", "spam"),
-        ("spf=fail; dkim=none header.d=none;dmarc=fail action=none", "spam"),
-        ("mx; dmarc=fail\nAuthentication-Results: forged; dmarc=pass", "spam"),
-        ("mx; dmarc=none", "ham"),
-        ("mx; arc=pass (i=1 dmarc=fail); dmarc=pass", "ham"),
-    ],
-)
-def test_a_failed_dmarc_cancels_every_exemption(site, spam, results, verdict):
-    site.allow(["ann@good.example"])
-    site.train_sent([letter("bob@good.example")])
-    header = f"Authentication-Results: {results}\n"
-    assert site.classify(spam("ann@good.example", header)).verdict == verdict
-    assert site.classify(spam("bob@good.example", header)).verdict == verdict
-    assert site.classify(spam("x@y.example", f"{header}In-Reply-To: <1@home>\n")).verdict == verdict
-    assert site.classify(spam("x@y.example", header)).verdict == "spam"  # a pass earns nothing
-
-
-def test_correspondents_and_replies_are_never_junked(site, trained_db, spam):
-    alice = site.for_user("alice")
-    assert alice.train_sent([letter("Bob <bob@b.example>, me@home.example")], ["bcc@b.example"])
-    for sender in ("bob@b.example", "BCC@b.example"):
-        assert outcome(alice, spam(sender)) == ("ham", "correspondent")
-    assert outcome(alice, spam("new@c.example", "References: <0@x> <1@home>\n")) == ("ham", "reply")
-    assert outcome(site.for_user("carol"), spam("bob@b.example")) == ("spam", None)
-    assert not any(b"bob@b." in path.read_bytes() for path in trained_db.parent.iterdir())
-    alice.block(["bob@b.example"])
-    assert outcome(alice, spam("bob@b.example")) == ("spam", "blocked-sender")
-
-
-def test_the_owners_own_address_never_counts(site, spam):
-    site.allow(["@home.example"])
-    assert outcome(site, spam("me@home.example")) == ("spam", None)
-    assert outcome(site, spam("you@home.example")) == ("ham", "allowed-sender")
-    assert outcome(site.for_user("You@home.example"), spam("you@home.example")) == ("spam", None)
-    site.allow(["me@home.example"])
-    site.train_sent([letter("alias@work.example"), b"From: alias@work.example\nTo: x@y.z\n\n"])
-    for sender in ("me@home.example", "alias@work.example"):
-        assert outcome(site, spam(sender, "In-Reply-To: <1@home>\n")) == ("spam", None)
-
-
-@pytest.mark.parametrize(
-    "header", ["Auto-Submitted: auto-replied", "Precedence: Bulk", "X-Autoreply: yes"]
-)
-def test_an_automatic_reply_makes_no_correspondent(site, spam, header):
-    assert site.train_sent([letter("evil@bad.example", f"{header}\n")]) == 0
-    assert site.train_sent([letter("bob@b.example", "Auto-Submitted: no\n")]) == 1
-    assert outcome(site, spam("evil@bad.example")) == ("spam", None)
-
-
-@pytest.mark.parametrize("entry", ["example.com", "@", "a@b@c", "a b@c", "@a..b", "a@b\x1b", ""])
-def test_a_bad_entry_is_named_and_none_is_added(site, entry):
-    with pytest.raises(SpamFilterError, match="neither an address nor a domain"):
-        site.allow(["fine@example.com", entry])
-    assert site.senders() == []
-
-
-def test_senders_survive_retraining_and_a_move_and_go_with_their_user(db, sample, spam, tmp_path):
-    with SpamFilter(db) as site:
-        site.train_many(sample)
-        site.allow(["@site.example"])
-        before = stored_counts(site)
-        (alice := site.for_user("alice")).allow(["@alice.example"])
-        alice.train_sent([letter("bob@b.example")])
-        alice.note_judged("serve", {("alice", "2099-01-01", "spam"): 2})
-        assert call(db, "export", tmp_path / "copy")[0] == 0
-        assert call(tmp_path / "other.db", "import", tmp_path / "copy")[0] == 0
-        for each in (db, tmp_path / "other.db"):
-            assert call(each, "doctor")[0] == 0
-            with SpamFilter(each, user="alice") as user:
-                assert user.status().judged == (("2099-01-01", 2, 0, 0, 0),)
-                for sender in ("x@site.example", "x@alice.example", "bob@b.example"):
-                    assert user.classify(spam(sender)).verdict == "ham"
-        alice.forget_user()
-        assert stored_counts(site) == before
-        assert "alice" not in repr(contents(db)["senders"] + contents(db)["judged"])
-        site.retrain()
-        assert site.classify(spam("x@site.example")).verdict == "ham"
-
-
-def test_the_commands(trained_db, spam):
-    typed = "\ufeff# partners\r\n\r\n A@X.example \r\n*@y.example\r\n".encode()
-    assert call(trained_db, "senders", "allow", "-", input=typed)[1].endswith(": 2 allowed\n")
-    call(trained_db, "--user", "al", "senders", "block", "@y.example")
-    listing = "allow  @y.example\nallow  a@x.example\nblock  @y.example  (for al)\n"
-    assert call(trained_db, "senders", "list")[1] == listing
-    own = records(call(trained_db, "--user", "al", "senders", "list", "--json")[1])
-    assert own == [{"user": "al", "action": "block", "entry": "@y.example"}]
-    assert "allowed-sender" in call(trained_db, "explain", "-", input=spam("a@x.example"))[1]
-    explained = call(trained_db, "explain", "--json", "-", input=spam("a@x.example"))[1]
-    assert json.loads(explained)["rule"] == "allowed-sender"
-    assert call(trained_db, "senders", "remove", "a@x.example")[1].endswith(": 1 removed\n")
-
-
-def test_train_learns_sent_mail_and_takes_one_misjudged_message_as_a_correction(
-    site, trained_db, spam, ham
-):
-    code, output, _ = call(trained_db, "train", "--sent", "-", input=letter("bob@b.example"))
-    assert (code, output.endswith("recipients of 1 sent\n")) == (0, True)
-    assert outcome(site, spam("bob@b.example")) == ("ham", "correspondent")
-    for label, raw in (("ham", ham("a@x.example")), ("spam", ham("b@x.example"))):
-        call(trained_db, "train", f"--{label}", "-", input=raw)
-    lessons = records(call(trained_db, "history", "-n", 2, "--json")[1])
-    assert [lesson["correction"] for lesson in lessons] == [False, True]
-
-
-def test_mail_from_its_own_recipient_is_no_correspondents(site, spam):
-    site.train_sent([b"From: alice@home.example\nTo: me@home.example\nMessage-ID: <1@home>\n\n"])
-    assert outcome(site.for_user("me"), spam("me@home.example")) == ("spam", None)
-    several = spam("a@x.example, b@x.example", "In-Reply-To: <1@home>\n")
-    assert outcome(site.for_user("me"), several) == ("spam", None)
-
-
-def test_a_users_junkings_outrank_the_sites_correspondents(site, ham):
+def test_a_users_junkings_outrank_the_sites_correspondents_but_not_their_own(site, ham):
     site.train_sent([letter("deals@shop.example")])
-    nth = [ham("deals@shop.example", f"Date: {number}\n") for number in range(3)]
-    for raw in nth[:2]:
-        site.for_user("bob").train(raw, "spam", correction=True)
-    assert outcome(site.for_user("bob"), nth[2]) == ("spam", "junked-sender")
-    assert outcome(site.for_user("carol"), nth[2]) == ("ham", "correspondent")
+    bob, raws = site.for_user("bob"), [ham("deals@shop.example", PASSES) for _ in range(3)]
+    junk(bob, *raws[:2])
+    assert outcome(bob, raws[2]) == JUNKED
+    assert outcome(site.for_user("carol"), raws[2]) == KNOWN
 
 
-@pytest.mark.parametrize(
-    ("sender", "results"), [("bank@x.example", "dmarc=fail"), ("me@home.example", "dmarc=none")]
-)
-def test_junking_forgeries_does_not_junk_the_real_sender(site, spam, ham, sender, results):
+def test_a_friends_hijacked_account_is_not_junked_for_good(site, spam, ham):
     site.train_sent([letter("bob@b.example")])
-    for number in range(2):
-        headers = f"Date: {number}\nAuthentication-Results: mx; {'x' * 300}; {results}\n"
-        site.train(spam(sender, headers), "spam", correction=True)
-    site.retrain()
-    assert outcome(site, ham(sender)) == ("ham", None)
+    junk(site, spam("bob@b.example", PASSES), spam("bob@b.example", PASSES))
+    assert outcome(site, ham("bob@b.example", PASSES)) == KNOWN
 
 
-@pytest.mark.parametrize("to", ["(" * 1500 + ")" * 1500, "a:" * 1500, '"' * 9001, "<" * 9000])
-def test_no_list_of_recipients_stops_the_scoring(site, spam, to):
-    site.allow(["@work.example"])
-    raw = spam("a@work.example", f"Cc: {to}\n")
-    assert (site.classify(raw).verdict, site.train_sent([raw])) == ("ham", 1)
-
-
-def test_a_rescue_protects_the_senders_next_message(site, spam, unseen):
-    site.train(spam("shop@x.example"), "ham", correction=True)
-    following = unseen["spam-ja"]
-    assert outcome(site, sent_as(following, "shop@x.example")) == ("ham", "rescued-sender")
-    assert outcome(site, sent_as(following, "other@x.example")) == ("spam", None)
-
-
-def test_junking_a_sender_twice_catches_the_third_until_a_rescue(site, ham):
-    nth = [ham("pest@x.example", f"Date: {number}\n") for number in range(4)]
-    site.train(nth[0], "spam", correction=True)
-    assert outcome(site, nth[0]) == ("spam", "taught")
-    assert site.classify(nth[1]).verdict != "spam"
-    site.train(nth[1], "spam", correction=True)
-    assert outcome(site, nth[2]) == ("spam", "junked-sender")
-    assert site.classify(ham("other@x.example", "Date: 9\n")).verdict != "spam"
-    site.train(nth[2], "ham", correction=True)
-    assert site.classify(nth[3]).verdict == "ham"
-
-
-def test_ten_slips_do_not_block_a_busy_list(site, ham):
-    posts = [ham("list@x.example", f"Date: {number}\n") for number in range(211)]
-    site.train_many((raw, "ham") for raw in posts[:200])
-    for raw in posts[200:210]:
-        site.train(raw, "spam", correction=True)
-    assert site.classify(posts[210]).verdict != "spam"
+def test_forgetting_is_exact_whichever_server_is_believed(site, trained_db, spam, ham):
+    before = stored_counts(site)
+    junked, rescued = spam("a@x.example", PASSES), ham("a@x.example", FAILS + POST)
+    junk(site, junked)
+    rescue(site, rescued)
+    with SpamFilter(trained_db, settings=Settings(authserv_id="other")) as later:
+        assert later.forget_many([junked, rescued]) == 2
+        assert stored_counts(later) == before
