@@ -34,7 +34,6 @@ from spamfilter.evaluation.measures import Verdicts
 from spamfilter.evaluation.scenarios import Pupil, halves, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
 from spamfilter.models.rates import Rate
-from spamfilter.senders.rules import sender_of
 from spamfilter.system.parallel import ordered_map
 
 BAD_MOVES, READ_SPAM, PADDING_CHARS, MALICE = 10, 50, 3000, 500
@@ -63,8 +62,8 @@ def harm(
         moved = Random(1).sample(ham, BAD_MOVES)
         for raw in moved:
             pupil.train(raw, "spam", correction=True)
-        unwanted = {sender_of(read_message(raw)) for raw in moved} - {""}
-        others = (r for r in ham if r not in moved and sender_of(read_message(r)) not in unwanted)
+        unwanted = {sender for raw in moved for sender in read_message(raw).senders}
+        others = (r for r in ham if r not in moved and unwanted.isdisjoint(read_message(r).senders))
         traces["bad moves"] = judged(pupil, labelled((), others))
     with untrained(starter) as pupil:
         pupil.train_many(past)

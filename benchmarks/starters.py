@@ -6,7 +6,7 @@ from random import Random
 
 from corpora.build_starter import build, labelled
 from spamfilter.mail.reading import read_message
-from spamfilter.senders.rules import sender_of
+from spamfilter.senders.standing import domain_of
 
 # The Enron sets are one company's, and enron2 shares spam with spamassassin.
 RELATIVES = [{"enron1", "enron2", "enron3"}, {"enron2", "spamassassin"}]
@@ -43,9 +43,7 @@ def starter_for(name: str, args: argparse.Namespace, folder: Path) -> str | bool
 def split_by_sender(index: str | None) -> tuple[list[bytes], list[bytes]]:
     """Return the mail of a random half of the sending domains, and that of the others."""
     raws = [raw for raw, _ in labelled(index)] if index else []
-    domains = [
-        ".".join(sender_of(read_message(r)).rpartition("@")[2].split(".")[-2:]) for r in raws
-    ]
+    domains = [domain_of("".join(read_message(r).senders[:1])) for r in raws]
     known = set(Random(0).sample(sorted(set(domains)), len(set(domains)) // 2))
     first, second = (
         [raw for raw, domain in zip(raws, domains, strict=True) if (domain in known) == side]

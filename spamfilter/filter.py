@@ -14,11 +14,10 @@ from spamfilter.learning.roles import Role
 from spamfilter.learning.upgrade import BackgroundUpgrade, upgrade
 from spamfilter.mail.given import Mail, as_bytes
 from spamfilter.mail.reading import read_message
-from spamfilter.mail.verdict_headers import Judgement, points
+from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.models import verdicts
 from spamfilter.results import (
     Explanation,
-    FieldEvidence,
     Listed,
     PastLesson,
     Result,
@@ -133,10 +132,7 @@ class SpamFilter:
 
     def explain(self, raw: Mail) -> Explanation:
         """Judge a message, and give the evidence by field and token."""
-        judged = self._judge.judge([as_bytes(raw)], self._role)
-        fields = verdicts.itemise(judged.evidence, dict(self._judge.model.spell(judged.tokens)))
-        rules = (FieldEvidence(name, added, ()) for name, added in judged.rules.values())
-        return Explanation(judged.results[0], (*rules, *fields))
+        return self._judge.explain(as_bytes(raw), self._role)
 
     def judgement(self, raw: Mail) -> Judgement:
         """Judge a message for a mail server, which is told none of the learned words."""
@@ -144,18 +140,7 @@ class SpamFilter:
 
     def judgements(self, raws: Iterable[Mail]) -> list[Judgement]:
         """Do the same for a few messages at once, which is quicker."""
-        judged = self._judge.judge([*map(as_bytes, raws)], self._role)
-        totals, spam_from = verdicts.field_totals(judged.evidence), self._judge.thresholds.spam_from
-        return [
-            Judgement(
-                verdict,
-                probability,
-                points(verdict, log_odds, spam_from),
-                tuple(totals[place].items()),
-                rule=judged.rules.get(place, [None])[0],
-            )
-            for place, (verdict, probability, log_odds) in enumerate(judged.results)
-        ]
+        return self._judge.judgements([*map(as_bytes, raws)], self._role)
 
     def tokens(self, raw: Mail) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""

@@ -9,11 +9,10 @@ RULES = (
     "gtube",
     "blocked-sender",
     "allowed-sender",
+    "forged-sender",
     "taught",
-    "correspondent",
-    "reply",
-    "rescued-sender",
     "junked-sender",
+    "known-sender",
 )
 
 
@@ -38,6 +37,9 @@ class Explanation(NamedTuple):
 
     result: Result
     fields: tuple[FieldEvidence, ...]
+    sender: str  # the address in From
+    standing: str  # "verified", "suspect" or "unknown"
+    standing_reason: str  # in plain words
 
     @property
     def rule(self) -> str | None:

@@ -1,5 +1,6 @@
 """Fitting the scale of a model's scores."""
 
+from spamfilter.learning.marking import learned_authserv_id
 from spamfilter.models import calibration
 from spamfilter.store.ledger import LABELS
 from spamfilter.store.reader import SHARED, State
@@ -17,3 +18,4 @@ def recalibrate(revision: Revision) -> None:
             next(scores), next(scores), shared.ham + revision.model.ham
         )
     revision.set(scale=scale and scale.slope, middle=scale.middle if scale else 0.0)
+    revision.set(authserv_id=learned_authserv_id(revision.ledger))

@@ -128,10 +128,12 @@ def _read(root: Part) -> Reading:
     if root.type == "multipart/mixed" and root.source.find(WRAPPER_MARK, 0, 1 << 17) >= 0:
         from spamfilter.mail.report_wrapper import read_unwrapped
 
-        root, findings = read_unwrapped(root)
-    else:
-        findings = Findings(root)
-    return assemble(root.headers, findings.content(), _returned(root))
+        original, findings = read_unwrapped(root)
+        reading = assemble(original.headers, findings.content(), _returned(original))
+        # Anyone can write a wrapper, and no server has checked or cleaned the headers inside it.
+        senders = [*reading.senders, *_senders(root.headers.get("from", []))[1]]
+        return reading._replace(senders=[*dict.fromkeys(senders)], checks=_checks(root.headers))
+    return assemble(root.headers, Findings(root).content(), _returned(root))
 
 
 def _text(value: str) -> str:

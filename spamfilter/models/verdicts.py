@@ -50,6 +50,16 @@ def overruled(result: Result, verdict: str, thresholds: Thresholds) -> Result:
     return Result("ham", logistic(log_odds), log_odds)
 
 
+def lowered(result: Result, by: float, thresholds: Thresholds) -> Result:
+    """Return a result with more evidence for good mail."""
+    log_odds, verdict = result.log_odds - by, result.verdict
+    if result.log_odds >= thresholds.spam_from > log_odds:
+        verdict = "unsure"
+    if result.log_odds >= thresholds.ham_below > log_odds:
+        verdict = "ham"
+    return Result(verdict, logistic(log_odds), log_odds)
+
+
 def field_totals(evidence: Evidence) -> list[dict[str, float]]:
     """Return each message's evidence by field alone, which reveals no learned word."""
     rows = (zip(_FIELD_NAMES, row, strict=False) for row in evidence.by_field().tolist())

@@ -85,7 +85,7 @@ def test_opensmtpd(network, folder, trained_db, spam, ham):
             assert filtered_for_login(spam.decode(), "ann", "pal@example.org") == spam.decode()
             reply = b"From: pal@example.org\n" + spam.replace(b"From:", b"X-Was:", 1)
             wait_for(lambda: server.points(reply) < 5)
-            assert b"\nX-Spam-Reasons: correspondent\n" in delivered(reply)
+            assert b"familiar-sender" in delivered(reply)
         with (
             daemon(folder, trained_db, http=ADDRESS, reject_score=5.0),
             pytest.raises(smtplib.SMTPDataError, match=r"550.*rejected as spam"),

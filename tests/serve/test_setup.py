@@ -227,7 +227,7 @@ def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server,
     send(letter.encode(), friend, port=SUBMISSION, login=user)
     wait_for(lambda: box(server.deliver(resent(spam, friend), user)) == "INBOX")
     stored = server.deliver(resent(spam, friend), user, other)[0][1]
-    assert "correspondent" in header(stored, "X-Spam-Reasons")[0]
+    assert "familiar-sender" in header(stored, "X-Spam-Reasons")[0]
 
 
 def test_mail_from_a_local_program_is_not_judged(server, user, spam):

@@ -115,8 +115,8 @@ def test_outgoing_mail_teaches_correspondents(folder, trained_db, spam, personal
         away = b"Auto-Submitted: auto-replied\n" + sent_by(ANN, mail())
         assert server.milter(away, login=ANN, to=["pest@example.org"]) == {}
         assert server.milter(letter, login=ANN, to=["pal@example.org", "bcc@example.org"]) == {}
-        wait_for(lambda: reasons(server, sent_by("bcc@example.org", spam)) == "correspondent")
-        assert reasons(server, sent_by("pal@example.org", spam)) == "correspondent"
+        wait_for(lambda: "familiar-sender" in reasons(server, sent_by("bcc@example.org", spam)))
+        assert "familiar-sender" in reasons(server, sent_by("pal@example.org", spam))
         assert server.points(sent_by("pest@example.org", spam)) >= 5
         assert " skipped=outgoing " in server.log
     with closing(sqlite3.connect(trained_db)) as store:
@@ -136,7 +136,7 @@ def test_outgoing_mail_waits_for_neither_the_trainer_nor_the_store(folder, train
         os.kill(trainer, signal.SIGCONT)
         wait_for(lambda: "correspondents must wait" in server.log)
         rival.rollback()
-        wait_for(lambda: reasons(server, sent_by("pal@example.org", spam)) == "correspondent")
+        wait_for(lambda: "familiar-sender" in reasons(server, sent_by("pal@example.org", spam)))
 
 
 def test_postfix_lets_a_colleagues_mail_through_and_its_answer_too(
@@ -167,7 +167,7 @@ def test_postfix_lets_a_colleagues_mail_through_and_its_answer_too(
         answer = sent_by("pal@example.org", spam)
         wait_for(lambda: server.points(answer) < 5)
         send(answer, "ann")
-        assert b"X-Spam-Reasons: correspondent" in inbox("ann", 1)[0]
+        assert b"familiar-sender" in inbox("ann", 1)[0]
 
         assert b"DidSet" in server.spamd(tell_request(ham, "spam", "User: ann"))
         wait_for(lambda: server.points(ham, "User: ann") >= 5)

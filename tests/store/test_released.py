@@ -64,7 +64,7 @@ def test_senders_and_verdicts_are_kept(revision, kind, tmp_path):
         for reader, sender, rule in (
             (site, "friend@blocked.example", "blocked-sender"),
             (site.for_user("alice"), "friend@blocked.example", "allowed-sender"),
-            (site, "client@example.net", "correspondent"),
         ):
             assert reader.judgement(f"From: {sender}\n\nhello\n".encode()).rule == rule
+        assert "familiar-sender" in dict(site.judgement(b"From: client@example.net\n\n").fields)
         assert [tuple(day) for day in site.status().judged] == [("2027-01-04", 3, 0, 0, 0)]
