@@ -2,154 +2,174 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
 from threading import Event
 
 from spamfilter.filter import SpamFilter
 from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.system.parallel import cores
-from spamfilter.watch.fingerprints import KIN_BYTES
-from spamfilter.watch.folders import Role
-from spamfilter.watch.mailbox import MailboxError
-from spamfilter.watch.policy import accept, first_label
+from spamfilter.watch import policy
+from spamfilter.watch.folders import FolderRole
+from spamfilter.watch.log import MailboxLog
+from spamfilter.watch.mailbox import IDENTITY_BYTES, MailboxError
+from spamfilter.watch.policy import Label
+from spamfilter.watch.teaching import Teacher
 from spamfilter.watch.tracker import Tracker
 
-STAGE_SECONDS = 180  # the most reading that a crash can waste; each stage ends in a rebuild
+BATCH_SECONDS = 180  # the most reading that a crash can waste; each batch ends in a rebuild
 DOWNLOAD_BYTES = 500_000_000  # of lessons; Gmail allows five times as much in a day
-_UNSAVED_CHANGES = 20_000
 _LESSONS_AT_ONCE = 500
-_ROUNDS = 3
 _ROLE_NAMES = {
-    Role.INBOX: "the Inbox",
-    Role.GOOD: "good mail",
-    Role.UNSURE: "unsure mail",
-    Role.JUNK: "Junk",
-    Role.TRASH: "Trash",
-    Role.SENT: "sent mail",
-    Role.OTHER: "teaches nothing",
-    Role.ALL: "good mail, where it is in no other folder",
+    FolderRole.INBOX: "the Inbox",
+    FolderRole.GOOD: "good mail",
+    FolderRole.UNSURE: "unsure mail",
+    FolderRole.JUNK: "Junk",
+    FolderRole.TRASH: "Trash",
+    FolderRole.SENT: "sent mail",
+    FolderRole.OTHER: "teaches nothing",
+    FolderRole.ALL: "good mail, where it is in no other folder",
 }
 
 
-def list_folders(tracker: Tracker) -> Iterator[str]:
-    """List every folder, and yield a line with its role and count."""
-    layout = tracker.layout
-    for folder in layout.roles:
-        tracker.list_folder(folder)
-    for folder, role in sorted(layout.roles.items(), key=lambda item: -item[1]):
-        yield f'{tracker.count(folder):>9,} in "{layout.paths[folder]}": {_ROLE_NAMES[role]}'
+class FirstRun:
+    """Teaches `learner`, if there is one, at most `keep` lessons. It can be resumed."""
 
+    def __init__(
+        self,
+        tracker: Tracker,
+        teacher: Teacher,
+        learner: SpamFilter | None,
+        keep: int,
+        log: MailboxLog,
+        stop: Event,
+    ) -> None:
+        self._tracker, self._memory, self._teacher = tracker, tracker.memory, teacher
+        self._learner, self._keep, self._log, self._stop = learner, keep, log, stop
 
-def take_stock(tracker: Tracker, stop: Event) -> None:
-    """Record where each listed message is, downloading none. An interruption loses little."""
+    def run(self) -> bool:
+        """Return false if it was stopped."""
+        tracker, memory, layout = self._tracker, self._memory, self._tracker.layout
+        self._log.info("first run: looking at the mail that is there")
+        self.list_folders()
+        self._take_stock()
+        if not self.learn("first run", memory.states):
+            return False
+        memory.mailbox = tracker.end_old_mail()._replace(junk=layout.junk, unsure=layout.unsure)
+        memory.save()
+        return True
 
-    def save() -> None:
-        for message, record in tracker.take_unrecorded().items():
-            tracker.note(message, accept(record, tracker.where(message)))
-        tracker.save()
+    def list_folders(self) -> None:
+        """List every folder, and log its role and count."""
+        tracker, layout = self._tracker, self._tracker.layout
+        for folder in layout.roles:
+            tracker.list_folder(folder)
+        for folder, role in sorted(layout.roles.items(), key=lambda item: -item[1]):
+            count = len(tracker.listings.get(folder, ()))
+            self._log.info(f'{count:>9,} in "{layout.paths[folder]}": {_ROLE_NAMES[role]}')
 
-    try:
-        # Mail that moves while this runs would be missed, and its move with it.
-        for _ in range(_ROUNDS):
-            for folder in tracker.layout.roles:
-                for _message in tracker.identify(folder, up_to=-1):
-                    if tracker.unsaved() >= _UNSAVED_CHANGES:
-                        save()
-                    if stop.is_set():
-                        return
-            if not tracker.has_unknown():
+    def learn(self, heading: str, messages: Iterable[bytes]) -> bool:
+        """Learn from where these messages lie, and from the sent mail. Return false if stopped."""
+        if self._stop.is_set():
+            return False
+        labels = self._labels(messages)
+        chosen = self._choose(labels)
+        counts = self._teach({message: labels[message] for message in chosen})
+        if self._stop.is_set():
+            return False
+        for message in labels.keys() - chosen:
+            self._conclude(message, labels[message])
+        sent = self._teacher.learn_sent(self._memory.states, self._keep)
+        line = f"{heading}: {'would learn' if self._log.dry_run else 'learned'}"
+        line += f" {counts['spam']} spam and {counts['ham']} ham"
+        line += f", and the recipients of {sent} sent messages" if sent else ""
+        if passed := len(labels) - len(chosen):
+            line += f"; passed over {passed} that are too old or too large"
+        self._log.info(line)
+        return True
+
+    def _take_stock(self) -> None:
+        """Record where each message is, downloading none. An interruption loses little."""
+        tracker = self._tracker
+        try:
+            for _ in range(2):  # the second scan is quick, and finds what moved during the first
+                tracker.scan(tracker.layout.roles, up_to=-1)
+        finally:
+            tracker.record_arrivals()
+            self._memory.save()
+        tracker.accept(self._memory.states)
+
+    def _labels(self, messages: Iterable[bytes]) -> dict[bytes, Label]:
+        """Return the label of each message that has a safe one."""
+        where, in_junk = self._tracker.where, self._memory.messages(self._tracker.layout.junk)
+        labels = {key: label for key in messages if (label := policy.first_label(where(key)))}
+        # Where one delivery is in Junk and another was read and kept, neither is a safe lesson.
+        disputed = {key[:IDENTITY_BYTES] for key, label in labels.items() if label == "ham"}
+        disputed &= {key[:IDENTITY_BYTES] for key in in_junk}
+        return {key: label for key, label in labels.items() if key[:IDENTITY_BYTES] not in disputed}
+
+    def _choose(self, labels: dict[bytes, Label]) -> list[bytes]:
+        """Take the newest of each class by turns, so that neither crowds the other out."""
+        tracker = self._tracker
+        ordered = [key for key in self._memory.newest_first(labels) if not tracker.is_large(key)]
+        spam, ham = ([key for key in ordered if labels[key] == label] for label in ("spam", "ham"))
+        chosen: list[bytes] = []
+        room: float = DOWNLOAD_BYTES
+        for message in filter(None, chain.from_iterable(zip_longest(spam, ham))):
+            room -= tracker.cost(message)
+            if room < 0 or len(chosen) == self._keep:
                 break
-            for folder in tracker.layout.roles:
-                tracker.list_folder(folder)
-    finally:
-        save()
-    for message, record in list(tracker.records.items()):
-        tracker.note(message, accept(record, tracker.where(message)))
+            chosen.append(message)
+        return chosen
+
+    def _teach(self, labels: dict[bytes, Label]) -> Counter[str]:
+        """Teach those that an earlier attempt did not, and count all that have been learned."""
+        tracker, states = self._tracker, self._memory.states
+        due = [message for message, label in labels.items() if states[message].decision != label]
+        counts: Counter[str] = Counter(labels.values())
+        label_at: dict[str, Label] = {}
+
+        def lessons() -> Iterator[tuple[Message, str]]:
+            for start in range(0, len(due), _LESSONS_AT_ONCE):
+                for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
+                    self._conclude(message, labels[message])
+                    label_at[address := tracker.address(message)] = labels[message]
+                    yield Message(address, raw), labels[message]
+
+        def unreadable(item: Unreadable) -> None:
+            self._log.error(f"learned nothing from {item.source}: {item.reason}")
+            counts[label_at[item.source]] -= 1
+
+        if not self._learner:
+            for message in due:
+                self._conclude(message, labels[message])
+            return counts
+        batches = _Batches(lessons(), self._stop)
+        while not batches.finished:
+            self._learner.train_many(
+                batches,
+                teacher="watch: first run",
+                inferred=True,
+                workers=cores(),
+                on_unreadable=unreadable,
+            )
+            self._memory.save()  # only now, so that no lesson is recorded without being stored
+            if batches.error:
+                raise batches.error
+            if self._stop.is_set():
+                return counts
+        for message in due:
+            if states[message].decision != labels[message]:  # the mailbox did not give it
+                self._memory.note(message, policy.postpone(states[message], int(time.time())))
+                counts[labels[message]] -= 1
+        return counts
+
+    def _conclude(self, message: bytes, label: Label) -> None:
+        self._memory.note(message, policy.conclude(self._memory.states[message], label))
 
 
-def first_labels(tracker: Tracker, messages: Iterable[bytes]) -> dict[bytes, str]:
-    """Return the label of each message that has a safe one."""
-    labels = {key: label for key in messages if (label := first_label(tracker.where(key)))}
-    # Where one delivery is in Junk and another was read and kept, neither is a safe lesson.
-    disputed = {message[:KIN_BYTES] for message, label in labels.items() if label == "ham"}
-    disputed &= {message[:KIN_BYTES] for message in tracker.messages(tracker.layout.junk)}
-    return {key: label for key, label in labels.items() if key[:KIN_BYTES] not in disputed}
-
-
-def learn(
-    tracker: Tracker,
-    labels: dict[bytes, str],
-    learner: SpamFilter | None,
-    keep: int,
-    stop: Event,
-    warn: Callable[[str], None],
-) -> Counter[str]:
-    """Teach `learner`, if there is one. Count each label, and those "passed over".
-
-    An interrupted run makes the same choice, and carries on with it.
-    """
-    records = tracker.records
-    chosen = _choose(tracker, labels, keep)
-    counts = Counter({"passed over": len(labels) - len(chosen)})
-    sources: dict[str, bytes] = {}
-
-    def unreadable(item: Unreadable) -> None:
-        warn(f"learned nothing from {item.source}: {item.reason}")
-        counts[labels[sources[item.source]]] -= 1
-
-    def lessons() -> Iterator[tuple[Message, str]]:
-        due = [message for message in chosen if records[message].inferred != labels[message]]
-        for start in range(0, len(due), _LESSONS_AT_ONCE):
-            for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
-                tracker.note(message, records[message]._replace(inferred=labels[message]))
-                sources[address := tracker.address(message)] = message
-                yield Message(address, raw), labels[message]
-
-    if not learner:
-        for message in chosen:
-            tracker.note(message, records[message]._replace(inferred=labels[message]))
-    stages = _Stages(lessons(), stop)
-    while learner and not stages.finished:
-        learner.train_many(
-            stages,
-            teacher="watch: first run",
-            inferred=True,
-            workers=cores(),
-            on_unreadable=unreadable,
-        )
-        tracker.save()  # only now, so that a lesson is never recorded without having been stored
-        if stages.error:
-            raise stages.error
-        if stop.is_set():
-            return Counter()
-
-    for message in chosen:
-        if records[message].inferred == labels[message]:
-            counts[labels[message]] += 1
-        else:  # it could not be read, and gets another chance after the grace period
-            tracker.note(message, records[message]._replace(read_at=int(time.time())))
-    for message in labels.keys() - chosen:
-        tracker.note(message, records[message]._replace(inferred=labels[message]))
-    return counts
-
-
-def _choose(tracker: Tracker, labels: dict[bytes, str], keep: int) -> list[bytes]:
-    """Take the newest of each class by turns, so that neither crowds the other out."""
-    ordered = [key for key in tracker.newest_first(labels) if not tracker.is_large(key)]
-    spam, ham = ([key for key in ordered if labels[key] == label] for label in ("spam", "ham"))
-    chosen: list[bytes] = []
-    room = DOWNLOAD_BYTES
-    for message in filter(None, chain.from_iterable(zip_longest(spam, ham))):
-        room -= tracker.cost(message)
-        if room < 0 or len(chosen) == keep:
-            break
-        chosen.append(message)
-    return chosen
-
-
-class _Stages:
-    """Lessons, a stage at a time. Losing the mailbox ends a stage, and keeps it."""
+class _Batches:
+    """Lessons, a batch to each iteration. Losing the mailbox ends a batch, and keeps it."""
 
     def __init__(self, lessons: Iterator[tuple[Message, str]], stop: Event) -> None:
         self._lessons = lessons
@@ -158,7 +178,7 @@ class _Stages:
         self.error: MailboxError | None = None
 
     def __iter__(self) -> Iterator[tuple[Message, str]]:
-        deadline = time.monotonic() + STAGE_SECONDS
+        deadline = time.monotonic() + BATCH_SECONDS
         try:
             for lesson in self._lessons:
                 yield lesson

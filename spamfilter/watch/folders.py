@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import MailboxSettings
-from spamfilter.watch.mailbox import Folder
-from spamfilter.watched import Landmarks
+from spamfilter.watch.mailbox import MailFolder
 
 
-class Role(IntEnum):
+class FolderRole(IntEnum):
     """Folders are scanned in this order, so that mail seen in All Mail is seen in its folder."""
 
     ALL = 0  # a view of the other folders, which may also hold mail that is in none of them
@@ -27,7 +26,7 @@ class Role(IntEnum):
 class Layout(NamedTuple):
     """The folders to watch, by name and in the order of scanning."""
 
-    roles: dict[str, Role]
+    roles: dict[str, FolderRole]
     paths: dict[str, str]
     inbox: str
     junk: str  # "" if there is none, which only a watcher that files nothing allows
@@ -83,44 +82,44 @@ _NEVER_HAM = _JUNK | _TRASH | _SENT | _UNSORTED
 _SUSPECT = re.compile(r"spam|junk|phish|\bscams?\b|quarant|\btrash\b")  # such as "Old spam"
 _VIEWS = frozenset({r"\flagged", r"\important"})
 _PREFIX = re.compile(r"^(?:inbox|\[gmail\]|\[google mail\])[/.]")
-_NONE = Folder("", "")
+_NONE = MailFolder("", "")
 
 
-def lay_out(folders: list[Folder], chosen: MailboxSettings, last: Landmarks) -> Layout:
+def lay_out(folders: list[MailFolder], chosen: MailboxSettings, last_junk: str | None = None, last_unsure: str | None = None) -> Layout:
     """Give each folder its role. Raise SettingsError rather than guess at Junk."""
     inbox = next((folder for folder in folders if folder.path == "INBOX"), None)
     if inbox is None:
         raise SettingsError("there is no Inbox")
     rest = [folder for folder in folders if folder != inbox]
-    junk, junk_reason = _find_junk(rest, chosen, last.junk)
+    junk, junk_reason = _find_junk(rest, chosen, last_junk)
     trash, trash_reason = _find(rest, chosen.trash, "trash", _TRASH)
     if junk in trash:  # deleting good mail would teach spam
         raise SettingsError(f"{_list([junk])} cannot be both Junk and Trash")
     rest = [folder for folder in rest if folder != junk]
-    unsure = _find_unsure([each for each in rest if each not in trash], chosen.unsure, last.unsure)
+    unsure = _find_unsure([each for each in rest if each not in trash], chosen.unsure, last_unsure)
     ignored = [each for name in chosen.ignore_folders or () for each in _named(rest, name, None)]
     named = [
         each for name in chosen.ham_folders or () for each in _named(rest, name, "ham_folders")
     ]
     aside = [junk, *unsure, *(each for each in rest if each.flags & {r"\junk", r"\drafts"})]
 
-    roles = {inbox: Role.INBOX} | ({junk: Role.JUNK} if junk.name else {})
+    roles = {inbox: FolderRole.INBOX} | ({junk: FolderRole.JUNK} if junk.name else {})
     for folder in rest:
         if folder in unsure:
-            roles[folder] = Role.UNSURE
+            roles[folder] = FolderRole.UNSURE
         elif _within(folder, ignored) or folder.flags & _VIEWS:
             continue
         elif _within(folder, trash):
-            roles[folder] = Role.TRASH
+            roles[folder] = FolderRole.TRASH
         elif r"\all" in folder.flags or _short(folder) in _ALL:
-            roles[folder] = Role.ALL
+            roles[folder] = FolderRole.ALL
         elif folder in named:
-            roles[folder] = Role.GOOD
+            roles[folder] = FolderRole.GOOD
         elif r"\sent" in folder.flags or _short(folder) in _SENT:
-            roles[folder] = Role.SENT
+            roles[folder] = FolderRole.SENT
         else:
             is_good = not _within(folder, aside) and _may_hold_ham(folder, named)
-            roles[folder] = Role.GOOD if is_good else Role.OTHER
+            roles[folder] = FolderRole.GOOD if is_good else FolderRole.OTHER
 
     ordered = sorted(roles, key=lambda folder: (roles[folder], folder.path))
     return Layout(
@@ -135,7 +134,7 @@ def lay_out(folders: list[Folder], chosen: MailboxSettings, last: Landmarks) -> 
     )
 
 
-def find_folder(folders: list[Folder], name: str) -> Folder:
+def find_folder(folders: list[MailFolder], name: str) -> MailFolder:
     """Return the one folder that a name means."""
     found = _named(folders, name, "the folder")
     if len(found) > 1:
@@ -144,8 +143,8 @@ def find_folder(folders: list[Folder], name: str) -> Folder:
 
 
 def _find_junk(
-    folders: list[Folder], chosen: MailboxSettings, last: str | None
-) -> tuple[Folder, str]:
+    folders: list[MailFolder], chosen: MailboxSettings, last: str | None
+) -> tuple[MailFolder, str]:
     found, reason = _find(folders, chosen.junk, "junk", _JUNK)
     if len(found) == 1:
         return found[0], reason
@@ -160,7 +159,7 @@ def _find_junk(
     raise SettingsError(f"there is no Junk folder: create one, or name yours {fix}")
 
 
-def _find_unsure(folders: list[Folder], setting: str | None, last: str | None) -> list[Folder]:
+def _find_unsure(folders: list[MailFolder], setting: str | None, last: str | None) -> list[MailFolder]:
     """A folder that is no longer named keeps its role, or its mail would pass for good."""
     if setting:
         return _named(folders, setting, "unsure")[:1]
@@ -168,8 +167,8 @@ def _find_unsure(folders: list[Folder], setting: str | None, last: str | None) -
 
 
 def _find(
-    folders: list[Folder], setting: str | None, use: str, names: frozenset[str]
-) -> tuple[list[Folder], str]:
+    folders: list[MailFolder], setting: str | None, use: str, names: frozenset[str]
+) -> tuple[list[MailFolder], str]:
     if setting:
         return _named(folders, setting, use), "by setting"
     if flagged := [folder for folder in folders if f"\\{use}" in folder.flags]:
@@ -177,7 +176,7 @@ def _find(
     return [folder for folder in folders if _short(folder) in names], "by its name"
 
 
-def _named(folders: list[Folder], name: str, setting: str | None) -> list[Folder]:
+def _named(folders: list[MailFolder], name: str, setting: str | None) -> list[MailFolder]:
     """Find the folders that a name means. If it comes from a `setting`, there must be one."""
     found = [folder for folder in folders if name in (folder.name, folder.path)] or [
         folder
@@ -191,15 +190,15 @@ def _named(folders: list[Folder], name: str, setting: str | None) -> list[Folder
     return found
 
 
-def _short(folder: Folder) -> str:
+def _short(folder: MailFolder) -> str:
     return _PREFIX.sub("", _plain(folder.path))
 
 
-def _within(folder: Folder, parents: list[Folder]) -> bool:
+def _within(folder: MailFolder, parents: list[MailFolder]) -> bool:
     return any(f"{folder.path}/".startswith(f"{parent.path}/") for parent in parents)
 
 
-def _may_hold_ham(folder: Folder, named: list[Folder]) -> bool:
+def _may_hold_ham(folder: MailFolder, named: list[MailFolder]) -> bool:
     """Go by the path, below any folder that the owner has named as good."""
     vouched = max((len(each.path) for each in named if _within(folder, [each])), default=0)
     path = _plain(folder.path[vouched:])
@@ -207,5 +206,5 @@ def _may_hold_ham(folder: Folder, named: list[Folder]) -> bool:
     return is_plain and r"\trash" not in folder.flags
 
 
-def _list(folders: list[Folder]) -> str:
+def _list(folders: list[MailFolder]) -> str:
     return ", ".join(f'"{folder.path}"' for folder in folders)

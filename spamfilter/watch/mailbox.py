@@ -1,12 +1,23 @@
-"""What the watcher needs of a mailbox, whether it is on disk or on a server."""
+"""What the watcher needs of a mailbox, whether on disk or on a server, and how it knows a message.
 
+A message has two names: a fingerprint of its content, and a tag that needs no download. Each is
+IDENTITY_BYTES that all its deliveries share, and then what tells deliveries apart. A move keeps
+both parts. A second delivery of the same spam has its own route, so it cannot be taken for the
+first one coming back out of Junk. Stores hold these names, so their recipes cannot change.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from threading import Event
 from typing import Literal, NamedTuple, Protocol
 
 from imapclient import imap_utf7
 
 from spamfilter.errors import SpamFilterError
+from spamfilter.mail.headers import head_end
+from spamfilter.mail.identity import identity
+from spamfilter.mail.mime import normalise
 
 Mark = Literal["unread", "read", "junk"]
 # How much of a message to read, at least. An outline may lack the middle of a large message.
@@ -19,6 +30,12 @@ Listing = dict[str, Mark]
 # Keywords, in lower case. A message that has both kinds has neither (RFC 9051, 2.3.2).
 JUNK_KEYWORDS = frozenset({"$junk", "junk"})
 NOT_JUNK_KEYWORDS = frozenset({"$notjunk", "notjunk", "nonjunk"})
+
+IDENTITY_BYTES = 16
+TAG_BYTES = 28  # a fingerprint has 24
+TAG_HEADERS = "FROM TO DATE SUBJECT MESSAGE-ID RECEIVED DELIVERED-TO"
+_ROUTE = re.compile(rb"\n(?:received|delivered-to)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE)
+_ROUTE_BYTES = 1 << 16
 
 
 class MailboxError(SpamFilterError):
@@ -44,7 +61,7 @@ class Summary(NamedTuple):
     is_delivery: bool = False  # it lies where only new mail is put, whatever its date
 
 
-class Folder(NamedTuple):
+class MailFolder(NamedTuple):
     """`name` is what the mailbox calls it, and `path` what a person would: `Archive/2024`."""
 
     name: str
@@ -57,7 +74,7 @@ class Mailbox(Protocol):
 
     large_bytes: float  # a message above this size is too costly to read whole without need
 
-    def folders(self) -> list[Folder]:
+    def folders(self) -> list[MailFolder]:
         """Return the owner's folders. The Inbox has the path `INBOX`."""
 
     def listing(self, folder: str, hurry: bool = False) -> Listing:
@@ -97,3 +114,34 @@ def decode_name(name: str) -> str:
         return decoded if imap_utf7.encode(decoded) == name.encode() else name
     except UnicodeError:
         return name
+
+
+def fingerprint(raw: bytes) -> bytes:
+    """Return a message's identity, followed by a hash of the route it came by."""
+    return identity(raw) + sha256(_route(raw)).digest()[:8]
+
+
+def tag_of_headers(head: bytes, size: int, arrived_at: int, is_large: bool) -> bytes:
+    """Return the tag of a copy, given its TAG_HEADERS."""
+    route = _route(head)
+    # A client that moves mail by uploading it can add a header and change the date. A small
+    # message is then still known by its fingerprint, but a large one has only its route.
+    measures = b"%d %d" % (0 if route and is_large else size, 0 if route else arrived_at)
+    shared = identity(head if b"message-id" in head.lower() else b"%s\n%d" % (head, size))
+    return (shared + sha256(route + measures).digest())[:TAG_BYTES]
+
+
+def tag_of_id(number: object) -> bytes:
+    """Return the tag of a message that the server itself numbers, whatever its labels."""
+    return sha256(repr(number).encode()).digest()[:TAG_BYTES]
+
+
+def is_tag(message: bytes) -> bool:
+    """Whether a message's key is its tag."""
+    return len(message) == TAG_BYTES
+
+
+def _route(raw: bytes) -> bytes:
+    start = normalise(raw[:_ROUTE_BYTES])
+    hops = _ROUTE.findall(b"\n" + start[: head_end(start, 0, len(start))])
+    return b"".join(b"".join(hops).split())

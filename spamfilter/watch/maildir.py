@@ -16,17 +16,19 @@ from secrets import token_hex
 from threading import Event
 from typing import NamedTuple
 
+from watchdog import events
+from watchdog.observers import Observer
+
 from spamfilter.errors import InputError
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.sources.opener import stored_message
 from spamfilter.sources.signatures import DBOX
 from spamfilter.system.terminal import printable
-from spamfilter.watch.file_events import FileEvents
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
     Extent,
-    Folder,
+    MailFolder,
     Listing,
     MailboxError,
     Mark,
@@ -40,6 +42,16 @@ _INFO = re.compile(r"([:;!]2,)([A-Za-z]*)$")  # ";" or "!" stands in where a col
 _UID = re.compile(r",U=\d+")  # mbsync adds this when it likes, and it holds in one folder only
 _SIZE = re.compile(r",[SW]=\d+")
 _CLOCK_TICK_NS = 2_000_000_000  # a folder can change twice within this and keep its time stamp
+_EVENTS: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileClosedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+    events.DirDeletedEvent,
+]
+_SETTLE_SECONDS = 0.02  # a move is often several events
 
 
 class _Scan(NamedTuple):
@@ -67,7 +79,7 @@ class Maildir:
         self._scans: dict[str, _Scan] = {}
         self._events: FileEvents | None = None
 
-    def folders(self) -> list[Folder]:
+    def folders(self) -> list[MailFolder]:
         try:
             inboxes = [name for name in os.listdir(self._root) if name.upper() == "INBOX"]
         except OSError as error:
@@ -87,9 +99,9 @@ class Maildir:
             name = printable(place)
             self._places[name] = os.path.join(self._root, place)
             if place == inbox:
-                folders.append(Folder(name, "INBOX"))
+                folders.append(MailFolder(name, "INBOX"))
             elif place != "." and (path := _path(place)) != "INBOX":
-                folders.append(Folder(name, path))
+                folders.append(MailFolder(name, path))
         self._scans = {name: scan for name, scan in self._scans.items() if name in self._places}
         return folders
 
@@ -173,6 +185,43 @@ class Maildir:
 
     def _file(self, folder: str, name: str) -> str:
         return f"{self._places[folder]}/{self._scans[folder].paths[name]}"
+
+
+class FileEvents(events.FileSystemEventHandler):
+    """Where the system gives no events, `wait` wakes up every second instead."""
+
+    def __init__(self, root: str, warn: Callable[[str], None]) -> None:
+        self._changed = Event()
+        self._observer = Observer()
+        try:
+            self._observer.schedule(self, root, recursive=True, event_filter=_EVENTS)
+            self._observer.start()
+        except OSError as error:
+            warn(f"no file events ({error}); scanning every second instead")
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        paths = map(os.fsdecode, (event.src_path, event.dest_path))
+        parents = {os.path.basename(os.path.dirname(path)) for path in paths}
+        if event.is_directory or parents & {"new", "cur"}:
+            self._changed.set()
+
+    def wait(self, seconds: float, stop: Event) -> bool:
+        """Return true after an event, or false after `seconds` or a stop."""
+        deadline = time.monotonic() + seconds
+        while not self._changed.wait(max(0, min(0.5, deadline - time.monotonic()))):
+            if stop.is_set() or time.monotonic() >= deadline:
+                return False
+            if not self._observer.is_alive():
+                return not stop.wait(0.5)
+        time.sleep(_SETTLE_SECONDS)
+        self._changed.clear()
+        return True
+
+    def close(self) -> None:
+        """Stop listening."""
+        if self._observer.is_alive():
+            self._observer.stop()
+            self._observer.join()
 
 
 def is_linked(path: str) -> bool:

@@ -1,26 +1,72 @@
-"""What a message's whereabouts teach. Pure functions, shared by Maildir and IMAP.
+"""The state of each message, and every change to it. Pure functions, shared by Maildir and IMAP.
 
 A message belongs on one side: in Junk, or outside it. The owner has moved it when a copy has
-arrived on the other side and a copy has left its own, in either order. Only the present state is
-compared with the record, so it makes no difference how much happened while nobody watched.
+arrived on the other side and a copy has left its own, in either order. Only the present copies are
+compared with the state, so it makes no difference how much happened while nobody watched.
 """
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
-from spamfilter.watch.folders import Role
+from spamfilter.watch.folders import FolderRole
 from spamfilter.watch.mailbox import Mark
-from spamfilter.watched import Record
 
 PAIRING_SECONDS = 3600  # a copy whose original outlasts this was not half of a move
 MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last copy has gone
 _BY_WEIGHT = ("junk", "read", "unread")
 
+Label = Literal["spam", "ham"]
+
+
+class Side(StrEnum):
+    """Where a message belongs. Trash is no side, so a move can pass through it."""
+
+    KEPT = "kept"
+    UNSURE = "unsure"  # outside Junk, but a move to the kept mail also teaches
+    JUNK = "junk"
+
+
+class Stage(StrEnum):
+    """What a message is waiting for."""
+
+    NEW = "new"  # a verdict, and a scan of every folder for other copies
+    FILING = "filing"  # the end of the watcher's own move
+    GRACE = "grace"  # the end of its grace period
+    HALF_MOVED = "half-moved"  # the original to go, now that a copy is on the other side
+    SETTLED = "settled"  # nothing
+    GONE = "gone"  # to be forgotten, as it has no copy left
+
+
+class Decision(StrEnum):
+    """What has been concluded. It is concluded once, so a lesson that is undone stays undone."""
+
+    NONE = "none"
+    SPAM = "spam"  # this and HAM were inferred, though the lesson may have been passed over
+    HAM = "ham"
+    FILED = "filed"  # the watcher has moved it to Junk
+    MOVED = "moved"  # the owner has moved it, so nothing more is inferred
+
+
+class MessageState(NamedTuple):
+    """The counts of copies are those that the next move is measured from."""
+
+    side: Side = Side.KEPT
+    stage: Stage = Stage.SETTLED
+    since: int | None = None  # when the stage began, if it ends with time
+    filing: str | None = None  # while FILING, the name of the copy in the Inbox
+    decision: Decision = Decision.NONE
+    copies: int = 0  # the most that it has had on its side
+    copies_across: int = 0
+    copies_kept: int = 0  # while UNSURE
+    signs: int = 0
+    is_sent: bool = False  # its recipients have been learned
+
 
 class Labelling(NamedTuple):
     """A label, and what it rests on."""
 
-    label: Literal["spam", "ham"]
+    label: Label
     reason: Literal["move", "grace period", "left in Junk", "$Junk keyword"]
 
 
@@ -32,49 +78,53 @@ class Whereabouts(NamedTuple):
     trash: int
     inbox: int
     unsure: int
-    sent: int
     kept: int  # in the Inbox and the folders of good mail
     outside: int  # in any folder but Junk, Trash and All Mail
     mark: Mark | None  # the most telling mark among the kept copies
 
 
-def locate(copies: Iterable[tuple[Role, Mark]]) -> Whereabouts:
+def locate(copies: Iterable[tuple[FolderRole, Mark]]) -> Whereabouts:
     """Sum up a message's copies. All Mail counts only for mail that is nowhere else."""
-    counts = [0] * len(Role)
+    counts = [0] * len(FolderRole)
     marks, marks_in_all = [], []
     for role, mark in copies:
         counts[role] += 1
-        if role >= Role.GOOD:
+        if role >= FolderRole.GOOD:
             marks.append(mark)
-        elif role is Role.ALL:
+        elif role is FolderRole.ALL:
             marks_in_all.append(mark)
     total, kept = sum(counts), len(marks)
     if total == len(marks_in_all):
         marks = marks_in_all
     telling = min(marks, key=_BY_WEIGHT.index) if marks else None
-    junk, trash, inbox = counts[Role.JUNK], counts[Role.TRASH], counts[Role.INBOX]
-    unsure, sent = counts[Role.UNSURE], counts[Role.SENT]
-    outside = kept + unsure + sent + counts[Role.OTHER]
-    return Whereabouts(total, junk, trash, inbox, unsure, sent, kept, outside, telling)
+    junk, trash = counts[FolderRole.JUNK], counts[FolderRole.TRASH]
+    inbox, unsure = counts[FolderRole.INBOX], counts[FolderRole.UNSURE]
+    outside = total - junk - trash - len(marks_in_all)
+    return Whereabouts(total, junk, trash, inbox, unsure, kept, outside, telling)
 
 
-def accept(record: Record, where: Whereabouts, in_junk: bool | None = None) -> Record:
-    """Take the present whereabouts as the ones that later moves are measured from."""
+# Meeting a message.
+
+
+def arrive(where: Whereabouts, is_new: bool, now: int | None = None) -> MessageState:
+    """Return a message's first state. Given `now`, one that is in Junk begins a grace period."""
+    state = accept(MessageState(stage=Stage.NEW if is_new else Stage.SETTLED), where)
+    if now and state.side is Side.JUNK:
+        return _enter(state, Stage.NEW if is_new else Stage.GRACE, now)
+    return state
+
+
+def accept(state: MessageState, where: Whereabouts, in_junk: bool | None = None) -> MessageState:
+    """Take the present copies as the ones that later moves are measured from."""
     if in_junk is None:
         in_junk = bool(where.junk)
-    own, across = _sides(where, in_junk)
-    return record._replace(
-        in_junk=in_junk,
-        copies=own,
-        strays=across,
-        filing=None,
-        doubled_at=None,
-        read_at=None,
-        apart=where.kept if where.unsure and not in_junk else None,
-    )
+    side = Side.JUNK if in_junk else Side.UNSURE if where.unsure else Side.KEPT
+    own, across = _count_sides(where, side)
+    state = state._replace(side=side, copies=own, copies_across=across, copies_kept=where.kept)
+    return _enter(state, Stage.NEW if state.stage is Stage.NEW else Stage.SETTLED)
 
 
-def first_label(where: Whereabouts) -> Literal["spam", "ham"] | None:
+def first_label(where: Whereabouts) -> Label | None:
     """The label of mail that was there before the first run."""
     if where.junk:
         return None if where.kept else "spam"
@@ -85,77 +135,157 @@ def first_label(where: Whereabouts) -> Literal["spam", "ham"] | None:
     return "ham" if where.mark == "read" else None
 
 
-def may_file(record: Record, where: Whereabouts) -> bool:
+def conclude(state: MessageState, label: Label) -> MessageState:
+    """Note that a label has been inferred."""
+    if state.decision is Decision.MOVED:
+        return state
+    return state._replace(decision=Decision(label))
+
+
+def postpone(state: MessageState, now: int) -> MessageState:
+    """Give a message that could not be read another chance, after the grace period."""
+    return _enter(state, Stage.GRACE, now)
+
+
+def note_sent(state: MessageState) -> MessageState:
+    """Note that a message has been dealt with as sent mail."""
+    return state._replace(is_sent=True)
+
+
+# The watcher's own moves.
+
+
+def may_file(state: MessageState, where: Whereabouts) -> bool:
     """Whether this is mail in the Inbox that the owner has not dealt with."""
-    was_sorted = record.in_junk or record.moved or record.apart is not None
+    was_sorted = state.side is not Side.KEPT or state.decision is Decision.MOVED
     is_elsewhere = where.junk or where.unsure
     return bool(where.inbox) and not (was_sorted or is_elsewhere) and where.mark != "read"
 
 
+def begin_filing(
+    state: MessageState, where: Whereabouts, side: Side, name: str, count: int
+) -> MessageState:
+    """Expect the copies as they will be once `count` have left the Inbox, the last being `name`."""
+    state = _enter(state, Stage.FILING)._replace(side=side, filing=name)
+    if side is Side.JUNK:
+        return state._replace(copies=count, copies_across=where.kept - count)
+    return state._replace(copies=where.outside, copies_kept=where.kept - count)
+
+
+def end_filing(state: MessageState) -> MessageState:
+    """Note that the copy has arrived."""
+    decision = Decision.FILED if state.side is Side.JUNK else state.decision
+    return _enter(state, Stage.NEW)._replace(decision=decision)
+
+
+def has_arrived(state: MessageState, where: Whereabouts, in_inbox: list[str]) -> bool:
+    """Whether an interrupted filing got as far as making its copy."""
+    if state.side is Side.JUNK:
+        return where.junk >= state.copies
+    return bool(where.unsure) and (where.outside > state.copies or state.filing not in in_inbox)
+
+
+def abandon_filing(state: MessageState, where: Whereabouts, in_inbox: list[str]) -> MessageState:
+    """Settle an interrupted filing whose copy is not where it was sent."""
+    expected = state.copies_across if state.side is Side.JUNK else state.copies_kept
+    if state.filing in in_inbox and where.kept <= expected + 1:  # it never left
+        return _enter(accept(state, where), Stage.NEW)
+    numbering = (state.filing or "").rpartition("/")[0]
+    if any(name.rpartition("/")[0] != numbering for name in in_inbox):
+        return accept(state, where)  # there is no telling whether it stayed or was rescued
+    return _enter(state, Stage.NEW)  # the owner has moved it on, as the review will find
+
+
+# The owner's moves, and the passing of time.
+
+
 def review(
-    record: Record, where: Whereabouts, now: int, grace: float
-) -> tuple[Record, Labelling | None]:
-    """Return the record brought up to date, and the lesson to learn before it is saved."""
+    state: MessageState, where: Whereabouts, now: int, grace: float
+) -> tuple[MessageState, Labelling | None]:
+    """Return the state brought up to date, and the lesson to learn before it is saved."""
     if not where.total:
-        return record._replace(fresh=False, read_at=None, gone_at=record.gone_at or now), None
-    if where.unsure and not record.in_junk:
-        # Its fewest copies elsewhere, but for one that a rule archived on delivery.
-        fewest = where.kept if record.apart is None else min(record.apart, where.kept)
-        record = record._replace(apart=where.kept - where.inbox if record.fresh else fewest)
-    elif record.apart is not None and where.kept > record.apart and not where.junk:
-        rescued = accept(record, where)._replace(moved=True, fresh=False, gone_at=None)
-        return rescued, Labelling("ham", "move")
-    own, across = _sides(where, record.in_junk)
+        return (state if state.stage is Stage.GONE else _enter(state, Stage.GONE, now)), None
+    is_new = state.stage is Stage.NEW
+    if is_new and state.since:
+        state = _enter(state, Stage.GRACE, state.since)
+    elif is_new or state.stage is Stage.GONE:
+        state = _enter(state, Stage.SETTLED)
+
+    in_junk = state.side is Side.JUNK
+    if where.unsure and not in_junk:
+        state = _set_apart(state, where, is_new)
+    elif state.side is Side.UNSURE and where.kept > state.copies_kept and not where.junk:
+        return _move(state, where, "ham")
+
+    own, across = _count_sides(where, state.side)
     # A rule that archives all mail leaves a copy, which is found only after the filing.
-    archived_on_delivery = record.fresh and record.in_junk and own and not where.inbox
-    arrived = across > record.strays and not archived_on_delivery
-    left = not own or own < record.copies
-    if record.fresh or record.gone_at:
-        record = record._replace(fresh=False, gone_at=None)
-
+    archived_on_delivery = is_new and in_junk and own and not where.inbox
+    arrived = across > state.copies_across and not archived_on_delivery
+    left = not own or own < state.copies
+    is_half_moved = state.stage is Stage.HALF_MOVED
     # With a second copy already in the Inbox, binning the one in Junk would look like a rescue.
-    binned = record.in_junk and record.doubled_at and where.trash
+    binned = in_junk and is_half_moved and where.trash
     if arrived and left and not binned:
-        lesson = Labelling("ham" if record.in_junk else "spam", "move")
-        return accept(record, where, not record.in_junk)._replace(moved=True), lesson
-    if arrived and not left and now - (record.doubled_at or now) < PAIRING_SECONDS:
-        return record._replace(doubled_at=record.doubled_at or now, read_at=None), None
+        return _move(state, where, "ham" if in_junk else "spam")
+    if arrived and not left and not is_half_moved:
+        return _enter(state, Stage.HALF_MOVED, now), None
+    if arrived and not left and now < due_at(state, grace):
+        return state, None
     if where.junk and not own:  # it had long been on both sides
-        return accept(record, where), None
-    if own > record.copies or across != record.strays or record.doubled_at:
-        record = record._replace(copies=max(own, record.copies), strays=across, doubled_at=None)
-    return _infer(record, where, now, grace)
+        return accept(state, where), None
+    if is_half_moved:
+        state = _enter(state, Stage.SETTLED)
+    if own > state.copies or across != state.copies_across:
+        state = state._replace(copies=max(own, state.copies), copies_across=across)
+    return _infer(state, where, now, grace)
 
 
-def next_review(record: Record, grace: float) -> float | None:
-    """When the passing of time alone will matter to this record."""
-    if record.gone_at:
-        return record.gone_at + MEMORY_SECONDS
-    if record.doubled_at:
-        return record.doubled_at + PAIRING_SECONDS
-    return record.read_at + grace if record.read_at else None
+def due_at(state: MessageState, grace: float) -> float:
+    """When the passing of time alone will end this state's stage, which may be never."""
+    if state.since is None:
+        return float("inf")
+    lasts = {Stage.GONE: MEMORY_SECONDS, Stage.HALF_MOVED: PAIRING_SECONDS}
+    return state.since + lasts.get(state.stage, grace)
+
+
+def _set_apart(state: MessageState, where: Whereabouts, is_new: bool) -> MessageState:
+    """Measure a rescue from the fewest kept copies, but for one that was archived on delivery."""
+    fewest = min(state.copies_kept, where.kept) if state.side is Side.UNSURE else where.kept
+    kept = where.kept - where.inbox if is_new else fewest
+    return state._replace(side=Side.UNSURE, copies_kept=kept)
+
+
+def _move(state: MessageState, where: Whereabouts, label: Label) -> tuple[MessageState, Labelling]:
+    moved = accept(state, where, label == "spam")._replace(decision=Decision.MOVED)
+    return moved, Labelling(label, "move")
 
 
 def _infer(
-    record: Record, where: Whereabouts, now: int, grace: float
-) -> tuple[Record, Labelling | None]:
-    """A label is inferred only once, so a lesson that the owner has undone stays undone."""
+    state: MessageState, where: Whereabouts, now: int, grace: float
+) -> tuple[MessageState, Labelling | None]:
+    """Conclude what can be concluded of a message that has not moved."""
+    settled = state if state.stage is Stage.SETTLED else _enter(state, Stage.SETTLED)
     # Only delivery to Junk begins a grace period there, so the watcher's own filing has none.
-    if record.in_junk and record.read_at and where.junk and not where.kept:
-        if now - record.read_at < grace:
-            return record, None
-        return record._replace(inferred="spam", read_at=None), Labelling("spam", "left in Junk")
-    mark = None if record.moved or record.in_junk or where.junk or where.unsure else where.mark
-    if mark == "junk" and record.inferred != "spam":
-        return record._replace(inferred="spam", read_at=None), Labelling("spam", "$Junk keyword")
-    if mark == "read" and record.inferred != "ham":
-        since = record.read_at or now
-        if now - since >= grace:
-            return record._replace(inferred="ham", read_at=None), Labelling("ham", "grace period")
-        return record._replace(read_at=since), None
-    return (record._replace(read_at=None) if record.read_at else record), None
+    if state.side is Side.JUNK and state.stage is Stage.GRACE and where.junk and not where.kept:
+        lesson = Labelling("spam", "left in Junk")
+    elif state.decision is Decision.MOVED or state.side is Side.JUNK or where.junk or where.unsure:
+        return settled, None
+    elif where.mark == "junk" and state.decision is not Decision.SPAM:
+        return conclude(settled, "spam"), Labelling("spam", "$Junk keyword")
+    elif where.mark == "read" and state.decision is not Decision.HAM:
+        lesson = Labelling("ham", "grace period")
+    else:
+        return settled, None
+    waiting = _enter(state, Stage.GRACE, state.since or now)
+    if now < due_at(waiting, grace):
+        return waiting, None
+    return conclude(settled, lesson.label), lesson
 
 
-def _sides(where: Whereabouts, in_junk: bool) -> tuple[int, int]:
+def _enter(state: MessageState, stage: Stage, since: int | None = None) -> MessageState:
+    return state._replace(stage=stage, since=since, filing=None)
+
+
+def _count_sides(where: Whereabouts, side: Side) -> tuple[int, int]:
     """Count the copies on the message's own side, and those where a move would teach."""
-    return (where.junk, where.kept) if in_junk else (where.outside, where.junk)
+    return (where.junk, where.kept) if side is Side.JUNK else (where.outside, where.junk)

@@ -17,8 +17,8 @@ from spamfilter.settings.watch import Account
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.maildir import Maildir, is_linked
-from spamfilter.watch.session import REST_RATIO, Session
 from spamfilter.watch.target import Target
+from spamfilter.watch.watcher import REST_RATIO, Session
 
 MIN_LESSONS = 200  # of each user's first run, however many share the store
 _FIELD = re.compile(r"\{(user|domain)\}")

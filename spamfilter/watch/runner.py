@@ -13,8 +13,8 @@ from spamfilter.settings import Settings
 from spamfilter.settings.watch import WatchSettings
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.rounds import Rounds, is_pattern
-from spamfilter.watch.session import Session
 from spamfilter.watch.target import Target
+from spamfilter.watch.watcher import Session
 
 _STOP_SECONDS = 10
 

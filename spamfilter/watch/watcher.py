@@ -1,23 +1,34 @@
 """One mailbox, pass by pass: scan it, learn from what has changed, and file what is new."""
 
-import math
+import os
 import time
-from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from tempfile import TemporaryDirectory
 from threading import Event
 
+from spamfilter.errors import SettingsError, SpamFilterError
 from spamfilter.filter import SpamFilter
+from spamfilter.settings.watch import Account
 from spamfilter.watch.filing import Filer
-from spamfilter.watch.first_run import first_labels, learn, list_folders, take_stock
-from spamfilter.watch.folders import Role, lay_out
+from spamfilter.watch.first_run import FirstRun
+from spamfilter.watch.folders import lay_out
+from spamfilter.watch.imap import Imap
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import Mailbox
-from spamfilter.watch.policy import accept
+from spamfilter.watch.maildir import Maildir
+from spamfilter.watch.memory import MailboxMemory
+from spamfilter.watch.migration import migrate
+from spamfilter.watch.policy import Side, Stage
 from spamfilter.watch.target import Target
 from spamfilter.watch.teaching import Teacher
 from spamfilter.watch.tracker import Tracker
-from spamfilter.watched import Landmarks, MailboxMemory
 
-_UNSAVED_CHANGES = 2000
+FIRST_RETRY_SECONDS = 1
+LAST_RETRY_SECONDS = 300
+STANDBY_SECONDS = 2
+REST_RATIO = 4  # between full passes there is this much more time for quick ones
+_REFUSED_SECONDS = 60  # servers lock an account whose wrong password keeps coming
+_HEALTHY_SECONDS = 30  # a session that lasts this long starts the back-off afresh
 _FILING_ROUNDS = 5
 
 
@@ -37,54 +48,42 @@ class Watcher:
         stop: Event,
         is_scratch: bool = False,
     ) -> None:
-        self._mailbox, self._target, self._log, self._stop = mailbox, target, log, stop
+        self.mailbox, self._memory, self._filter = mailbox, memory, spam_filter
+        self._settings, self._log, self._stop = target.settings, log, stop
         self._learner = spam_filter if is_scratch or not log.dry_run else None
-        self._filter = spam_filter
         self._keep = target.keep or spam_filter.settings.retrain.keep
-        self._files = not target.settings.learn_only
-        self._tracker = tracker = Tracker(mailbox, memory, log.warn_hourly)
-        self._filer = Filer(tracker, memory, spam_filter, log, stop, bool(target.settings.unsure))
-        self._teacher = Teacher(tracker, spam_filter, log, target.grace)
-        self._interrupted = [key for key, record in tracker.records.items() if record.filing]
-
-    def wait(self, seconds: float) -> bool:
-        """Return true as soon as something may have changed, or false when the time is up."""
-        return self._mailbox.wait(seconds, self._stop)
-
-    def patience(self) -> float:
-        """How long the next full pass can wait. A move's second half may come unannounced."""
-        return min(self._target.poll, max(0.2, time.time() - self._teacher.last_half_move()))
-
-    def next_due(self) -> float:
-        """When there will be something to learn, even if the mailbox does not change."""
-        return self._teacher.next_due()
+        learn_only = bool(target.settings.learn_only)
+        self._tracker = tracker = Tracker(mailbox, memory, log.warn_hourly, stop, learn_only)
+        self._filer = Filer(tracker, spam_filter, log, stop, bool(target.settings.unsure))
+        self.teacher = Teacher(tracker, spam_filter, log, target.grace)
+        self._first_run = FirstRun(tracker, self.teacher, self._learner, self._keep, log, stop)
+        self._interrupted = [key for key, of in memory.states.items() if of.stage is Stage.FILING]
 
     def file_new_mail(self) -> None:
-        """The quick pass, between full ones: look only where mail is filed, and learn nothing."""
+        """The quick pass, between full ones: scan only where mail is filed, and learn nothing."""
         self._scan_filing(hurry=True)
         self._filer.file_new_mail()
-        self._tracker.save()
+        self._memory.save()
 
     def catch_up(self, sweep: bool = False) -> bool:
         """The full pass, over every folder. Return true if work is still waiting."""
-        tracker = self._tracker
-        layout = lay_out(self._mailbox.folders(), self._target.settings, tracker.landmarks)
+        tracker, last = self._tracker, self._memory.mailbox
+        layout = lay_out(self.mailbox.folders(), self._settings, last.junk, last.unsure)
         self._log.state(layout.summary)
         tracker.adopt(layout)
-        if tracker.landmarks.junk is None:
-            self._first_run(foresee=self._files and not sweep)
-        elif tracker.landmarks.since is None:
-            self._upgrade()
-        self._scan(layout.roles)
+        migrate(tracker, self._first_run)
+        if last.junk is None and self._first_run.run():
+            self._say_what_is_next(sweep)
+        tracker.scan(layout.roles)
         if self._stop.is_set():  # the policy must never see half a scan
             return False
         while self._interrupted:
             self._filer.resume(self._interrupted.pop())
-            self._scan([layout.inbox])
+            tracker.scan([layout.inbox])
         self._follow_layout()
 
-        self._teacher.wake(int(time.time()))
-        self._teacher.learn_sent(tracker.touched, self._keep)
+        self.teacher.wake(int(time.time()))
+        self.teacher.learn_sent(tracker.touched, self._keep)
         self._review()  # the owner's corrections count towards new mail's verdicts
         if sweep and layout.junk:
             self._filer.sweep()
@@ -96,120 +95,139 @@ class Watcher:
             self._scan_filing()
         else:
             behind = True
-        tracker.drop_recent()
-        tracker.save()
+        tracker.drop_cache()
+        self._memory.save()
         self._filer.save_counts()
         return behind
 
-    def _first_run(self, foresee: bool) -> None:
-        tracker = self._tracker
-        self._log.info("first run: looking at the mail that is there")
-        for line in list_folders(tracker):
-            self._log.info(line)
-        for folder in tracker.layout.roles:
-            tracker.complete_records(folder)
-        take_stock(tracker, self._stop)
-        if self._learn_old_mail("first run", first_labels(tracker, tracker.records)):
-            since, horizon = tracker.draw_boundary()
-            layout = tracker.layout
-            tracker.landmarks = Landmarks(layout.junk, layout.unsure, since, horizon)
-            tracker.save()
-            if self._learner and (missing := self._filter.missing):
-                self._log.hourly(f"nothing will be filed yet: it needs {missing}")
-            elif foresee:
-                self._log.info(f"first run: {self._filer.foresee_sweep()}")
-
-    def _upgrade(self) -> None:
-        """Carry on from release 0.1.0, for which the owner's own folders held nothing to learn."""
-        tracker, records = self._tracker, self._tracker.records
-        roles = tracker.layout.roles
-        own = [folder for folder, role in roles.items() if role is Role.GOOD]
-        # What had already left Junk for one of those is no rescue of today's.
-        for message in set().union(*map(tracker.messages, own)):
-            if records[message].in_junk and not records[message].filing:
-                tracker.note(message, accept(records[message], tracker.where(message)))
-        known = [key for key, record in records.items() if not record.in_junk]
-        for line in list_folders(tracker):
-            self._log.info(line)
-        for folder in roles:
-            tracker.complete_records(folder)
-        since, horizon = tracker.draw_boundary()
-        self._scan(roles)
-        unlearned = [
-            key
-            for key in known
-            if not (records[key].inferred or records[key].moved or records[key].read_at)
-            and not (where := tracker.where(key)).inbox
-            and not where.junk
-        ]
-        if self._learn_old_mail("your own folders", first_labels(tracker, unlearned)):
-            tracker.landmarks = tracker.landmarks._replace(since=since, horizon=horizon)
-
-    def _learn_old_mail(self, heading: str, labels: dict[bytes, str]) -> bool:
-        """Learn these, and the sent mail. Return false if that was stopped."""
-        tracker = self._tracker
-        if self._stop.is_set():
-            return False
-        counts = learn(tracker, labels, self._learner, self._keep, self._stop, self._log.error)
-        if self._stop.is_set():
-            return False
-        sent = self._teacher.learn_sent(tracker.records, self._keep)
-        line = f"{heading}: {'would learn' if self._log.dry_run else 'learned'}"
-        line += f" {counts['spam']} spam and {counts['ham']} ham"
-        line += f", and the recipients of {sent} sent messages" if sent else ""
-        if passed := counts["passed over"]:
-            line += f"; passed over {passed} that are too old or too large"
-        self._log.info(line)
-        return True
+    def _say_what_is_next(self, sweep: bool) -> None:
+        if self._learner and (missing := self._filter.missing):
+            self._log.hourly(f"nothing will be filed yet: it needs {missing}")
+        elif not (sweep or self._settings.learn_only):
+            self._log.info(f"first run: {self._filer.foresee_sweep()}")
 
     def _follow_layout(self) -> None:
         """Another folder may now be Junk, or for unsure mail. That is nobody's verdict on any."""
-        tracker, layout, last = self._tracker, self._tracker.layout, self._tracker.landmarks
-        records = tracker.records
+        tracker, memory = self._tracker, self._memory
+        layout, last = tracker.layout, memory.mailbox
         unsettled: set[bytes] = set()
         if last.junk and last.junk != layout.junk:
-            unsettled |= tracker.messages(layout.junk)
-            unsettled |= {key for key, record in records.items() if record.in_junk}
+            unsettled |= memory.messages(layout.junk)
+            unsettled |= {key for key, of in memory.states.items() if of.side is Side.JUNK}
         if last.unsure != layout.unsure:
-            unsettled |= {key for key, record in records.items() if record.apart is not None}
-        for message in unsettled:
-            if (where := tracker.where(message)).total:
-                tracker.note(message, accept(records[message], where))
-        tracker.landmarks = last._replace(junk=layout.junk, unsure=layout.unsure)
+            unsettled |= {key for key, of in memory.states.items() if of.side is Side.UNSURE}
+        tracker.accept(unsettled & memory.copies.keys())
+        memory.mailbox = last._replace(junk=layout.junk, unsure=layout.unsure)
 
     def _scan_filing(self, hurry: bool = False) -> None:
         layout = self._tracker.layout
-        self._scan(filter(None, (layout.junk, layout.unsure, layout.inbox)), hurry)
-
-    def _scan(self, folders: Iterable[str], hurry: bool = False) -> None:
-        tracker = self._tracker
-        tracker.drop_recent()
-        # What release 0.1.0 knew has no tag if it has moved since, and is known only by content.
-        up_to = self._mailbox.large_bytes if tracker.landmarks.since else math.inf
-        for folder in folders:
-            if self._stop.is_set():
-                return
-            tracker.list_folder(folder, hurry)
-            for _ in tracker.identify(folder, up_to):
-                if tracker.unsaved() >= _UNSAVED_CHANGES:
-                    self._record_arrivals()
-                    tracker.save()
-                if self._stop.is_set():
-                    return
-        self._record_arrivals()
-
-    def _record_arrivals(self) -> None:
-        tracker = self._tracker
-        for message, record in tracker.take_unrecorded().items():
-            record = accept(record, tracker.where(message))
-            if not self._files:  # it was this filter that judged it, so Junk teaches nothing
-                record = record._replace(fresh=False)
-            elif record.in_junk:
-                record = record._replace(read_at=int(time.time()))
-            tracker.note(message, record)
-            if record.fresh:
-                self._filer.unjudged[message] = None
+        self._tracker.scan(filter(None, (layout.junk, layout.unsure, layout.inbox)), hurry)
 
     def _review(self) -> bool:
-        changed = self._tracker.touched - self._filer.unjudged.keys()
-        return not self._stop.is_set() and self._teacher.review(changed, int(time.time()))
+        changed = self._tracker.touched - self._tracker.unjudged.keys()
+        return not self._stop.is_set() and self.teacher.review(changed, int(time.time()))
+
+
+class Session:
+    """One mailbox, with its claim, its connection and its watcher, all opened on demand.
+
+    One that is `among_many` leaves its filter open for the others, and follows no links.
+    """
+
+    def __init__(
+        self,
+        target: Target,
+        spam_filter: SpamFilter,
+        stop: Event,
+        dry_run: bool = False,
+        sweep: bool = False,
+        among_many: bool = False,
+    ) -> None:
+        self.log = MailboxLog(str(target.place), dry_run)
+        self._target, self._filter, self._stop = target, spam_filter, stop
+        self._sweep, self._among_many = sweep, among_many
+        self._resources = ExitStack()
+        self._watcher: Watcher | None = None
+
+    def close(self) -> None:
+        """Let go of the mailbox and the store."""
+        self._watcher = None
+        self._resources.close()
+
+    def catch_up(self) -> float:
+        """Do all that waits, unless another watcher has the mailbox. Return when more is due."""
+        watcher = self._open()
+        while watcher and self._pass(watcher):
+            pass
+        return watcher.teacher.next_due() if watcher else 0
+
+    def follow(self) -> None:
+        """Watch until stopped. After trouble, start again, with longer and longer pauses."""
+        delay = FIRST_RETRY_SECONDS
+        while not self._stop.is_set():
+            began = time.monotonic()
+            try:
+                if watcher := self._open():
+                    self.log.info("watching for new mail and for your moves")
+                    self._follow(watcher)
+                pause: float = STANDBY_SECONDS
+            except SpamFilterError as error:
+                if time.monotonic() - began > _HEALTHY_SECONDS:
+                    delay = FIRST_RETRY_SECONDS
+                pause, delay = delay, min(2 * delay, LAST_RETRY_SECONDS)
+                if isinstance(error, SettingsError):
+                    pause = max(pause, _REFUSED_SECONDS)
+                self.log.error(f"{error}; trying again in {pause} s")
+            finally:
+                self.close()
+            self._stop.wait(pause)
+
+    def _follow(self, watcher: Watcher) -> None:
+        while not self._stop.is_set():
+            began = time.monotonic()
+            behind = self._pass(watcher)
+            ended = time.monotonic()
+            soonest = ended + min(self._target.poll, REST_RATIO * (ended - began))
+            # A move's second half may come unannounced.
+            patience = max(0.2, time.time() - watcher.teacher.last_half_move())
+            due = ended if behind else ended + min(self._target.poll, patience)
+            while not self._stop.is_set() and (left := due - time.monotonic()) > 0:
+                if watcher.mailbox.wait(left, self._stop):
+                    watcher.file_new_mail()
+                    due = min(due, soonest)
+
+    def _pass(self, watcher: Watcher) -> bool:
+        behind = watcher.catch_up(self._sweep)
+        self._sweep = False
+        return behind
+
+    def _open(self) -> Watcher | None:
+        if self._watcher:
+            return self._watcher
+        target, place, log = self._target, self._target.place, self.log
+        if not self._among_many:
+            self._resources.enter_context(self._filter)
+        mailbox: Mailbox
+        if not isinstance(place, Account):
+            mailbox = Maildir(place, log.warn_hourly, links=not self._among_many)
+            mailbox.folders()  # so that a mistyped path leaves nothing in the store
+        memory = MailboxMemory(self._filter, log.subject)
+        if not log.dry_run and not self._resources.enter_context(memory.stored.claim()):
+            log.hourly("another watcher has this mailbox, so this one stands by")
+            self.close()
+            return None
+        if isinstance(place, Account):
+            mailbox = Imap(place, target.settings, log.warn_hourly, log.dry_run, self._stop)
+        self._resources.enter_context(closing(mailbox))
+        memory.load()
+        # With nothing learned yet, a dry run could not say what would be filed.
+        is_scratch = log.dry_run and not target.settings.learn_only and bool(self._filter.missing)
+        is_scratch = is_scratch and memory.mailbox.junk is None
+        spam_filter = self._scratch_filter() if is_scratch else self._filter
+        self._watcher = Watcher(mailbox, memory, spam_filter, target, log, self._stop, is_scratch)
+        return self._watcher
+
+    def _scratch_filter(self) -> SpamFilter:
+        folder = self._resources.enter_context(TemporaryDirectory(prefix="spamfilter-"))
+        scratch = SpamFilter(os.path.join(folder, "dry-run.db"), settings=self._filter.settings)
+        return self._resources.enter_context(scratch)

@@ -14,21 +14,23 @@ from imapclient import DELETED
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.settings.watch import Account, MailboxSettings
-from spamfilter.watch.fingerprints import TAG_HEADERS, tag_of_headers, tag_of_id
-from spamfilter.watch.imap_connection import ImapConnection, Opened, Reply, plain_errors
-from spamfilter.watch.imap_fetching import Fetcher, Patience, Request, sections
+from spamfilter.watch.imap.connection import ImapConnection, Opened, Reply, plain_errors
+from spamfilter.watch.imap.fetching import Fetcher, Backoff, FetchRequest, sections
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
+    TAG_HEADERS,
     BusyError,
     Extent,
-    Folder,
+    MailFolder,
     Listing,
     MailboxError,
     Mark,
     RefusedError,
     Summary,
     decode_name,
+    tag_of_headers,
+    tag_of_id,
 )
 from spamfilter.watch.target import read_secret
 
@@ -60,8 +62,8 @@ class Imap:
         self._readonly = readonly
         self._listings: dict[str, tuple[Opened, _Found | None, Listing]] = {}
         self._paths: dict[str, str] = {}
-        self._patience = Patience(warn, stop or Event())
-        self._fetcher = Fetcher(self._connection, self._reconnect, self._patience, warn)
+        self._backoff = Backoff(warn, stop or Event())
+        self._fetcher = Fetcher(self._connection, self._reconnect, self._backoff, warn)
         self._missed_news = False
         secret = read_secret(settings, account)
         with ExitStack() as resources:
@@ -78,10 +80,10 @@ class Imap:
             self._foreign = tuple(filter(None, prefixes))
             self._resources = resources.pop_all()
 
-    def folders(self) -> list[Folder]:
+    def folders(self) -> list[MailFolder]:
         with plain_errors("list the folders"):
             listed = self._folder_connection.list_folders()
-        folders = [Folder(INBOX, INBOX)]
+        folders = [MailFolder(INBOX, INBOX)]
         for raw_flags, delimiter, raw_name in listed:
             flags = frozenset(flag.decode("ascii", "replace").lower() for flag in raw_flags)
             name = os.fsdecode(raw_name)
@@ -89,17 +91,17 @@ class Imap:
                 continue
             if flags.isdisjoint((r"\noselect", r"\nonexistent")):
                 parts = name.split(delimiter.decode()) if delimiter else [name]
-                folders.append(Folder(name, "/".join(map(decode_name, parts)), flags))
+                folders.append(MailFolder(name, "/".join(map(decode_name, parts)), flags))
         self._paths = {folder.name: folder.path for folder in folders}
         return folders
 
     def listing(self, folder: str, hurry: bool = False) -> Listing:
-        pauses = self._patience.pauses()
+        pauses = self._backoff.pauses()
         while True:
             try:
                 return self._listing(folder, hurry)
             except BusyError as error:
-                self._patience.wait(pauses, str(error))
+                self._backoff.wait(pauses, str(error))
 
     def _listing(self, folder: str, hurry: bool) -> Listing:
         last_opened, last_found, last = self._listings.get(folder, (None, None, {}))
@@ -227,7 +229,7 @@ class Imap:
             return opened
         return self._connection(folder).open(folder, readonly=True)
 
-    def _requests(self, opened: Opened, uids: list[int], extent: Extent) -> Iterator[Request]:
+    def _requests(self, opened: Opened, uids: list[int], extent: Extent) -> Iterator[FetchRequest]:
         """Group messages so that no reply fills the memory."""
         whole = f"BODY.PEEK[]<0.{MAX_BYTES}>"
         for start in range(0, len(uids), FETCH_MESSAGES):

@@ -11,10 +11,10 @@ from threading import Event
 
 from imapclient import exceptions
 
-from spamfilter.watch.imap_connection import HANG_UPS, ImapConnection, Opened, Reply, is_busy
+from spamfilter.watch.imap.connection import HANG_UPS, ImapConnection, Opened, Reply, is_busy
 from spamfilter.watch.mailbox import BusyError, RefusedError, decode_name
 
-Request = tuple[list[int], str]  # UIDs, and the items to fetch; the last item must be in a reply
+FetchRequest = tuple[list[int], str]  # UIDs, and the items to fetch; the last item must be in a reply
 
 PAUSES = (1, 2, 4, 8, 15, 30, 60)  # seconds; then the session ends, and is tried again as a whole
 MAX_PAUSE_SECONDS = 3600
@@ -23,7 +23,7 @@ MAX_DAMAGED = 20  # in one reading; each can cost a login, and a failed disk wou
 _SUGGESTED = re.compile(r"backoff time: (\d{1,9}) milliseconds", re.IGNORECASE)
 
 
-class Patience:
+class Backoff:
     """Waits for a busy server, for as long as it suggests or else longer each time."""
 
     def __init__(self, warn: Callable[[str], None], stop: Event) -> None:
@@ -50,15 +50,15 @@ class Fetcher:
         self,
         connection: Callable[[str], ImapConnection],
         reconnect: Callable[[Opened], None],
-        patience: Patience,
+        backoff: Backoff,
         warn: Callable[[str], None],
     ) -> None:
         self._connection, self._reconnect = connection, reconnect
-        self._patience, self._warn = patience, warn
+        self._backoff, self._warn = backoff, warn
         self._damaged: dict[tuple[str, int, int], float] = {}  # when each is next worth a try
         self._withheld: dict[str, float] = {}  # likewise, for a folder that was waited for in vain
 
-    def fetch(self, opened: Opened, requests: Iterable[Request]) -> Iterator[tuple[int, Reply]]:
+    def fetch(self, opened: Opened, requests: Iterable[FetchRequest]) -> Iterator[tuple[int, Reply]]:
         """Yield each UID with its reply, unless the message has gone or is damaged."""
         if time.monotonic() < self._withheld.get(opened.folder, 0):
             raise BusyError(f"the server has been holding back {decode_name(opened.folder)}")
@@ -68,7 +68,7 @@ class Fetcher:
             self._withheld[opened.folder] = time.monotonic() + MAX_PAUSE_SECONDS
             raise
 
-    def _fetch(self, opened: Opened, requests: Iterable[Request]) -> Iterator[tuple[int, Reply]]:
+    def _fetch(self, opened: Opened, requests: Iterable[FetchRequest]) -> Iterator[tuple[int, Reply]]:
         now = time.monotonic()
         self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
         # One damaged message can fail a whole command.
@@ -92,7 +92,7 @@ class Fetcher:
         self, opened: Opened, waiting: list[int], items: str
     ) -> Generator[tuple[int, Reply], None, str | None]:
         """Yield replies, and take their UIDs out of `waiting`. Return why any are left in it."""
-        pauses = self._patience.pauses()
+        pauses = self._backoff.pauses()
         while waiting:
             try:
                 replies, answer = self._once(opened, waiting, items)
@@ -103,7 +103,7 @@ class Fetcher:
                 )
             except HANG_UPS as error:
                 if is_holding_back := is_busy(error):
-                    self._patience.wait(pauses, str(error))
+                    self._backoff.wait(pauses, str(error))
                 self._reconnect(opened)
                 if is_holding_back:
                     continue
@@ -113,8 +113,8 @@ class Fetcher:
             if not is_holding_back:
                 return answer if refused else None
             if replies:
-                pauses = self._patience.pauses()
-            self._patience.wait(pauses, answer)
+                pauses = self._backoff.pauses()
+            self._backoff.wait(pauses, answer)
         return None
 
     def _once(self, opened: Opened, uids: list[int], items: str) -> tuple[dict[int, Reply], str]:
