@@ -85,7 +85,12 @@ _PREFIX = re.compile(r"^(?:inbox|\[gmail\]|\[google mail\])[/.]")
 _NONE = MailFolder("", "")
 
 
-def lay_out(folders: list[MailFolder], chosen: MailboxSettings, last_junk: str | None = None, last_unsure: str | None = None) -> Layout:
+def lay_out(
+    folders: list[MailFolder],
+    chosen: MailboxSettings,
+    last_junk: str | None = None,
+    last_unsure: str | None = None,
+) -> Layout:
     """Give each folder its role. Raise SettingsError rather than guess at Junk."""
     inbox = next((folder for folder in folders if folder.path == "INBOX"), None)
     if inbox is None:
@@ -159,7 +164,9 @@ def _find_junk(
     raise SettingsError(f"there is no Junk folder: create one, or name yours {fix}")
 
 
-def _find_unsure(folders: list[MailFolder], setting: str | None, last: str | None) -> list[MailFolder]:
+def _find_unsure(
+    folders: list[MailFolder], setting: str | None, last: str | None
+) -> list[MailFolder]:
     """A folder that is no longer named keeps its role, or its mail would pass for good."""
     if setting:
         return _named(folders, setting, "unsure")[:1]

@@ -60,7 +60,9 @@ class MailboxMemory:
             if message in self.states:
                 self.add_copy(folder, name, message)
         self._changed_messages = set()
-        self._changed_copies = {(f, name): None for f, name, key in copies if key not in self.states}
+        self._changed_copies = {
+            (f, name): None for f, name, key in copies if key not in self.states
+        }
 
     def unsaved(self) -> int:
         """Count the changes since the last save."""

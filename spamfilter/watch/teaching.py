@@ -60,7 +60,9 @@ class Teacher:
                 self._settle(message, state, now)
         for message in self._renamed(lessons):
             del lessons[message]
-            self._settle(message, policy.accept(self._memory.states[message], tracker.where(message)), now)
+            self._settle(
+                message, policy.accept(self._memory.states[message], tracker.where(message)), now
+            )
 
         waiting = sorted(lessons, key=lambda message: lessons[message][1].reason != "move")
         deadline = time.monotonic() + _TEACHING_SECONDS
@@ -80,7 +82,9 @@ class Teacher:
     def learn_sent(self, messages: Iterable[bytes], keep: int) -> int:
         """Learn whom the owner wrote to, from the newest of these that were sent. Count them."""
         tracker, memory, states = self._tracker, self._memory, self._memory.states
-        folders = [folder for folder, role in tracker.layout.roles.items() if role is FolderRole.SENT]
+        folders = [
+            folder for folder, role in tracker.layout.roles.items() if role is FolderRole.SENT
+        ]
         in_sent = set().union(*map(memory.messages, folders)).intersection(messages)
         # Gmail shows spam that is forged in the owner's name as sent.
         sent = memory.newest_first(

@@ -56,7 +56,7 @@ class Tracker:
         self.listings: dict[str, Listing] = {}
         self._roles: dict[str, FolderRole] = {}
         self._unknown: dict[str, set[str]] = {}  # copies that are listed but not yet identified
-        self._arrivals: dict[bytes, bool] = {}  # messages with no state yet, and whether each is new
+        self._arrivals: dict[bytes, bool] = {}  # whether each message without a state is new
         self._cache: dict[bytes, bytes] = {}
         self._room = _CACHE_BYTES
         self._old_mail = memory.mailbox  # says where it ends, even before that is saved

@@ -8,15 +8,9 @@ import pytest
 from spamfilter.cli.watch import command
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
-from spamfilter.watch import folders as roles
-from spamfilter.watch.folders import Role
-from spamfilter.watch.mailbox import Folder
+from spamfilter.watch.folders import FolderRole, lay_out
+from spamfilter.watch.mailbox import MailFolder
 from spamfilter.watch.target import find_targets, read_secret
-from spamfilter.watched import Landmarks
-
-
-def lay_out(found, settings, last_junk=None):
-    return roles.lay_out(found, settings, Landmarks(last_junk))
 
 
 def chosen(**options):
@@ -26,7 +20,7 @@ def chosen(**options):
 def folders(*entries):
     """Each entry is a path, with any flag after a space and a backslash."""
     parts = (re.split(r" (?=\\)", entry) for entry in ("INBOX", *entries))
-    return [Folder(path, path, frozenset(flags)) for path, *flags in parts]
+    return [MailFolder(path, path, frozenset(flags)) for path, *flags in parts]
 
 
 def test_options_outrank_a_mailbox_and_a_mailbox_outranks_the_table():
@@ -110,8 +104,8 @@ def test_a_missing_secret_is_named(source, complaint):
 def test_common_names(junk, trash):
     layout = lay_out(folders(junk, trash, f"{trash}/Archive", "Lists/Spam"), chosen())
     assert layout.junk == junk
-    assert layout.roles[trash] is layout.roles[f"{trash}/Archive"] is Role.TRASH
-    assert layout.roles["Lists/Spam"] is Role.OTHER
+    assert layout.roles[trash] is layout.roles[f"{trash}/Archive"] is FolderRole.TRASH
+    assert layout.roles["Lists/Spam"] is FolderRole.OTHER
 
 
 def test_roles():

@@ -116,7 +116,7 @@ def test_an_interrupted_first_run_carries_on(owner, unstarted, spam, ham, fault,
 
     monkeypatch.setattr(tracker, "fingerprint", fingerprint)
     if fault is Crash:
-        monkeypatch.setattr(first_run, "STAGE_SECONDS", 0)
+        monkeypatch.setattr(first_run, "BATCH_SECONDS", 0)
     with pytest.raises(fault):
         unstarted()
     unstarted()

@@ -10,7 +10,8 @@ from threading import Event
 import pytest
 
 from spamfilter.errors import SettingsError
-from spamfilter.watch import imap, imap_connection, imap_fetching
+from spamfilter.watch import imap
+from spamfilter.watch.imap import connection, fetching
 from spamfilter.watch.mailbox import MailboxError
 from tests.servers.dovecot import PASSWORD
 from tests.watch.harness import Watch, connect, variant
@@ -75,7 +76,7 @@ def test_without_move_or_uidplus_spam_stays(dovecot, trained_db, spam, ham, capf
 
 
 def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
-    monkeypatch.setattr(imap_connection, "SEARCH_MESSAGES", 3)
+    monkeypatch.setattr(connection, "SEARCH_MESSAGES", 3)
     monkeypatch.setattr(imap, "FETCH_MESSAGES", 4)
     monkeypatch.setattr(imap, "FETCH_BYTES", 2000)
     mail = [variant(ham, number) for number in range(10)]
@@ -123,8 +124,8 @@ def test_a_damaged_message_holds_up_no_other(owner, unstarted, spam, ham, folder
 
 
 def test_much_damage_hides_no_new_mail_and_is_tried_again(owner, watch, spam, capfd, monkeypatch):
-    monkeypatch.setattr(imap_fetching, "MAX_DAMAGED", 2)
-    monkeypatch.setattr(imap_fetching, "DAMAGED_SECONDS", 0)
+    monkeypatch.setattr(fetching, "MAX_DAMAGED", 2)
+    monkeypatch.setattr(fetching, "DAMAGED_SECONDS", 0)
     for number in range(3):
         deliver_damaged(owner, variant(spam, number))
     owner.deliver(spam)
@@ -149,9 +150,9 @@ def test_a_connection_lost_in_a_fetch_is_not_blamed_on_the_message(owner, ham):
 
 @pytest.mark.parametrize("user", ["ann", "ann@example.test", "ann%20lee", "corp%5Cann"])
 def test_a_server_without_sasl_gets_login(owner, user, monkeypatch):
-    real = imap_connection.ImapConnection.has_capability
+    real = connection.ImapConnection.has_capability
     monkeypatch.setattr(
-        imap_connection.ImapConnection,
+        connection.ImapConnection,
         "has_capability",
         lambda self, name: not name.startswith("AUTH=") and real(self, name),
     )
@@ -168,15 +169,13 @@ def test_idle_hears_mail_that_came_just_before_it(owner, ham, monkeypatch):
         mailbox.listing("INBOX")
         real = mailbox._inbox_connection.idle
         monkeypatch.setattr(mailbox._inbox_connection, "idle", lambda: (owner.deliver(ham), real()))
-        monkeypatch.setattr(
-            imap_connection.select, "select", lambda *_: pytest.fail("it went to sleep")
-        )
+        monkeypatch.setattr(connection.select, "select", lambda *_: pytest.fail("it went to sleep"))
         assert mailbox.wait(3600, Event())
 
 
 def test_renewing_idle_finds_a_connection_that_died_silently(owner, dovecot, monkeypatch):
     monkeypatch.setattr(imap, "IDLE_SECONDS", 0.1)
-    monkeypatch.setattr(imap_connection, "TIMEOUT_SECONDS", 1)
+    monkeypatch.setattr(connection, "TIMEOUT_SECONDS", 1)
     owner.client.logout()
     with connect(owner) as mailbox:
         mailbox.listing("INBOX")

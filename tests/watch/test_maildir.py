@@ -8,7 +8,7 @@ from threading import Event
 import pytest
 
 from spamfilter.errors import InputError
-from spamfilter.watch import file_events, maildir
+from spamfilter.watch import maildir
 from spamfilter.watch.maildir import Maildir
 from tests.servers.dovecot import IMAP_PORT, PASSWORD
 from tests.servers.sandbox import Unavailable, program
@@ -135,9 +135,9 @@ def test_without_file_events_it_wakes_by_itself(tmp_path, monkeypatch):
     def exhausted(self):
         raise OSError(errno.ENOSPC, "inotify watch limit reached")
 
-    monkeypatch.setattr(file_events.Observer, "start", exhausted)
+    monkeypatch.setattr(maildir.Observer, "start", exhausted)
     warnings = []
-    assert file_events.FileEvents(str(tmp_path), warnings.append).wait(3600, Event())
+    assert maildir.FileEvents(str(tmp_path), warnings.append).wait(3600, Event())
     assert "inotify watch limit reached" in warnings[0]
 
 

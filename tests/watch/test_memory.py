@@ -6,39 +6,59 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreLockedError
-from spamfilter.store.mailboxes import StoredMailbox
-from spamfilter.watched import Landmarks, Record, Remembered
+from spamfilter.watch.memory import Details, MailboxMemory, MailboxState
+from spamfilter.watch.policy import Decision, MessageState, Side, Stage
 from tests.watch.harness import DAY, Watch
 from tests.watch.owners import SEEN, MaildirOwner
 
-MARKS = Landmarks("Junk", "Unsure", 2**33, "7/12")
+MAILBOX = MailboxState("Junk", "Unsure", 2**33, "7/12")
+STATE = MessageState(Side.UNSURE, Stage.FILING, 2**33, "7/12", Decision.HAM, 2, 1, 3, 5, True)
+NOTHING = MailboxState(), {}, {}, {}
+
+
+def remembered(spam_filter, mailbox="box"):
+    memory = MailboxMemory(spam_filter, mailbox)
+    memory.load()
+    return memory.mailbox, memory.copies, memory.states, memory.details
+
+
+def remember(memory, number):
+    message = number.to_bytes(24)
+    memory.mailbox = MAILBOX
+    memory.describe(message, Details(b"tag%d" % number, 4, 2**32))
+    memory.note(message, STATE)
+    memory.add_copy("INBOX", str(number), message)
 
 
 def test_what_is_saved_is_loaded_for_its_owner_and_mailbox_alone(db):
-    record = Record(True, 2, 1, True, "7/12", True, "ham", 1, 2**33, 3, b"tag", 4, 2**32, 0, True)
-    records = {number.to_bytes(24): record for number in range(450)}
-    with SpamFilter(db) as spam_filter:
-        memory = StoredMailbox(spam_filter._store, "ann", "box")
-        memory.save(MARKS, {("INBOX", "1"): b"a"}, records)
-        assert memory.load() == Remembered(Landmarks(), {}, {})
-        assert not spam_filter.status().size
-        with memory.claim() as ours:
+    with SpamFilter(db) as site:
+        ann = site.for_user("ann")
+        remember(unclaimed := MailboxMemory(ann, "box"), 1)
+        unclaimed.save()
+        assert remembered(ann) == NOTHING
+        assert not site.status().size
+        memory = MailboxMemory(ann, "box")
+        with memory.stored.claim() as ours:
             assert ours
-            memory.save(Landmarks(), {("INBOX", "1"): b"a", ("INBOX", "2"): b"b"}, {b"a": Record()})
-            memory.save(MARKS, {("INBOX", "1"): None}, records | {b"a": None})
-        assert memory.load() == Remembered(MARKS, {("INBOX", "2"): b"b"}, records)
-        for key in (("", "box"), ("ann", "other")):
-            assert StoredMailbox(spam_filter._store, *key).load() == Remembered(Landmarks(), {}, {})
+            for number in range(450):
+                remember(memory, number)
+            memory.save()
+            memory.forget((0).to_bytes(24))
+            memory.drop_copy("INBOX", "1")
+            memory.save()
+        assert remembered(ann) == (MAILBOX, memory.copies, memory.states, memory.details)
+        assert (len(memory.copies), len(memory.states)) == (448, 449)
+        assert remembered(site) == remembered(ann, "other") == NOTHING
 
 
 def test_a_watcher_that_lost_its_claim_cannot_write(db):
     with SpamFilter(db) as spam_filter:
-        first, second = (StoredMailbox(spam_filter._store, "", "box") for _ in range(2))
-        with first.claim():
-            pass
-        with second.claim(), pytest.raises(StoreLockedError):
-            first.save(MARKS, {}, {b"a": Record()})
-        assert second.load() == Remembered(Landmarks(), {}, {})
+        first, second = (MailboxMemory(spam_filter, "box") for _ in range(2))
+        with first.stored.claim():
+            remember(first, 1)
+        with second.stored.claim(), pytest.raises(StoreLockedError):
+            first.save()
+        assert remembered(spam_filter) == NOTHING
 
 
 def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, later):
@@ -61,7 +81,7 @@ def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, late
         later(days * DAY)
         watch()
         with SpamFilter(db) as spam_filter:
-            _, copies, records = StoredMailbox(spam_filter._store, "", owner.location).load()
-        sizes.append((len(copies), len(records)))
+            _, copies, states, _ = remembered(spam_filter, owner.location)
+        sizes.append((len(copies), len(states)))
     watch.close()
     assert sizes == [(60, 61), (60, 61), (60, 60)]

@@ -17,7 +17,8 @@ from spamfilter import SpamFilter
 from spamfilter.errors import SettingsError
 from spamfilter.mail.reading import read_message
 from spamfilter.settings import RetrainSettings
-from spamfilter.watch import filing, first_run, imap_connection, imap_fetching
+from spamfilter.watch import filing, first_run
+from spamfilter.watch.imap import connection, fetching
 from spamfilter.watch.mailbox import BusyError, MailboxError
 from tests.servers.dovecot import IMAP_PORT
 from tests.servers.sandbox import program
@@ -42,7 +43,7 @@ def kind():
 
 @pytest.fixture
 def proxy(owner, dovecot, monkeypatch):
-    monkeypatch.setattr(imap_fetching, "PAUSES", (0.001,) * 4)
+    monkeypatch.setattr(fetching, "PAUSES", (0.001,) * 4)
     with closing(Proxy(dovecot)) as started:
         owner.location = started.location(owner.user)
         yield started
@@ -336,7 +337,7 @@ def test_there_is_no_falling_back_to_plain_text(owner, dovecot, fault):
 
 
 def test_a_wrong_port_or_scheme_is_named(owner, monkeypatch):
-    monkeypatch.setattr(imap_connection, "GREETING_SECONDS", 1)
+    monkeypatch.setattr(connection, "GREETING_SECONDS", 1)
     with socket.create_server((FULL, 0)) as other:
 
         def greet():

@@ -1,18 +1,36 @@
-"""A mailbox as release 0.1.0 recorded it: by fingerprints alone, and with no landmark but Junk."""
+"""What earlier releases remembered of a mailbox."""
+
+import sqlite3
+from contextlib import closing
 
 import pytest
+from alembic.command import upgrade
+from alembic.config import Config
+from sqlalchemy import MetaData, Table
 
 from spamfilter import SpamFilter
-from spamfilter.watch.fingerprints import fingerprint
+from spamfilter.store.mailboxes import upgraded_row
+from spamfilter.store.store import database_at
+from spamfilter.store.transactions import migrating
+from spamfilter.store.transfer import add_rows
+from spamfilter.system.bundled import bundled
+from spamfilter.watch.mailbox import fingerprint
 from spamfilter.watch.maildir import Maildir
-from spamfilter.watched import Landmarks, Record
+from spamfilter.watch.memory import Details, MailboxState
+from spamfilter.watch.policy import Decision, MessageState, Side, Stage
+from tests.store.test_released import unpacked
+from tests.support import run
 from tests.watch.harness import DAY, connect, variant
 from tests.watch.owners import SEEN
+from tests.watch.test_memory import remembered
 
-OUTSIDE, IN_JUNK = Record(copies=1), Record(in_junk=True, copies=1)
+OUTSIDE = {"in_junk": False, "copies": 1, "strays": 0, "fresh": False, "moved": False}
+IN_JUNK = OUTSIDE | {"in_junk": True}
 
 
 def record_as_released(watch, records):
+    """Release 0.1.0 knew messages by their fingerprints alone, and no folder but Junk."""
+
     def copies(mailbox):
         return {
             (folder.name, name): fingerprint(raw)
@@ -26,10 +44,15 @@ def record_as_released(watch, records):
             junk, found = "Junk", copies(mailbox)
     else:
         junk, found = ".Junk", copies(Maildir(owner.location, pytest.fail))
-    with SpamFilter(watch.db) as spam_filter:
-        memory = spam_filter.mailbox_memory(owner.location)
-        with memory.claim():
-            memory.save(Landmarks(junk), found, {fingerprint(raw): r for raw, r in records.items()})
+    key = {"owner": "", "mailbox": owner.location}
+    rows = {
+        "mailbox": [{"junk": junk, "unsure": None}],
+        "copy": [{"folder": f, "name": name, "message": m} for (f, name), m in found.items()],
+        "message": [{"message": fingerprint(raw)} | record for raw, record in records.items()],
+    }
+    with SpamFilter(watch.db) as spam_filter, spam_filter._store.writing() as transaction:
+        for kind, some in rows.items():
+            add_rows(transaction, kind, [upgraded_row(kind, key | row) for row in some])
 
 
 @pytest.mark.parametrize("kind", ["maildir", "imap"])
@@ -40,7 +63,7 @@ def test_it_carries_on(owner, unstarted, spam, ham, later):
         "filed": (variant(small, 2), "Junk", [], IN_JUNK),
         "taken out of Junk long ago": (variant(small, 3), "Lists", [], IN_JUNK),
         "in an own folder": (variant(small, 4), "Lists", [SEEN], OUTSIDE),
-        "forgotten": (variant(small, 5), "Archive", [SEEN], OUTSIDE._replace(inferred="ham")),
+        "forgotten": (variant(small, 5), "Archive", [SEEN], OUTSIDE | {"inferred": "ham"}),
         "rescued meanwhile": (variant(spam, 6) + b"large\n" * 50_000, "Junk", [], IN_JUNK),
         "junked afterwards": (variant(ham, 7), "INBOX", [], OUTSIDE),
     }
@@ -66,3 +89,59 @@ def test_it_carries_on(owner, unstarted, spam, ham, later):
     }
     assert owner.folders_of(mail["old unread spam"]) == ["INBOX"]
     assert owner.folders_of(new) == ["Junk"]
+
+
+@pytest.mark.parametrize(
+    ("old", "state"),
+    [
+        ({"fresh": 1}, {"stage": Stage.NEW}),
+        ({"read_at": 5, "sent": 1}, {"stage": Stage.GRACE, "since": 5, "is_sent": True}),
+        ({"doubled_at": 5, "strays": 2}, {"stage": "half-moved", "since": 5, "copies_across": 2}),
+        ({"gone_at": 5, "doubled_at": 4}, {"stage": Stage.GONE, "since": 5}),
+        ({"apart": 0}, {"side": Side.UNSURE}),
+        ({"apart": 2, "inferred": "ham"}, {"side": "unsure", "copies_kept": 2, "decision": "ham"}),
+        ({"moved": 1, "inferred": "ham"}, {"decision": Decision.MOVED}),
+        ({"in_junk": 1}, {"side": Side.JUNK, "decision": Decision.FILED}),
+        ({"in_junk": 1, "fresh": 1, "read_at": 5}, {"side": "junk", "stage": "new", "since": 5}),
+        ({"in_junk": 1, "filing": "7/1"}, {"side": "junk", "stage": "filing", "filing": "7/1"}),
+    ],
+)
+def test_each_old_record_has_its_state(old, state):
+    row = upgraded_row("message", OUTSIDE | old)
+    expected = MessageState(copies=1, signs=-1, **state)
+    assert MessageState(*map(row.get, MessageState._fields)) == expected
+
+
+@pytest.mark.parametrize("form", ["db", "jsonl"])
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+def test_released_stores_and_exports_keep_every_message(revision, form, tmp_path):
+    db = unpacked(f"{revision}.db", tmp_path)
+    with closing(sqlite3.connect(db)) as old:
+        old.row_factory = sqlite3.Row
+        [mailbox] = map(dict, old.execute("SELECT * FROM watched_mailboxes"))
+        records = [dict(row) for row in old.execute("SELECT * FROM watched_messages")]
+    if form == "jsonl":
+        db = tmp_path / "imported.db"
+        assert run("--db", db, "import", unpacked(f"{revision}.jsonl", tmp_path))[0] == 0
+    with SpamFilter(db) as spam_filter:
+        own, copies, states, details = remembered(spam_filter, mailbox["mailbox"])
+    assert own == MailboxState(*map(mailbox.get, ("junk", "unsure", "since", "horizon")))
+    assert len(copies) == len(records) == 60
+    for record in records:
+        state = states[record["message"]]
+        assert (state.side is Side.JUNK, state.decision) == (record["in_junk"], record["inferred"])
+        assert details[record["message"]] == Details(*map(record.get, Details._fields))
+
+
+def test_many_old_records_migrate_in_either_database(db):
+    with migrating(database_at(db), 10) as transaction:
+        config = Config(attributes={"transaction": transaction})
+        config.set_main_option("script_location", bundled("alembic"))
+        upgrade(config, "0002")
+        table = Table("watched_messages", MetaData(), autoload_with=transaction.connection)
+        keys = [{"owner": "", "mailbox": "box", "message": n.to_bytes(24)} for n in range(2500)]
+        transaction.connection.execute(table.insert(), [key | IN_JUNK for key in keys])
+    with SpamFilter(db) as spam_filter:
+        _, _, states, _ = remembered(spam_filter)
+    filed = MessageState(Side.JUNK, decision=Decision.FILED, copies=1, signs=-1)
+    assert states == {key["message"]: filed for key in keys}

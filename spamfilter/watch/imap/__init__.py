@@ -15,16 +15,16 @@ from imapclient import DELETED
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.settings.watch import Account, MailboxSettings
 from spamfilter.watch.imap.connection import ImapConnection, Opened, Reply, plain_errors
-from spamfilter.watch.imap.fetching import Fetcher, Backoff, FetchRequest, sections
+from spamfilter.watch.imap.fetching import Backoff, Fetcher, FetchRequest, sections
 from spamfilter.watch.mailbox import (
     JUNK_KEYWORDS,
     NOT_JUNK_KEYWORDS,
     TAG_HEADERS,
     BusyError,
     Extent,
-    MailFolder,
     Listing,
     MailboxError,
+    MailFolder,
     Mark,
     RefusedError,
     Summary,

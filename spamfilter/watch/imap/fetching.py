@@ -14,7 +14,8 @@ from imapclient import exceptions
 from spamfilter.watch.imap.connection import HANG_UPS, ImapConnection, Opened, Reply, is_busy
 from spamfilter.watch.mailbox import BusyError, RefusedError, decode_name
 
-FetchRequest = tuple[list[int], str]  # UIDs, and the items to fetch; the last item must be in a reply
+# UIDs, and the items to fetch. The last item must be in a reply.
+FetchRequest = tuple[list[int], str]
 
 PAUSES = (1, 2, 4, 8, 15, 30, 60)  # seconds; then the session ends, and is tried again as a whole
 MAX_PAUSE_SECONDS = 3600
@@ -58,7 +59,9 @@ class Fetcher:
         self._damaged: dict[tuple[str, int, int], float] = {}  # when each is next worth a try
         self._withheld: dict[str, float] = {}  # likewise, for a folder that was waited for in vain
 
-    def fetch(self, opened: Opened, requests: Iterable[FetchRequest]) -> Iterator[tuple[int, Reply]]:
+    def fetch(
+        self, opened: Opened, requests: Iterable[FetchRequest]
+    ) -> Iterator[tuple[int, Reply]]:
         """Yield each UID with its reply, unless the message has gone or is damaged."""
         if time.monotonic() < self._withheld.get(opened.folder, 0):
             raise BusyError(f"the server has been holding back {decode_name(opened.folder)}")
@@ -68,7 +71,9 @@ class Fetcher:
             self._withheld[opened.folder] = time.monotonic() + MAX_PAUSE_SECONDS
             raise
 
-    def _fetch(self, opened: Opened, requests: Iterable[FetchRequest]) -> Iterator[tuple[int, Reply]]:
+    def _fetch(
+        self, opened: Opened, requests: Iterable[FetchRequest]
+    ) -> Iterator[tuple[int, Reply]]:
         now = time.monotonic()
         self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
         # One damaged message can fail a whole command.
