@@ -6,7 +6,6 @@ both parts. A second delivery of the same spam has its own route, so it cannot b
 first one coming back out of Junk. Stores hold these names, so their recipes cannot change.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from threading import Event
@@ -15,9 +14,9 @@ from typing import Literal, NamedTuple, Protocol
 from imapclient import imap_utf7
 
 from spamfilter.errors import SpamFilterError
-from spamfilter.mail.headers import head_end
-from spamfilter.mail.identity import identity
-from spamfilter.mail.mime import normalise
+from spamfilter.mail.headers import Headers
+from spamfilter.mail.identity import identity, identity_of
+from spamfilter.mail.mime import parse
 
 Mark = Literal["unread", "read", "junk"]
 # How much of a message to read, at least. An outline may lack the middle of a large message.
@@ -34,8 +33,6 @@ NOT_JUNK_KEYWORDS = frozenset({"$notjunk", "notjunk", "nonjunk"})
 IDENTITY_BYTES = 16
 TAG_BYTES = 28  # a fingerprint has 24
 TAG_HEADERS = "FROM TO DATE SUBJECT MESSAGE-ID RECEIVED DELIVERED-TO"
-_ROUTE = re.compile(rb"\n(?:received|delivered-to)[ \t]*:(.*(?:\n[ \t].*)*)", re.IGNORECASE)
-_ROUTE_BYTES = 1 << 16
 
 
 class MailboxError(SpamFilterError):
@@ -118,12 +115,13 @@ def decode_name(name: str) -> str:
 
 def fingerprint(raw: bytes) -> bytes:
     """Return a message's identity, followed by a hash of the route it came by."""
-    return identity(raw) + sha256(_route(raw)).digest()[:8]
+    root = parse(raw)
+    return identity_of(root) + sha256(_route(root.headers)).digest()[:8]
 
 
 def tag_of_headers(head: bytes, size: int, arrived_at: int, is_large: bool) -> bytes:
     """Return the tag of a copy, given its TAG_HEADERS."""
-    route = _route(head)
+    route = _route(parse(head).headers)
     # A client that moves mail by uploading it can add a header and change the date. A small
     # message is then still known by its fingerprint, but a large one has only its route.
     measures = b"%d %d" % (0 if route and is_large else size, 0 if route else arrived_at)
@@ -141,7 +139,8 @@ def is_tag(message: bytes) -> bool:
     return len(message) == TAG_BYTES
 
 
-def _route(raw: bytes) -> bytes:
-    start = normalise(raw[:_ROUTE_BYTES])
-    hops = _ROUTE.findall(b"\n" + start[: head_end(start, 0, len(start))])
-    return b"".join(b"".join(hops).split())
+def _route(headers: Headers) -> bytes:
+    """Join the Received and Delivered-To values, in their order and without white space."""
+    values = {name: iter(headers.get(name, ())) for name in ("received", "delivered-to")}
+    hops = "".join(next(values[name]) for name in headers.names if name in values)
+    return b"".join(hops.encode("latin-1").split())

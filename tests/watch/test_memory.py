@@ -3,9 +3,15 @@
 import subprocess
 
 import pytest
+from alembic.command import upgrade
+from alembic.config import Config
+from sqlalchemy import MetaData, Table
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreLockedError
+from spamfilter.store.store import database_at
+from spamfilter.store.transactions import migrating
+from spamfilter.system.bundled import bundled
 from spamfilter.watch.memory import Details, MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState, Side, Stage
 from tests.watch.harness import DAY, Watch
@@ -85,3 +91,18 @@ def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, late
         sizes.append((len(copies), len(states)))
     watch.close()
     assert sizes == [(60, 61), (60, 61), (60, 60)]
+
+
+def test_many_old_records_migrate_in_either_database(db):
+    with migrating(database_at(db), 10) as transaction:
+        config = Config(attributes={"transaction": transaction})
+        config.set_main_option("script_location", bundled("alembic"))
+        upgrade(config, "0002")
+        table = Table("watched_messages", MetaData(), autoload_with=transaction.connection)
+        old = {"in_junk": True, "copies": 1, "strays": 0, "fresh": False, "moved": False}
+        keys = [{"owner": "", "mailbox": "box", "message": n.to_bytes(24)} for n in range(2500)]
+        transaction.connection.execute(table.insert(), [key | old for key in keys])
+    with SpamFilter(db) as spam_filter:
+        _, _, states, _ = remembered(spam_filter)
+    filed = MessageState(Side.JUNK, decision=Decision.FILED, copies=1, signs=-1)
+    assert states == {key["message"]: filed for key in keys}

@@ -4,16 +4,10 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from alembic.command import upgrade
-from alembic.config import Config
-from sqlalchemy import MetaData, Table
 
 from spamfilter import SpamFilter
 from spamfilter.store.mailboxes import upgraded_row
-from spamfilter.store.store import database_at
-from spamfilter.store.transactions import migrating
 from spamfilter.store.transfer import add_rows
-from spamfilter.system.bundled import bundled
 from spamfilter.watch.mailbox import fingerprint
 from spamfilter.watch.maildir import Maildir
 from spamfilter.watch.memory import Details, MailboxState
@@ -131,17 +125,3 @@ def test_released_stores_and_exports_keep_every_message(revision, form, tmp_path
         state = states[record["message"]]
         assert (state.side is Side.JUNK, state.decision) == (record["in_junk"], record["inferred"])
         assert details[record["message"]] == Details(*map(record.get, Details._fields))
-
-
-def test_many_old_records_migrate_in_either_database(db):
-    with migrating(database_at(db), 10) as transaction:
-        config = Config(attributes={"transaction": transaction})
-        config.set_main_option("script_location", bundled("alembic"))
-        upgrade(config, "0002")
-        table = Table("watched_messages", MetaData(), autoload_with=transaction.connection)
-        keys = [{"owner": "", "mailbox": "box", "message": n.to_bytes(24)} for n in range(2500)]
-        transaction.connection.execute(table.insert(), [key | IN_JUNK for key in keys])
-    with SpamFilter(db) as spam_filter:
-        _, _, states, _ = remembered(spam_filter)
-    filed = MessageState(Side.JUNK, decision=Decision.FILED, copies=1, signs=-1)
-    assert states == {key["message"]: filed for key in keys}
