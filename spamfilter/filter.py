@@ -38,8 +38,8 @@ from spamfilter.tokens.tokenizer import tokenize
 if TYPE_CHECKING:
     from spamfilter.learning.lessons import Source
     from spamfilter.learning.retraining import Retraining
+    from spamfilter.store.mailboxes import StoredMailbox
     from spamfilter.upkeep.overview import Figures
-    from spamfilter.watched import MailboxMemory
 
 
 class SpamFilter:
@@ -329,7 +329,7 @@ class SpamFilter:
         with self._store.reading() as transaction:
             return gather(transaction, self._role.owner, self.user, status, thresholds)
 
-    def mailbox_memory(self, mailbox: str) -> "MailboxMemory":
+    def mailbox_memory(self, mailbox: str) -> "StoredMailbox":
         """Return what this user's watcher remembers of a mailbox."""
         from spamfilter.store.mailboxes import StoredMailbox
 

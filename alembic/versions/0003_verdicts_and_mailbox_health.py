@@ -3,9 +3,56 @@
 import sqlalchemy as sa
 from alembic import op
 
+from spamfilter.store.mailboxes import upgraded_row
+
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
     op.add_column("models", sa.Column("authserv_id", sa.Text(), nullable=False, server_default=""))
+    _upgrade_the_watcher()
+
+
+def _upgrade_the_watcher() -> None:
+    def create(name: str, *columns: sa.Column) -> sa.Table:
+        keys = (sa.Column(key, sa.Text(), primary_key=True) for key in ("owner", "mailbox"))
+        return op.create_table(name, *keys, *columns, sqlite_with_rowid=False)
+
+    create(
+        "announced_moves",
+        sa.Column("identity", sa.LargeBinary(), primary_key=True),
+        sa.Column("to_junk", sa.Boolean(), nullable=False),
+        sa.Column("moved_at", sa.BigInteger(), nullable=False),
+    )
+    create(
+        "mailbox_checks",
+        sa.Column("checked_at", sa.BigInteger()),
+        sa.Column("tried_at", sa.BigInteger(), nullable=False),
+        sa.Column("every", sa.BigInteger()),
+        sa.Column("error", sa.Text()),
+    )
+    states = create(
+        "watched_states",
+        sa.Column("message", sa.LargeBinary(), primary_key=True),
+        sa.Column("side", sa.Text(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("since", sa.BigInteger()),
+        sa.Column("filing", sa.Text()),
+        sa.Column("decision", sa.Text(), nullable=False),
+        sa.Column("copies", sa.Integer(), nullable=False),
+        sa.Column("copies_across", sa.Integer(), nullable=False),
+        sa.Column("copies_kept", sa.Integer(), nullable=False),
+        sa.Column("signs", sa.Integer(), nullable=False),
+        sa.Column("is_sent", sa.Boolean(), nullable=False),
+        sa.Column("alias", sa.LargeBinary()),
+        sa.Column("arrived_at", sa.BigInteger()),
+        sa.Column("size", sa.BigInteger()),
+    )
+    query = sa.text("SELECT * FROM watched_messages")
+    with op.get_bind().execute(query, execution_options={"yield_per": 1000}) as old:
+        for rows in old.mappings().partitions(1000):
+            op.bulk_insert(states, [upgraded_row("message", dict(row)) for row in rows])
+    op.drop_table("watched_messages")
+    op.alter_column("watched_mailboxes", "since", new_column_name="new_from")
+    op.alter_column("watched_mailboxes", "horizon", new_column_name="last_old_copy")

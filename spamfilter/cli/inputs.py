@@ -195,7 +195,7 @@ def _keep_for_login(ctx: click.Context, option: click.Parameter, value: object) 
 
 
 def _on_server(url: str) -> Iterator[Message | Unreadable]:
-    from spamfilter.watch.imap_mail import imap_mail
+    from spamfilter.watch.access import imap_mail
 
     ctx = click.get_current_context()
     login = MailboxSettings(**ctx.meta.get(_LOGIN, {}))

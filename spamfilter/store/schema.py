@@ -159,11 +159,11 @@ watched_mailboxes = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("mailbox", Text, primary_key=True),
-    Column("junk", Text),  # the Junk folder; null until the first run has finished
     Column("holder", Text, nullable=False),  # the one watcher whose writes are accepted
+    Column("junk", Text),  # the Junk folder; null until the first run has finished
     Column("unsure", Text),  # the folder for unsure mail
-    Column("since", BigInteger),  # mail that arrived before this is not new
-    Column("horizon", Text),  # nor is mail that the Inbox numbers up to this copy
+    Column("new_from", BigInteger),  # mail that arrived before this is not new
+    Column("last_old_copy", Text),  # nor is mail that the Inbox numbers up to this copy
 )
 
 # Which message each file or UID holds, so that none is read twice.
@@ -178,27 +178,49 @@ watched_copies = Table(
     sqlite_with_rowid=False,
 )
 
-# What has happened to each message. `Record` in watched.py explains the columns.
-watched_messages = Table(
-    "watched_messages",
+# What has happened to each message. `MessageState` and `Details`, in watch/, explain the columns.
+watched_states = Table(
+    "watched_states",
     metadata,
     Column("owner", Text, primary_key=True),
     Column("mailbox", Text, primary_key=True),
     Column("message", LargeBinary, primary_key=True),
-    Column("in_junk", Boolean, nullable=False),
-    Column("copies", Integer, nullable=False),
-    Column("strays", Integer, nullable=False),
-    Column("fresh", Boolean, nullable=False),
+    Column("side", Text, nullable=False),
+    Column("stage", Text, nullable=False),
+    Column("since", BigInteger),
     Column("filing", Text),
-    Column("moved", Boolean, nullable=False),
-    Column("inferred", Text),
-    Column("doubled_at", BigInteger),
-    Column("read_at", BigInteger),
-    Column("gone_at", BigInteger),
+    Column("decision", Text, nullable=False),
+    Column("copies", Integer, nullable=False),
+    Column("copies_across", Integer, nullable=False),
+    Column("copies_kept", Integer, nullable=False),
+    Column("signs", Integer, nullable=False),
+    Column("is_sent", Boolean, nullable=False),
     Column("alias", LargeBinary),
     Column("arrived_at", BigInteger),
     Column("size", BigInteger),
-    Column("apart", Integer),
-    Column("sent", Boolean),
+    sqlite_with_rowid=False,
+)
+
+# Where the review page last moved a message. It has taught that itself, so the watcher must not.
+announced_moves = Table(
+    "announced_moves",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("mailbox", Text, primary_key=True),
+    Column("identity", LargeBinary, primary_key=True),
+    Column("to_junk", Boolean, nullable=False),
+    Column("moved_at", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+mailbox_checks = Table(
+    "mailbox_checks",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("mailbox", Text, primary_key=True),
+    Column("checked_at", BigInteger),  # the last good check
+    Column("tried_at", BigInteger, nullable=False),
+    Column("every", BigInteger),  # seconds between checks; null after a single run with --once
+    Column("error", Text),  # why the last try failed
     sqlite_with_rowid=False,
 )

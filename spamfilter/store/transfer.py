@@ -22,7 +22,7 @@ KINDS = {
     "judged": schema.judged,
     "mailbox": schema.watched_mailboxes,
     "copy": schema.watched_copies,
-    "message": schema.watched_messages,
+    "message": schema.watched_states,
 }
 _OF_A_MODEL = ("owner", "tokenizer", "scale", "middle", "last_id", "retrained_at")
 COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {

@@ -13,9 +13,10 @@ import orjson
 
 from spamfilter.errors import InputError
 from spamfilter.mail.packing import reading_from_fields
+from spamfilter.store.mailboxes import upgraded_row
 from spamfilter.store.transfer import COLUMNS, Row
 
-FORMAT, VERSION = "spamfilter-export", 2
+FORMAT, VERSION = "spamfilter-export", 3
 MAX_LINE_CHARS = 4 << 20  # several times the largest reading
 
 _to_line = partial(orjson.dumps, default=bytes.hex, option=orjson.OPT_APPEND_NEWLINE)
@@ -58,6 +59,7 @@ def read_export(file: IO[bytes], name: str) -> Iterator[tuple[str, Row]]:
             kind = record.pop("type", None)
             if kind == "end":
                 break
+            record = upgraded_row(kind, record) if version < 3 else record
             row = _row(kind, _from_version_1(kind, record) if version == 1 else record)
         except ValueError as error:
             raise InputError(f"{name} is damaged or cut short at line {number}: {error}") from None

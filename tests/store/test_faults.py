@@ -19,7 +19,9 @@ DAMAGE = {
     f"{table.name}.{column.name}": column
     for table in TABLES
     for column in table.columns
-    if not table.name.startswith(("watched", "retired", "judged", "senders"))
+    if not table.name.startswith(
+        ("watched", "retired", "announced", "mailbox", "judged", "senders")
+    )
     and column.name != "owner"
 }
 

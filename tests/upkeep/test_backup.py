@@ -15,7 +15,7 @@ from spamfilter.learning.teaching import enrol
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
 from spamfilter.upkeep import backup
-from spamfilter.watched import Landmarks, Record
+from spamfilter.watch.policy import MessageState, Side
 from tests.support import TABLES, mail, run, scores
 from tests.upkeep.helpers import call, contents, execute, records
 
@@ -47,7 +47,7 @@ def resealed(export, edit):
 
 
 def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, sample, unseen):
-    record = Record(in_junk=True, copies=2, filing="né", read_at=5)
+    record = (*MessageState(Side.JUNK, copies=2, filing="né", since=5), None, 1, 2)
     with SpamFilter(shared_db) as spam_filter:
         store = spam_filter._store
         spam_filter.train(sample[0][0], "ham")
@@ -60,7 +60,7 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
             Ledger(transaction, "").set_retired({b"\0\xff" * 8})
         memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
         with memory.claim():
-            memory.save(Landmarks("Junk"), {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
+            memory.save({"junk": "Junk"}, {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
     other = "other.db" if "://" in shared_db else postgres.new_database()
     assert call(shared_db, "export", "copy")[0] == call(other, "import", "copy")[0] == 0
 
@@ -77,7 +77,14 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
 
 def test_every_table_is_exported_or_rebuilt():
     left_out = {table.name for table in TABLES} - {t.name for t in transfer.KINDS.values()}
-    assert left_out == {"readings", "words", "weights", "changes"}
+    assert left_out == {
+        "readings",
+        "words",
+        "weights",
+        "changes",
+        "announced_moves",
+        "mailbox_checks",
+    }
 
 
 def test_the_manual_names_every_key(exported):
@@ -158,7 +165,7 @@ BAD_FILES = {
     "empty": (lambda data: b"", "not a spamfilter export"),
     "mail": (lambda data: mail(), "not a spamfilter export"),
     "gzip": (gzip.compress, "compressed"),
-    "newer": (lambda data: data.replace(b'"version":2', b'"version":3'), "upgrade spamfilter"),
+    "newer": (lambda data: data.replace(b'"version":3', b'"version":4'), "upgrade spamfilter"),
     "cut in a line": (lambda data: data[: data.index(b'"id":9,')], "cut short at line 11"),
     "cut at a line": (lambda data: without_line(data, -1), "no closing record"),
     "cut in the end": (lambda data: data[:-3], "cut short"),
@@ -214,7 +221,7 @@ def test_only_replace_overwrites_and_running_processes_follow(shared_db, exporte
             assert call(shared_db, "import", "--replace", "-", input=exported)[0] == 0
             assert running.classify(raw) == original.classify(raw)
             with pytest.raises(StoreLockedError):
-                memory.save(Landmarks("Junk"), {}, {})
+                memory.save({"junk": "Junk"}, {}, {})
         assert rows(shared_db) == rows(trained_db)
         assert not any(b"aliceword" in path.read_bytes() for path in Path().glob("store.db*"))
 
