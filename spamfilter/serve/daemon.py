@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,10 +26,10 @@ from spamfilter.serve.trainer import LAST_WRITE, learn, send_traffic, serve_work
 from spamfilter.serve.worker import GRACE, Listener, Worker
 from spamfilter.settings import Settings
 from spamfilter.settings.serve import parse_address, spell_address
-from spamfilter.system import process
 from spamfilter.system.log import Outlet, log
+from spamfilter.system.parallel import cores
+from spamfilter.system.process import Child, Supervisor, allow_many_files, end, return_freed_memory
 from spamfilter.system.sockets import listening
-from spamfilter.system.supervisor import Child, Supervisor, end
 
 DEFAULT_SPAMD, DEFAULT_MILTER = "127.0.0.1:7830", "127.0.0.1:7831"
 
@@ -43,8 +44,8 @@ def serve(settings: Settings) -> None:
         defaults = settings.serve._replace(milter=DEFAULT_MILTER, spamd=DEFAULT_SPAMD)
         settings = settings._replace(serve=defaults)
     outlet = start_log()
-    process.allow_many_files()
-    process.return_freed_memory()
+    allow_many_files()
+    return_freed_memory()
     supervisor, metrics = Supervisor(), Metrics()
     with ExitStack() as stack:
         stack.callback(outlet.flush)  # so that the cause of a failure is the last line
@@ -53,7 +54,7 @@ def serve(settings: Settings) -> None:
         log.info(f"using the store {location}")
         workers = [
             Child("worker", partial(children.work, supervisor.ready, metrics.new_row()))
-            for _ in range(settings.serve.workers or process.cores())
+            for _ in range(settings.serve.workers or cores(most=sys.maxsize))
         ]
         helpers = [Child("trainer", partial(children.train, metrics))]
         if folder := settings.serve.lesson_spool:
@@ -125,7 +126,7 @@ class _Children:
     def retrain(self) -> None:
         self.close_worker_sockets()
         self._from_workers.close()
-        process.lower_priority()
+        os.nice(10)
         retrain_every(self._settings, threading.Event(), log.info, log.warning)
 
 
