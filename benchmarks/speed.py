@@ -1,7 +1,8 @@
-"""Speed beside bogofilter: `python -m benchmarks.speed SMALL_MAIL/index RECENT_MAIL/index...`.
+"""Speed beside bogofilter: `python -m benchmarks.speed spamassassin/index RECENT/index...`.
 
-The two programs take turns, and each figure is the median of the rounds. They learn every other
-message of the recent sets, and classify the rest. The small mail is all learned and all classified.
+The programs take turns, and each figure is the median of the rounds. They learn every other message
+of the recent sets, such as phishing and list, and classify the rest. The small mail is all learned
+and all classified. `--beside` adds another release. benchmarks.serve times the daemon.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from statistics import median, quantiles
@@ -27,55 +29,62 @@ from benchmarks.tables import table
 from spamfilter import SpamFilter
 from spamfilter.sources.finding import read_index
 
-ROUNDS = 3
 COLD_ROUNDS = 40
+# Times bogofilter's speed, on all the cores of a machine with two.
+TARGETS = {
+    ("recent", "classify"): "4x",
+    ("recent", "train"): "1.8x",
+    ("small", "classify"): "2.2x",
+    ("small", "train"): "0.9x",
+}
+COLD_TARGET = "at most 1.3x"
 
 
-def bulk(folder: Path, lessons: Listing, unseen: Listing, cores: list[int]) -> list[list[float]]:
-    """Return our seconds and bogofilter's, for training and then for classifying."""
-    prefix = ["taskset", "-c", ",".join(map(str, cores))]
-    ours = [*prefix, SPAMFILTER, "--db", folder / "store.db"]
-    rounds = []
-    for _ in range(ROUNDS):
+def bulk(
+    folder: Path, programs: list[Path], lessons: Listing, unseen: Listing, rounds: int, cores: str
+) -> dict[str, list[float]]:
+    """Return each job's seconds: bogofilter's, and then each program's. Stores stay in `folder`."""
+    prefix = ["taskset", "-c", cores]
+    ours = [[*prefix, program, "--db", folder / f"{n}.db"] for n, program in enumerate(programs)]
+    paths = [path for _, path in unseen]
+    times: dict[str, list[list[float]]] = {"classify": [], "train": []}
+    for _ in range(rounds):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
         index = write_index(folder / "index", lessons)
-        rounds.append(
-            (
-                seconds([*ours, "train", "--index", index]),
-                bogofilter_train(folder, lessons, prefix),
-                seconds([*ours, "classify", *(path for _, path in unseen)]),
-                bogofilter_classify(folder, unseen, prefix),
-            )
-        )
-    medians = [median(times) for times in zip(*rounds, strict=True)]
-    return [medians[:2], medians[2:]]
+        theirs = bogofilter_train(folder, lessons, prefix)
+        times["train"].append([theirs, *(seconds([*p, "train", "--index", index]) for p in ours)])
+        theirs = bogofilter_classify(folder, unseen, prefix)
+        times["classify"].append([theirs, *(seconds([*p, "classify", *paths]) for p in ours)])
+    return {job: medians(rows) for job, rows in times.items()}
 
 
-def cold(folder: Path, lessons: Listing, path: str) -> list[str]:
-    """Time one classify in a new process, on a tenth of the lessons and on all of them."""
-    tenth = write_index(folder / "tenth", lessons[::10])
-    seconds([SPAMFILTER, "--db", folder / "tenth.db", "train", "--index", tenth])
+def cold(folder: Path, programs: list[Path], unseen: Listing) -> list[float]:
+    """Return the seconds of `import click, numpy`, and then of each program's classify of HTML."""
+    path = next(path for _, path in unseen if b"text/html" in Path(path).read_bytes())
     commands = [
         [sys.executable, "-c", "import click, numpy"],
-        *([SPAMFILTER, "--db", folder / db, "classify", path] for db in ("tenth.db", "store.db")),
+        *([each, "--db", folder / f"{n}.db", "classify", path] for n, each in enumerate(programs)),
     ]
-    rounds = [[seconds(command) for command in commands] for _ in range(COLD_ROUNDS)]
-    imports, small, large = (1000 * median(times) for times in zip(*rounds, strict=True))
-    return [f"{imports:.0f}", f"{large:.0f}", f"{large / imports:.2f}", f"{large / small - 1:+.0%}"]
+    return medians([[seconds(command) for command in commands] for _ in range(COLD_ROUNDS)])
+
+
+def medians(rounds: Sequence[Sequence[float]]) -> list[float]:
+    """Return the median of each column."""
+    return [median(times) for times in zip(*rounds, strict=True)]
 
 
 def running(folder: Path, unseen: Listing, fresh: list[tuple[bytes, str]]) -> list[str]:
     """Time single calls in a process that is already running."""
     raws = [Path(path).read_bytes() for _, path in unseen]
-    with SpamFilter(folder / "store.db") as spam_filter:
+    with SpamFilter(folder / "0.db") as spam_filter:
         rounds = []
-        for _ in range(ROUNDS):
+        for _ in range(3):
             start = time.perf_counter()
             for raw in raws:
                 spam_filter.classify(raw)
             rounds.append((time.perf_counter() - start, bogofilter_classify(folder, unseen)))
-        ours, theirs = (1e6 * median(times) / len(raws) for times in zip(*rounds, strict=True))
+        ours, theirs = (1e6 * each / len(raws) for each in medians(rounds))
         spam_filter.train(*fresh[0])  # loads SQLAlchemy
         lessons = []
         for raw, label in fresh[1:]:
@@ -91,29 +100,35 @@ def main() -> None:
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("small", help="the index of a labelled corpus, such as spamassassin")
     options.add_argument("recent", nargs="+", help="indexes of recent mail, of both classes")
+    options.add_argument("--beside", type=Path, action="append", default=[], metavar="PROGRAM")
+    options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--one-core", action="store_true", help="also time the jobs on one core")
     args = options.parse_args()
-    cores = sorted(os.sched_getaffinity(0))
+    programs = [SPAMFILTER, *args.beside]
+    cores = [str(core) for core in sorted(os.sched_getaffinity(0))]
+    small = list(read_index(args.small))
+    recent = [line for index in args.recent for line in read_index(index)]
+    sets = {"recent": (recent[0::2], recent[1::2]), "small": (small, small)}
+    endless = synthetic_mail(args.recent[0], args.small)
+    rows, running_rows = [], []
     with TemporaryDirectory() as scratch:
-        root = Path(scratch)
-        endless = synthetic_mail(args.recent[0], args.small)
-        small = list(read_index(args.small))
-        recent = [line for index in args.recent for line in read_index(index)]
-        sets = {"small": (small, small), "recent": (recent[0::2], recent[1::2])}
-        bulk_rows, cold_rows, running_rows = [], [], []
+        folder = Path(scratch, "stores")
         for name, (lessons, unseen) in sets.items():
             size = sum(os.path.getsize(path) for _, path in lessons) / len(lessons) / 1000
-            name, folder = f"{len(lessons):,} {name} ({size:.0f} kB)", root / "stores"
-            for used in (cores, cores[:1]):
-                times = bulk(folder, lessons, unseen, used)
-                for job, (ours, theirs) in zip(("train", "classify"), times, strict=True):
-                    figures = f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.2f}x"
-                    bulk_rows.append([name, job, len(used), *figures])
-            cold_rows.append([name, *cold(folder, lessons, unseen[0][1])])
-            running_rows.append([name, *running(folder, unseen, list(islice(endless, 500)))])
-    head = ["Mail", "Job", "Cores", "spamfilter, s", "bogofilter, s", "Speed-up"]
-    table("Whole processes, in bulk", head, bulk_rows)
-    head = ["Mail", "`import click, numpy`, ms", "classify, ms", "Ratio", "Over a tenth the store"]
-    table("One message, from cold", head, cold_rows)
+            mail = f"{len(lessons):,} {name} ({size:.0f} kB)"
+            for used in (cores, cores[:1]) if args.one_core else (cores,):
+                times = bulk(folder, programs, lessons, unseen, args.rounds, ",".join(used))
+                for job, (theirs, *ours) in times.items():
+                    figures = [f"{theirs / each:.2f}x ({each:.2f} s)" for each in ours]
+                    target = TARGETS[name, job] if used is cores else ""
+                    rows.append([f"`{job}`, over bogofilter", mail, len(used), *figures, target])
+            imports, *ours = cold(folder, programs, unseen)
+            figures = [f"{each / imports:.2f}x ({1000 * each:.0f} ms)" for each in ours]
+            job = "Cold `classify` of HTML, over `import click, numpy`"
+            rows.append([job, mail, len(cores), *figures, COLD_TARGET])
+            running_rows.append([mail, *running(folder, unseen, list(islice(endless, 500)))])
+    head = ["Job", "Mail", "Cores", "spamfilter", *map(str, args.beside), "Target"]
+    table("Whole processes, side by side", head, rows)
     head = ["Mail", "classify, µs", "bogofilter in bulk, µs", "train, ms: median / p99 / longest"]
     table("One message, in a running process", head, running_rows)
 
