@@ -5,12 +5,12 @@ Whatever needs SQLAlchemy is imported inside its method, as classifying must not
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from spamfilter.errors import SettingsError, UnreadableError
 from spamfilter.judging import Judge
-from spamfilter.learning.roles import Role
+from spamfilter.learning.roles import Role, spellings, user_named
 from spamfilter.learning.upgrade import BackgroundUpgrade, upgrade
 from spamfilter.mail.given import Mail, as_bytes
 from spamfilter.mail.reading import read_message
@@ -26,7 +26,7 @@ from spamfilter.results import (
     Tally,
     Undone,
 )
-from spamfilter.settings import RetrainSettings, Settings, check_user
+from spamfilter.settings import RetrainSettings, Settings
 from spamfilter.sources.batches import Found, batches, size_of
 from spamfilter.sources.finding import Message, Unreadable, open_mail
 from spamfilter.store.reader import SHARED
@@ -64,7 +64,10 @@ class SpamFilter:
         self.settings = settings = (settings or Settings()).overridden(named, model, user)
         self._store = Store(settings, max_age, BackgroundUpgrade().start)
         self._judge = Judge(self._store.cache, settings)
-        self._role = Role(settings.user, settings.teachers)
+
+    @cached_property
+    def _role(self) -> Role:
+        return Role(self._named(self.settings.user), self.settings)
 
     def __enter__(self) -> Self:
         return self
@@ -87,9 +90,9 @@ class SpamFilter:
         Their lessons go to a `personal` model. If they have none, or with `shares`, they go to
         the shared one, where one user's word counts only so far and `teachers` may forbid it.
         """
-        check_user(name)
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _role=Role(name, self.settings.teachers, personal, shares))
+        vars(other).update(vars(self))
+        other._role = Role(self._named(name), self.settings, personal, shares)
         return other
 
     @property
@@ -186,11 +189,11 @@ class SpamFilter:
         change of label, also counts towards its sender's next verdict, and is kept longest.
         """
         from spamfilter.learning.lessons import prepare
-        from spamfilter.learning.teaching import teach_many
+        from spamfilter.learning.teaching import teach
 
         lesson = prepare(as_bytes(raw), label)
         sources = self._sources(teacher, inferred, correction)
-        return not teach_many(self._upgraded(), sources, [lesson])["known"]
+        return not teach(self._upgraded(), sources, lesson)["known"]
 
     def train_many(
         self,
@@ -233,14 +236,16 @@ class SpamFilter:
         from spamfilter.learning.history import forget
         from spamfilter.mail.identity import identity
 
-        return forget(self._upgraded(), self._role, [identity(as_bytes(raw)) for raw in raws])
+        upgrade(self._store)
+        return forget(self._store, self._role, [identity(as_bytes(raw)) for raw in raws])
 
     def undo(self, selection: Selection) -> list[Undone]:
         """Take back some of the lessons in `history`, and bring back the labels they replaced."""
         from spamfilter.learning.history import undo
 
         self.require_store()
-        return undo(self._upgraded(), self._role.owner, self._role.visible(selection))
+        upgrade(self._store)
+        return undo(self._store, self._role.owner, self._visible(selection))
 
     def forget_user(self) -> int:
         """Remove this user's lessons, senders and all the rest. Return how many lessons went."""
@@ -248,7 +253,9 @@ class SpamFilter:
 
         if self.user is None:
             raise SettingsError("name the user whose data is to be removed")
-        return forget_user(self._upgraded(), self.user)
+        upgrade(self._store)
+        names = spellings(self._store, self.settings, self.user)
+        return sum(forget_user(self._store, name) for name in names)
 
     def retrain(self, workers: int = 1, progress: Progress = no_progress) -> "Retraining":
         """Rebuild from the ledger, as the [retrain] settings say. With no user, do all models."""
@@ -259,7 +266,7 @@ class SpamFilter:
             self.require_store()
         upgrade(store, workers)
         # The folders are the shared model's, unless the same settings name the user.
-        if self.user != self.settings.user:
+        if self.user != self._named(self.settings.user):
             settings = RetrainSettings(keep=settings.keep)
         outcome = retrain(store, self._role.owner, settings, workers, progress)
         if self.user is None:
@@ -317,7 +324,7 @@ class SpamFilter:
         scale = self._store.cache.totals((SHARED, self._role.owner)).scale
         with self._store.reading() as moment:
             yield from history(
-                Ledger(moment, self._role.owner), scale, self._role.visible(selection), limit
+                Ledger(moment, self._role.owner), scale, self._visible(selection), limit
             )
 
     def overview(self) -> "Figures":
@@ -334,6 +341,13 @@ class SpamFilter:
         from spamfilter.store.mailboxes import StoredMailbox
 
         return StoredMailbox(self._store, self.user or SHARED, mailbox)
+
+    def _named(self, typed: str | None) -> str | None:
+        return None if typed is None else user_named(self._store, self.settings, typed)
+
+    def _visible(self, selection: Selection) -> Selection:
+        author = selection.author and self._named(selection.author)
+        return self._role.visible(selection._replace(author=author))
 
     def _sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, "Source"]:
         """Return how a lesson comes to each model that it goes to."""

@@ -16,13 +16,14 @@ _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}
 @click.option("--milter", metavar="ADDR", help="The milter's address, if not in the settings.")
 @click.option("--spamd", metavar="ADDR", help="The same for spamd.")
 @click.option("--http", metavar="ADDR", help="The same for HTTP.")
+@click.option("--repair", "mends", is_flag=True, help="Mend a damaged store, and say what is lost.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.pass_obj
-def command(options: Options, /, as_json: bool, **addresses: str | None) -> None:
+def command(options: Options, /, mends: bool, as_json: bool, **addresses: str | None) -> None:
     """Check the store and the daemon, and name the fix for each fault.
 
-    It changes nothing, and is safe while others write. It exits with 3 if it finds a fault;
-    a note is no fault. The daemon must score a test message at each configured address.
+    It changes nothing unless you give --repair, and is safe while others write. It exits with 3 if
+    it finds a fault; a note is no fault. The daemon must score a test message at each address.
 
     \b
     Example:
@@ -30,11 +31,13 @@ def command(options: Options, /, as_json: bool, **addresses: str | None) -> None
     """
     from spamfilter.filter import SpamFilter
     from spamfilter.serve.probe import probe
-    from spamfilter.upkeep.doctor import examine
+    from spamfilter.upkeep.doctor import REPAIR, examine, repair
 
     settings = options.settings(serve={name: given or None for name, given in addresses.items()})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
         findings = list(examine(settings, cores(), progress))
+        if mends and any(finding.fix == REPAIR for finding in findings):
+            findings = [*repair(settings, cores(), progress), *examine(settings, cores(), progress)]
     findings += probe(settings.serve, spam_filter.location)
     for finding in findings:
         if as_json:

@@ -1,19 +1,22 @@
 """The lessons as people look through them, and take them back. What goes is erased."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
+from operator import attrgetter
 
 from spamfilter.learning import senders
 from spamfilter.learning.roles import Role
 from spamfilter.learning.teaching import remove, strike_out, take_back
+from spamfilter.learning.updating import despite_damage
 from spamfilter.mail.packing import intact
 from spamfilter.models.adaptive import UNIT
 from spamfilter.models.calibration import Scale
 from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import SHARED
-from spamfilter.store.revision import revise
+from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.store import Store
 from spamfilter.store.transfer import remove_rows
@@ -63,30 +66,37 @@ def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
 
 
 def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:
-    """Remove the lessons of these messages that a role may remove. Return how many had one."""
+    """Remove the lessons of these messages that a role may remove. Return how many had one.
+
+    The site removes them from every model, so that no personal copy stays behind.
+    """
     if not store.format():
         return 0
     authors = {role.author, ""} if role.is_trusted else {role.author}
-    gone: set[bytes] = set()
-    owners = list(dict.fromkeys((SHARED, role.author)))
-    for owner in owners:
-        with revise(store, owner) as revision:
-            found = (entry for each in revision.ledger.find(identities).values() for entry in each)
-            if entries := [e for e in found if role.user is None or e.author in authors]:
-                remove(revision, entries)
-                revision.erase()
-        gone.update(entry.identity for entry in entries)
-        # A user who shares has the same lesson in a model of their own.
-        owners += {entry.author for entry in entries if entry.bounded}.difference(owners)
+
+    def removable(ledger: Ledger) -> list[Entry]:
+        found = chain.from_iterable(ledger.find(identities).values())
+        return [entry for entry in found if role.user is None or entry.author in authors]
+
+    def remove_them(revision: Revision) -> list[Entry]:
+        if entries := removable(revision.ledger):
+            remove(revision, entries)
+            revision.erase()
+        return entries
+
+    with store.reading() as transaction:
+        owners = (SHARED, role.user) if role.user else sorted(transaction.reader.versions())
+        holders = [owner for owner in owners if removable(Ledger(transaction, owner))]
+    gone = {e.identity for owner in holders for e in despite_damage(store, owner, remove_them)}
     store.erase()
     return len(gone)
 
 
 def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
     """Remove lessons, and bring back those that they replaced unless these are selected too."""
-    undone: list[Entry] = []
-    with revise(store, owner) as revision:
-        scale = store.cache.totals((SHARED, owner)).scale
+
+    def take_them_back(revision: Revision) -> tuple[list[Entry], Container[bytes]]:
+        scale, undone = store.cache.totals((SHARED, owner)).scale, []
         entries = selected(revision.ledger, scale, selection)
         while entries:
             take_back(store, revision, entries)
@@ -95,20 +105,21 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
             moved = {entry.identity for entry in entries if entry.replaced}
             again = selected(revision.ledger, scale, selection) if moved else ()
             entries = [entry for entry in again if entry.identity in moved]
-        left = revision.ledger.find([entry.identity for entry in undone if entry.replaced])
+        return undone, revision.ledger.find([entry.identity for entry in undone if entry.replaced])
+
+    undone, still_known = despite_damage(store, owner, take_them_back)
     # A user who shares has given each lesson twice: to their own model, and to the shared one.
     for author in {entry.author for entry in undone if owner or entry.bounded}:
-        twins = Counter((e.identity, e.label) for e in undone if e.author == author)
-        _undo_twins(store, SHARED if owner else author, author, twins)
+        copies = [entry for entry in undone if entry.author == author]
+        despite_damage(store, SHARED if owner else author, partial(_undo_copies, store, copies))
     store.erase()
-    return [Undone(e.id, e.identity in left) for e in undone]
+    return [Undone(entry.id, entry.identity in still_known) for entry in undone]
 
 
 def forget_user(store: Store, user: str) -> int:
-    """Remove all that is a user's, even lessons given to the shared model. Return their number."""
-    if not store.format():
-        return 0
-    with revise(store, SHARED) as revision:
+    """Remove all that has a user as its owner or its author. Return how many lessons went."""
+
+    def remove_them(revision: Revision) -> int:
         given: set[bytes] = set()
         while entries := revision.ledger.entries(Selection(author=user)):
             take_back(store, revision, entries)
@@ -119,17 +130,23 @@ def forget_user(store: Store, user: str) -> int:
             revision.erase()
         own = Ledger(revision.transaction, user).entries(checked=False)
         remove_rows(revision.transaction, user)
+        return len(given.union(entry.identity for entry in own))
+
+    if not store.format():
+        return 0
+    lessons = despite_damage(store, SHARED, remove_them)
     store.erase()
-    return len(given.union(entry.identity for entry in own))
+    return lessons
 
 
-def _undo_twins(store: Store, owner: str, author: str, twins: Counter[tuple[bytes, str]]) -> None:
-    with revise(store, owner) as revision:
-        while True:
-            found = revision.ledger.find([identity for identity, _ in twins]).values()
-            mine = (entry for each in found for entry in each if entry.author == author)
-            if not (entries := [entry for entry in mine if twins[entry.identity, entry.label]]):
-                return
-            take_back(store, revision, entries)
-            revision.erase()
-            twins -= Counter((entry.identity, entry.label) for entry in entries)
+def _undo_copies(store: Store, undone: Sequence[Entry], revision: Revision) -> None:
+    """Take back the lessons that repeat, in this model, those that were undone in another."""
+    key = attrgetter("identity", "label", "author")
+    wanted = Counter(map(key, undone))
+    while True:
+        found = revision.ledger.find([identity for identity, _, _ in wanted]).values()
+        if not (entries := [entry for entry in chain.from_iterable(found) if wanted[key(entry)]]):
+            return
+        take_back(store, revision, entries)
+        revision.erase()
+        wanted -= Counter(map(key, entries))

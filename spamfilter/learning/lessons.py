@@ -1,16 +1,24 @@
 """Labelled mail becomes lessons, on all the cores."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
 from spamfilter.errors import UnreadableError
 from spamfilter.mail.packing import pack_reading
-from spamfilter.mail.reading import read_lesson
+from spamfilter.mail.reading import Reading, read_lesson
+from spamfilter.models.adaptive import distinct_tokens
+from spamfilter.models.settling import Numbered
+from spamfilter.models.textbook import Words, count_words
 from spamfilter.sources.batches import Found, batches, size_of
-from spamfilter.sources.finding import Message, Unreadable, open_mail
+from spamfilter.sources.finding import Unreadable, open_mail
 from spamfilter.system.parallel import ordered_map
 from spamfilter.system.progress import Progress, no_progress
+from spamfilter.tokens.tokenizer import MAX_BATCH, tokenize
+
+READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
+# The tokens of so many lessons wait in memory. Later ones are tokenized from the ledger.
+MAX_TOKENIZED = 12_000
 
 
 class Lesson(NamedTuple):
@@ -32,16 +40,30 @@ class Source(NamedTuple):
     bounded: bool = False  # one user's word in the shared model, which may sway it only so far
 
 
+class Tokenized(NamedTuple):
+    """The tokens of some lessons, and the sums of their words."""
+
+    numbered: Numbered
+    words: Words
+
+
+class Batch(NamedTuple):
+    """Lessons that were read together."""
+
+    lessons: list[Lesson]
+    tokenized: Tokenized | None = None
+
+
 def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
-    if label not in ("spam", "ham"):
-        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    message, reading = read_lesson(raw)
-    forged = label == "spam" and any(check[1:3] == ("dmarc", "fail") for check in reading.checks)
-    return Lesson(message, label, pack_reading(reading), forged)
+    return _read(raw, label)[0]
 
 
-READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
+def tokenize_lessons(readings: Sequence[Reading], labels: Sequence[str]) -> Tokenized:
+    """Split up to MAX_BATCH lessons into tokens, and count their words."""
+    tokens = tokenize(readings)
+    is_spam = [label == "spam" for label in labels]
+    return Tokenized(Numbered.of(distinct_tokens(tokens)), count_words(tokens, is_spam))
 
 
 def read_lessons(
@@ -49,33 +71,54 @@ def read_lessons(
     on_unreadable: Callable[[Unreadable], None],
     workers: int = 1,
     progress: Progress = no_progress,
-) -> Iterator[Lesson]:
-    """Return the mail as lessons, in order. The workers are already reading ahead on return."""
+    tokenized: int = MAX_TOKENIZED,
+) -> Iterator[Batch]:
+    """Return the mail as lessons, in order, of which about so many are `tokenized` too.
 
-    def read() -> Iterator[Lesson]:
-        jobs = batches(mail, lambda labelled: size_of(labelled[0]))
-        for outcomes in ordered_map(_read_batch, jobs, workers, ahead=READ_AHEAD):
-            progress("reading", len(outcomes), None)
-            for outcome in outcomes:
-                if isinstance(outcome, Unreadable):
-                    on_unreadable(outcome)
-                else:
-                    yield outcome
+    The workers are already reading ahead on return.
+    """
 
-    lessons = read()
-    return chain(list(islice(lessons, 1)), lessons)
+    def jobs() -> Iterator[tuple[list[tuple[Found, str]], bool]]:
+        given = 0
+        for batch in batches(mail, lambda labelled: size_of(labelled[0])):
+            yield batch, given < tokenized
+            given += len(batch)
 
+    def read() -> Iterator[Batch]:
+        for batch, failures in ordered_map(_read_batch, jobs(), workers, ahead=READ_AHEAD):
+            progress("reading", len(batch.lessons) + len(failures), None)
+            for failure in failures:
+                on_unreadable(failure)
+            yield batch
 
-def _read_batch(batch: list[tuple[Found, str]]) -> list[Lesson | Unreadable]:
-    return [
-        _read(opened, label) if isinstance(opened, Message) else opened
-        for found, label in batch
-        for opened in open_mail(found)
-    ]
+    stream = read()
+    return chain(list(islice(stream, 1)), stream)
 
 
-def _read(message: Message, label: str) -> Lesson | Unreadable:
-    try:
-        return prepare(message.raw, label)
-    except UnreadableError as error:
-        return Unreadable(message.source, error.cause)
+def _read_batch(job: tuple[list[tuple[Found, str]], bool]) -> tuple[Batch, list[Unreadable]]:
+    mail, wants_tokens = job
+    lessons, readings, failures = [], [], []
+    for found, label in mail:
+        for message in open_mail(found):
+            if isinstance(message, Unreadable):
+                failures.append(message)
+                continue
+            try:
+                lesson, reading = _read(message.raw, label)
+            except UnreadableError as error:
+                failures.append(Unreadable(message.source, error.cause))
+            else:
+                lessons.append(lesson)
+                readings.append(reading)
+    if wants_tokens and 1 < len(lessons) <= MAX_BATCH:
+        labels = [lesson.label for lesson in lessons]
+        return Batch(lessons, tokenize_lessons(readings, labels)), failures
+    return Batch(lessons), failures
+
+
+def _read(raw: bytes, label: str) -> tuple[Lesson, Reading]:
+    if label not in ("spam", "ham"):
+        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
+    identity, reading = read_lesson(raw)
+    forged = label == "spam" and any(check[1:3] == ("dmarc", "fail") for check in reading.checks)
+    return Lesson(identity, label, pack_reading(reading), forged), reading

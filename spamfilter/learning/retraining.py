@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamfilter.learning.lessons import Lesson, Source, read_lessons
-from spamfilter.learning.rebuild import Rebuilt, rebuild
+from spamfilter.learning.lessons import Batch, Source, read_lessons
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
+from spamfilter.learning.updating import Rebuilt, rebuild
 from spamfilter.models.rates import Rate
 from spamfilter.settings import RetrainSettings
 from spamfilter.sources.finding import Unreadable
@@ -64,7 +64,7 @@ def retrain(
     seen: set[bytes] = set()
     unreadable: list[Unreadable] = []
 
-    def unretired() -> Iterator[Lesson]:
+    def unretired() -> Iterator[Batch]:
         folders = (("spam", settings.spam), ("ham", settings.ham))
         mail = (
             (f, label)
@@ -72,12 +72,11 @@ def retrain(
             for path in paths
             for f in find_lessons(path, label)
         )
-        for lesson in read_lessons(mail, unreadable.append, workers, progress):
-            seen.add(lesson.identity)
-            if lesson.identity not in retired:
-                yield lesson
+        for batch in read_lessons(mail, unreadable.append, workers, progress, tokenized=0):
+            seen.update(lesson.identity for lesson in batch.lessons)
+            yield Batch([lesson for lesson in batch.lessons if lesson.identity not in retired])
 
-    taken = enrol(store, {owner: _FOLDERS._replace(author=owner)}, unretired())
+    taken = enrol(store, owner, _FOLDERS._replace(author=owner), unretired())
     if not owner:
         drop_old_replies(store)
     rebuilt = rebuild(store, owner, workers, progress, keep=settings.keep)
@@ -99,10 +98,11 @@ def retrain(
 
 def _errors(rebuilt: Rebuilt) -> tuple[Rate, Rate]:
     """Count both models' errors on the same lessons."""
-    pairs = [
-        [(score > 0) != (old.label == "spam") for score in (old.score, new.score)]
-        for old, new in zip(rebuilt.before, rebuilt.after, strict=True)
-        if old.score is not None and new.score is not None
-    ]
-    before, after = sum(old for old, _ in pairs), sum(new for _, new in pairs)
-    return Rate(before, len(pairs)), Rate(after, len(pairs))
+    old_scores = {entry.id: entry.score for entry in rebuilt.before}
+    before = after = trials = 0
+    for entry in rebuilt.after:
+        if (old_score := old_scores[entry.id]) is not None and entry.score is not None:
+            before += (old_score > 0) != (entry.label == "spam")
+            after += (entry.score > 0) != (entry.label == "spam")
+            trials += 1
+    return Rate(before, trials), Rate(after, trials)

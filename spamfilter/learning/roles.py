@@ -1,11 +1,11 @@
 """Whose lessons a filter scores with, and where its own lessons go."""
 
-from collections.abc import Sequence
-
-from spamfilter.errors import NotAllowedError
+from spamfilter.errors import NotAllowedError, SettingsError
 from spamfilter.results import Selection
 from spamfilter.senders.marks import SITE, scope_of
+from spamfilter.settings import Settings, check_user
 from spamfilter.store.reader import SHARED
+from spamfilter.store.store import Store
 
 
 class Role:
@@ -16,20 +16,22 @@ class Role:
     """
 
     def __init__(
-        self, user: str | None, teachers: Sequence[str], personal: bool = True, shares: bool = False
+        self, user: str | None, settings: Settings, personal: bool = True, shares: bool = False
     ) -> None:
         self.user = user
         self.author = user or ""
-        self.is_trusted = user is None or user in teachers
+        teachers = [settings.user_at(name) or name for name in settings.teachers]
+        self.is_trusted = user is None or (settings.user_at(user) or user) in teachers
+        self.shares = shares
         self.layers = (SHARED, user) if user and personal else (SHARED,)  # the models that score
         self.owner = SHARED if self.is_trusted else self.layers[-1]  # whose lessons `history` shows
         own = [scope_of(self.owner, in_own_model=True)] if self.owner else []
         self.scopes = (*own, scope_of(user), SITE) if user else (SITE,)
-        self._shares = (shares or not personal) and not teachers
+        self._teaches_everyone = (shares or not personal) and not teachers
 
     def taught_models(self) -> list[str]:
         """Return the owners of the models that a lesson goes to, the shared one first."""
-        owners = [SHARED] if self.is_trusted or self._shares else []
+        owners = [SHARED] if self.is_trusted or self._teaches_everyone else []
         owners += [self.owner] if self.owner else []
         if not owners:
             raise NotAllowedError(f"{self.user} may not teach", "list the name in `teachers`")
@@ -40,3 +42,27 @@ class Role:
         if self.user and selection.author not in (None, self.user):
             raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
         return selection._replace(author=self.user) if self.user else selection
+
+
+def user_named(store: Store, settings: Settings, typed: str) -> str:
+    """Return whom a name stands for: by the daemon's rule, unless it is stored as typed."""
+    check_user(typed)
+    if (name := settings.user_at(typed)) == typed:
+        return typed
+    with store.peek() as reader:
+        if reader.users(typed):
+            return typed
+    if name is None:
+        raise SettingsError(f"{typed!r} names no user", "put the name before any + or @")
+    return name
+
+
+def spellings(store: Store, settings: Settings, user: str) -> set[str]:
+    """Return all the names under which one user's data may be stored."""
+
+    def is_same(other: str) -> bool:
+        domains = {name.lower().rpartition("@")[2] for name in (user, other) if "@" in name}
+        return settings.user_at(other) == settings.user_at(user) is not None and len(domains) < 2
+
+    with store.peek() as reader:
+        return {user, *filter(is_same, reader.users())}

@@ -1,105 +1,154 @@
-"""Training as users ask for them: each call is whole, and durable on return."""
+"""Teaching, and taking lessons back. Each call is whole, and durable on return."""
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain
 
 import orjson
 
 from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import apply, count, recount
-from spamfilter.learning.lessons import Lesson, Source
+from spamfilter.learning.counting import NewLessons, apply, recount
+from spamfilter.learning.lessons import Batch, Lesson, Source
 from spamfilter.learning.limits import is_report
 from spamfilter.learning.marking import lesson_marks
-from spamfilter.learning.rebuild import rebuild
-from spamfilter.mail.packing import unpack_reading
+from spamfilter.learning.updating import despite_damage, rebuild, step
+from spamfilter.mail.packing import intact
 from spamfilter.models.calibration import MIN_LESSONS
-from spamfilter.store.ledger import READINGS_AT_ONCE, Entry
+from spamfilter.store.ledger import READINGS_AT_ONCE, Entry, Ledger, LostTextError
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store
 from spamfilter.system.progress import Progress, no_progress
 
-# Up to this share of a model is learned on top of it. More is worth a rebuild.
-TOP_UP_SHARE = 0.1
+STEP_SHARE = 0.1  # up to this share of a model is learned on top of it; more is worth a rebuild
+MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
+
+_HOW_TAUGHT = "author", "teacher", "taught_at", "inferred", "correction", "bounded"
+_REMEMBERED = "id", "label", *_HOW_TAUGHT, "forged", "cap"
 
 
-def teach(store: Store, owner: str, lesson: Lesson, source: Source) -> Counter[str]:
-    """Learn one lesson."""
-    with revise(store, owner) as revision:
-        tally = admit(store, revision, [lesson], source)
+def teach(store: Store, sources: Mapping[str, Source], lesson: Lesson) -> Counter[str]:
+    """Teach one lesson to each owner's model, and return the last one's tally."""
+
+    def learn(revision: Revision) -> Counter[str]:
+        tally, _ = _admit(store, revision, sources[revision.owner], [lesson])
         entries = revision.ledger.find([lesson.identity])[lesson.identity]
         if pending := [entry for entry in entries if entry.weight is None]:
-            tally = tally if tally["new"] else Counter(("new", pending[-1].label))
-            count(store, revision, pending)
-    return tally
+            step(store, revision, pending)
+            return tally if tally["new"] else Counter(("new", pending[-1].label))
+        return tally
+
+    return [despite_damage(store, owner, learn) for owner in sources][-1]
 
 
 def teach_many(
     store: Store,
     sources: Mapping[str, Source],
-    lessons: Iterable[Lesson],
+    batches: Iterable[Batch],
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> Counter[str]:
-    """Teach a stream of lessons to each owner's model, and return the last one's tally.
-
-    If this is cut short, the next run finishes what it began.
-    """
-    lessons = iter(lessons)
-    first = list(islice(lessons, 2))
-    if len(first) == 1:
-        return [teach(store, owner, first[0], source) for owner, source in sources.items()][-1]
-    tally = enrol(store, sources, chain(first, lessons))
-    for owner in sources if first else ():
-        _count_pending(store, owner, workers, progress)
-    return tally
-
-
-def enrol(store: Store, sources: Mapping[str, Source], lessons: Iterable[Lesson]) -> Counter[str]:
-    """Put lessons in each owner's ledger, to be counted by what follows."""
+    """Teach a stream of lessons likewise. If this is cut short, the next run finishes it."""
+    groups = _grouped(batches)
+    first = next(groups, [])
+    if len(lessons := _lessons_of(first)) <= 1:
+        return teach(store, sources, lessons[0]) if lessons else Counter()
+    ready = {owner: NewLessons() for owner in sources}
     tally: Counter[str] = Counter()
-    lessons = iter(lessons)
-    while group := list(islice(lessons, READINGS_AT_ONCE)):
-        for owner, source in sources.items():
-            with revise(store, owner) as revision:
-                admitted = admit(store, revision, group, source)
-        tally += admitted
+    for group in chain([first], groups):
+        tallies = [_enrol(store, owner, sources[owner], group, ready[owner]) for owner in sources]
+        tally += tallies[-1]
+    for owner in sources:
+        with revise(store, owner) as revision:
+            counted = revision.model.spam + revision.model.ham
+            if len(revision.ledger) - counted <= STEP_SHARE * counted:
+                pending = revision.ledger.readable(revision.ledger.pending())
+                step(store, revision, pending, ready.pop(owner))
+                continue
+        rebuild(store, owner, workers, progress, ready=ready.pop(owner))
     return tally
 
 
-def _count_pending(store: Store, owner: str, workers: int, progress: Progress) -> None:
-    """Count the pending lessons."""
-    with revise(store, owner) as revision:
-        counted = revision.model.spam + revision.model.ham
-        if is_few := len(revision.ledger) - counted <= TOP_UP_SHARE * counted:
-            count(store, revision, revision.ledger.pending())
-    if not is_few:
-        rebuild(store, owner, workers, progress)
+def enrol(store: Store, owner: str, source: Source, batches: Iterable[Batch]) -> Counter[str]:
+    """Put lessons in an owner's ledger, to be counted by the rebuild that follows."""
+    groups = _grouped(batches)
+    return sum((_enrol(store, owner, source, group, NewLessons()) for group in groups), Counter())
 
 
-MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
-_REMEMBERED: tuple[str, ...] = (
-    "id",
-    "label",
-    "author",
-    "teacher",
-    "taught_at",
-    "inferred",
-    "correction",
-)
-_REMEMBERED += ("bounded", "forged", "cap")
+def remove(revision: Revision, entries: Sequence[Entry]) -> None:
+    """Take lessons out of the ledger, and exactly what they added out of the counts."""
+    if not entries:
+        return
+    counted = recount(entries, revision.ledger.readings)
+    if len(counted.entries) < sum(entry.weight is not None for entry in entries):
+        raise LostTextError("a lesson's text is damaged")
+    apply(revision, counted, sign=-1)
+    revision.ledger.remove(entries)
+    is_young = min(revision.model.spam, revision.model.ham) < MIN_LESSONS
+    if len(entries) > 1 or entries[0].correction or is_young:
+        recalibrate(revision)
 
 
-def admit(
-    store: Store, revision: Revision, lessons: Sequence[Lesson], source: Source
+def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
+    """Remove lessons, and bring back those that they replaced."""
+    ledger, restored = revision.ledger, []
+    moves = list(ledger.with_readings([entry for entry in entries if entry.replaced]))
+    remove(revision, entries)
+    for move, data in moves:
+        earlier = _earlier(move)
+        others = ledger.find([move.identity]).get(move.identity, [])
+        if data and earlier and all(other.author != earlier.author for other in others):
+            restored += ledger.add([earlier], [data], revision.next_ids(1))
+    step(store, revision, restored)
+
+
+def strike_out(revision: Revision, author: str) -> int:
+    """Remove an author from what other lessons keep of those that they replaced."""
+    changed = []
+    for entry in revision.ledger.entries():
+        records = _records(entry)
+        if len(kept := [each for each in records if each["author"] != author]) < len(records):
+            changed.append(entry._replace(replaced=orjson.dumps(kept).decode() if kept else None))
+    revision.ledger.rewrite(changed)
+    return len(changed)
+
+
+def _grouped(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Gather enough batches for one transaction."""
+    group: list[Batch] = []
+    for batch in batches:
+        group.append(batch)
+        if sum(len(each.lessons) for each in group) >= READINGS_AT_ONCE:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _lessons_of(batches: Sequence[Batch]) -> list[Lesson]:
+    return [lesson for batch in batches for lesson in batch.lessons]
+
+
+def _enrol(
+    store: Store, owner: str, source: Source, group: Sequence[Batch], ready: NewLessons
 ) -> Counter[str]:
-    """Put lessons in the ledger, and return how many were "new", "moved" and "known".
+    admit = partial(_admit, store, source=source, lessons=_lessons_of(group))
+    tally, pending = despite_damage(store, owner, admit)
+    for batch in group:
+        ready.add_read(batch, [pending.pop(lesson, None) for lesson in batch.lessons])
+    return tally
 
-    New lessons are left pending, for `count` or a rebuild. A move is counted at once, so that
-    the lesson it replaces never goes missing. The labels of both kinds are tallied too.
+
+def _admit(
+    store: Store, revision: Revision, source: Source, lessons: Sequence[Lesson]
+) -> tuple[Counter[str], dict[Lesson, Entry]]:
+    """Put lessons in the ledger. Return a tally, and those that are left pending.
+
+    The tally counts "new", "moved" and "known", and the labels of the first two. A move is counted
+    at once, so that the lesson which it replaces never goes missing.
     """
-    stored = revision.ledger.find([lesson.identity for lesson in lessons])
+    stored = _find_usable(revision.ledger, [lesson.identity for lesson in lessons])
     rivals = {identity: _rival(entries, source) for identity, entries in stored.items()}
     tally: Counter[str] = Counter()
     arrivals: dict[bytes, Lesson] = {}
@@ -119,61 +168,52 @@ def admit(
         tally[lesson.label] += 1
         arrivals[lesson.identity] = lesson
 
-    def entry_of(number: int, lesson: Lesson) -> Entry:
-        # A message that one run lists under both labels is a muddle, not a correction.
-        old = rivals.get(lesson.identity)
-        corrects = bool(old and old.weight is not None and old.label != lesson.label)
-        what = revision.owner, number, lesson.identity, lesson.label
-        how = source.author, source.teacher, int(time.time()), source.inferred
-        entry = Entry(*what, *how, source.correction or corrects, source.bounded, _record(old))
-        # A report weighs nothing until the model, or other users, have backed it.
-        return entry._replace(forged=lesson.forged, cap=0 if is_report(entry) else None)
-
     _confirm(revision, [old for old in confirmed.values() if old.identity not in arrivals], source)
     replaced = {old for identity in arrivals if (old := rivals.get(identity))}
     if not (source.author or source.inferred):  # the site has the last word over all its teachers
         given = ((e, new.label) for new in arrivals.values() for e in stored.get(new.identity, ()))
-        replaced.update(
-            entry for entry, label in given if not entry.bounded and entry.label != label
-        )
+        replaced.update(e for e, label in given if not e.bounded and e.label != label)
     remove(revision, sorted(replaced))
-    entries = list(map(entry_of, revision.next_ids(len(arrivals)), arrivals.values()))
-    entries = revision.ledger.add(entries, [lesson.reading for lesson in arrivals.values()])
-    count(store, revision, [entry for entry in entries if entry.replaced])
-    return tally
+
+    new = list(arrivals.values())
+    entries = [
+        _entry(revision.owner, number, lesson, source, rivals.get(lesson.identity))
+        for number, lesson in zip(revision.next_ids(len(new)), new, strict=True)
+    ]
+    entries = revision.ledger.add(entries, [lesson.reading for lesson in new])
+    step(store, revision, [entry for entry in entries if entry.replaced])
+    return tally, {new[at]: entry for at, entry in enumerate(entries) if not entry.replaced}
 
 
-def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
-    """Remove lessons, and bring back those that they replaced."""
-    ledger, moves = revision.ledger, [entry for entry in entries if entry.replaced]
-    packed, restored = ledger.readings(moves), []
-    remove(revision, entries)
-    for move, data in zip(moves, packed, strict=True):
-        earlier = _earlier(move)
-        others = ledger.find([move.identity]).get(move.identity, [])
-        if earlier and all(other.author != earlier.author for other in others):
-            restored += ledger.add([earlier], [data], revision.next_ids(1))
-    count(store, revision, restored)
+def _find_usable(ledger: Ledger, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:
+    """Find these messages' lessons. Those that can never be counted make way for the new copy."""
+    stored = ledger.find(identities)
+    pending = [entry for entries in stored.values() for entry in entries if entry.weight is None]
+    if not (lost := set(pending).difference(ledger.readable(pending))):
+        return stored
+    ledger.remove(list(lost))
+    return ledger.find(identities)
 
 
-def remove(revision: Revision, entries: Sequence[Entry]) -> None:
-    """Take lessons out of the ledger, and exactly what they added out of the counts."""
-    if entries:
-        apply(revision, recount(entries, revision.ledger.readings), sign=-1)
-        revision.ledger.remove(entries)
-        if len(entries) > 1 or min(revision.model.spam, revision.model.ham) < MIN_LESSONS:
-            recalibrate(revision)
-
-
-def strike_out(revision: Revision, author: str) -> int:
-    """Remove an author from what other lessons keep of those that they replaced."""
-    changed = []
-    for entry in revision.ledger.entries():
-        records = _records(entry)
-        if len(kept := [each for each in records if each["author"] != author]) < len(records):
-            changed.append(entry._replace(replaced=orjson.dumps(kept).decode() if kept else None))
-    revision.ledger.rewrite(changed)
-    return len(changed)
+def _entry(owner: str, number: int, lesson: Lesson, source: Source, old: Entry | None) -> Entry:
+    # A message that one run lists under both labels is a muddle, not a correction.
+    corrects = bool(old and old.weight is not None and old.label != lesson.label)
+    entry = Entry(
+        owner,
+        number,
+        lesson.identity,
+        lesson.label,
+        source.author,
+        source.teacher,
+        int(time.time()),
+        source.inferred,
+        source.correction or corrects,
+        source.bounded,
+        _record(old),
+        lesson.forged,
+    )
+    # A report weighs nothing until the model, or other users, have backed it.
+    return entry._replace(cap=0) if is_report(entry) else entry
 
 
 def _rival(entries: Sequence[Entry], source: Source) -> Entry | None:
@@ -205,7 +245,9 @@ def _confirm(revision: Revision, inferred: Sequence[Entry], source: Source) -> N
         pair for pair in zip(inferred, outright, strict=True) if pair[0].weight is not None
     ]:
         old, new = zip(*counted, strict=True)
-        readings = list(map(unpack_reading, revision.ledger.readings(old)))
+        readings = list(filter(None, map(intact, revision.ledger.readings(old))))
+        if len(readings) < len(old):
+            raise LostTextError("a lesson's text is damaged")
         revision.add(lesson_marks(old, readings), sign=-1)
         revision.add(lesson_marks(new, readings))
 

@@ -42,7 +42,7 @@ class BackgroundUpgrade:
 def upgrade(store: Store, workers: int = 1, if_among: Sequence[str | None] = (None,)) -> None:
     """Return once no model is outdated, or at once if these owners' models are not."""
     while any(_outdated(store, owner) for owner in if_among):
-        from spamfilter.learning.rebuild import rebuild
+        from spamfilter.learning.updating import rebuild
 
         with store.database.lock("upgrade") as is_ours:
             for owner in _outdated(store) if is_ours else ():
@@ -54,6 +54,9 @@ def _outdated(store: Store, among: str | None = None) -> list[str]:
     """The shared model sorts first, as it must: the others are learned on top of it."""
     with store.peek() as reader:
         versions = reader.versions(among)
+    newest = max((version.tokenizer for version in versions.values()), default=0)
+    if newest > TOKENIZER_VERSION:
+        raise store.database.too_new(f"tokenizer {newest}")
     return sorted(owner for owner in versions if versions[owner].tokenizer < TOKENIZER_VERSION)
 
 

@@ -1,7 +1,8 @@
-"""Whether the tables are all there, and agree with each other."""
+"""Whether the tables are all there, and agree with each other; and mending them if not."""
 
-from sqlalchemy import exists, func, inspect, select, true
+from sqlalchemy import delete, exists, func, inspect, select, true, tuple_
 
+from spamfilter.errors import StoreCorruptError
 from spamfilter.store.ledger import LABELS
 from spamfilter.store.schema import lessons, metadata, models, readings
 from spamfilter.store.transactions import Transaction
@@ -37,4 +38,31 @@ def ledger_faults(transaction: Transaction) -> list[str]:
         what: transaction.connection.scalar(select(func.count()).select_from(table).where(test))
         for what, (table, test) in tests.items()
     }
+    found["models whose totals cannot be read"] = len(_unreadable_models(transaction))
     return [f"{what}: {number}" for what, number in found.items() if number]
+
+
+def mend_tables(transaction: Transaction) -> list[str]:
+    """Create what tables and indexes are missing, and drop the rows that serve no lesson.
+
+    Return the owners of the models, which must then be rebuilt.
+    """
+    connection = transaction.connection
+    metadata.create_all(connection)
+    for index in (index for table in metadata.tables.values() for index in table.indexes):
+        index.create(connection, checkfirst=True)
+    claimed = select(lessons.c.owner, lessons.c.block)
+    connection.execute(delete(readings).where(tuple_(*readings.primary_key).not_in(claimed)))
+    owners = sorted(connection.scalars(select(lessons.c.owner).union(select(models.c.owner))))
+    connection.execute(delete(models).where(models.c.owner.in_(_unreadable_models(transaction))))
+    return owners
+
+
+def _unreadable_models(transaction: Transaction) -> list[str]:
+    owners = []
+    for owner in transaction.connection.scalars(select(models.c.owner)).all():
+        try:
+            transaction.reader.state(owner)
+        except StoreCorruptError:
+            owners.append(owner)
+    return owners

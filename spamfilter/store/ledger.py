@@ -8,6 +8,7 @@ import zstandard
 from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select, true
 
 from spamfilter.errors import StoreCorruptError
+from spamfilter.mail.packing import intact
 from spamfilter.results import Selection
 from spamfilter.store.schema import BY_A_USER, lessons, readings, retired
 from spamfilter.store.transactions import Transaction
@@ -59,8 +60,8 @@ class Totals(NamedTuple):
     pending: int
 
 
-class MissingReadingError(StoreCorruptError):
-    """A lesson's text is lost, or the lesson has gone since it was listed."""
+class LostTextError(StoreCorruptError):
+    """A lesson cannot be taken out of the counts, as its text is damaged."""
 
 
 _NAMES = slice(3, 6)  # an entry's label, author and teacher
@@ -90,27 +91,36 @@ class Ledger:
     def entries(
         self, selection: Selection | None = None, newest: int = 0, checked: bool = True
     ) -> list[Entry]:
-        """Return all or some lessons, oldest first. Unless `checked`, some may not be sound."""
+        """Return all or some lessons, oldest first. If `checked`, only those that are sound."""
         query = _ENTRIES.where(*_tests(selection)).order_by(lessons.c.id.desc())
         rows = self._run(query.limit(newest or None))
-        return list(map(self._sound if checked else Entry._make, rows))[::-1]
+        return (self._sound(rows) if checked else list(map(Entry._make, rows)))[::-1]
 
     def counted(
         self, most: int, selection: Selection | None = None, weighted: bool = False
     ) -> list[Entry]:
         """Return the newest lessons that have been counted, among those that match."""
         query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(selection))
-        return list(map(self._sound, self._run(query.order_by(lessons.c.id.desc()).limit(most))))
+        return self._sound(self._run(query.order_by(lessons.c.id.desc()).limit(most)))
+
+    def reports(self, label: str, most: int, after: int) -> list[Entry]:
+        """Return the newest counted lessons of a class that are reports by users."""
+        outright = true() if label == "spam" else ~lessons.c.inferred
+        tests = lessons.c.id >= after, lessons.c.label == label, lessons.c.bounded, outright
+        query = _ENTRIES.where(lessons.c.weight >= 0, *tests).order_by(lessons.c.id.desc())
+        return self._sound(self._run(query.limit(most)))
 
     def pending(self) -> list[Entry]:
         """Return the lessons that wait to be counted, oldest first."""
         query = _ENTRIES.where(lessons.c.weight.is_(None)).order_by(lessons.c.id)
-        return list(map(self._sound, self._run(query)))
+        return self._sound(self._run(query))
 
     def find(self, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:
         """Return the lessons of these messages, by identity. Each author may have given one."""
         found: dict[bytes, list[Entry]] = {}
-        for entry in map(self._sound, self._among(_BY_IDENTITY, list(dict.fromkeys(identities)))):
+        for entry in map(Entry._make, self._among(_BY_IDENTITY, list(dict.fromkeys(identities)))):
+            if not entry.is_sound:
+                raise self._transaction.reader.database.corrupt(f"lesson {entry.id} is damaged")
             found.setdefault(entry.identity, []).append(entry)
         return found
 
@@ -146,13 +156,14 @@ class Ledger:
         query = select(lessons.c.score).where(*tests, true() if with_reports else ~is_report)
         return list(self._run(query.order_by(lessons.c.id.desc()).limit(most)).scalars())
 
-    def readings(self, entries: Sequence[Entry]) -> list[bytes]:
-        """Return each lesson's packed reading."""
-        found = [data for _, data in self.with_readings(entries) if data is not None]
-        if len(found) < len(entries):
-            cause = "a lesson's text is missing or corrupt"
-            raise MissingReadingError(cause, "run spamfilter doctor")
-        return found
+    def readings(self, entries: Sequence[Entry]) -> list[bytes | None]:
+        """Return each lesson's packed reading, or None where it is lost."""
+        return [data for _, data in self.with_readings(entries)]
+
+    def readable(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Return those of some lessons that are not damaged."""
+        sound = [entry for entry in entries if entry.is_sound]
+        return [entry for entry, data in self.with_readings(sound) if intact(data)]
 
     def with_readings(self, entries: Sequence[Entry]) -> Iterator[tuple[Entry, bytes | None]]:
         """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
@@ -192,13 +203,13 @@ class Ledger:
         self._run(delete(retired).where(retired.c.owner == bindparam("mine")))
         self._transaction.insert(retired, ((self.owner, identity) for identity in identities))
 
-    def _sound(self, row: Sequence[Any]) -> Entry:
-        values = list(row)
-        # A large ledger would otherwise hold its few names many thousand times over.
-        values[_NAMES] = map(self._names.setdefault, values[_NAMES], values[_NAMES])
-        if not (entry := Entry._make(values)).is_sound:
-            raise self._transaction.reader.database.corrupt(f"lesson {entry.id} makes no sense")
-        return entry
+    def _sound(self, rows: Iterable[Sequence[Any]]) -> list[Entry]:
+        entries = []
+        for values in map(list, rows):
+            # A large ledger would otherwise hold its few names many thousand times over.
+            values[_NAMES] = map(self._names.setdefault, values[_NAMES], values[_NAMES])
+            entries.append(Entry._make(values))
+        return [entry for entry in entries if entry.is_sound]
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):
@@ -255,7 +266,7 @@ def read_lines(transaction: Transaction, owner: str, places: Sequence[Place]) ->
 
 
 def remove_lines(transaction: Transaction, owner: str, places: Sequence[Place]) -> None:
-    """Blank these lines, and delete each block that is left with none."""
+    """Blank these lines, and delete each block that is left with none, or is damaged."""
     doomed = _by_block(places)
     for block, lines in _blocks(transaction, owner, list(doomed)):
         left = [b"" if at in doomed[block] else line for at, line in enumerate(lines)]
@@ -280,12 +291,18 @@ def _packed(lines: Sequence[bytes]) -> bytes:
 def _blocks(
     transaction: Transaction, owner: str, ids: list[int]
 ) -> Iterator[tuple[int, list[bytes]]]:
-    decompress = zstandard.ZstdDecompressor().decompress
     for start in range(0, len(ids), _PER_QUERY):
         names = {"mine": owner, "among": ids[start : start + _PER_QUERY]}
         for block, data in transaction.connection.execute(_BLOCKS, names).all():
-            try:
-                lines = decompress(data).split(b"\n")
-            except (zstandard.ZstdError, TypeError, MemoryError):
-                continue
-            yield block, lines
+            yield block, _unpacked(data)
+
+
+def _unpacked(data: bytes) -> list[bytes]:
+    """Return a block's lines, or none if it is damaged."""
+    # As a stream, since the size that a damaged block claims may be more than there is memory.
+    stream = zstandard.ZstdDecompressor().decompressobj()
+    try:
+        text = stream.decompress(data)
+    except (zstandard.ZstdError, TypeError):
+        return []
+    return text.split(b"\n") if stream.eof else []

@@ -32,6 +32,7 @@ SLICES = 1 << SLICE_BITS
 JOURNAL_STEPS = 200
 
 _EDGES = np.arange(SLICES + 1) << KEY_BITS - SLICE_BITS
+_TABLES_OF_USERS = {"models", "senders", "watched_mailboxes"}
 _TELLTALE_TABLES = {"lessons", "readings", "watched_copies"}
 
 
@@ -107,6 +108,15 @@ class ModelReader:
         if not all(isinstance(row[3], int) for row in rows):
             raise self.database.corrupt("a model's tokenizer is no number")
         return {row[0]: Version(*row[1:]) for row in rows}
+
+    def users(self, name: str | None = None) -> set[str]:
+        """Return the names of all the users who have data, or of one."""
+        sources = ["SELECT author AS name FROM lessons WHERE owner = '' AND author != ''"]
+        tables = self.database.tables(self.driver) if self.format else set()
+        sources += [f"SELECT owner FROM {table}" for table in tables & _TABLES_OF_USERS]
+        sql = f"SELECT DISTINCT name FROM ({' UNION ALL '.join(sources)}) AS names WHERE name"
+        rows = self._rows(f"{sql} = ?", name) if name else self._rows(f"{sql} != ''")
+        return {row[0] for row in rows}
 
     def checksum(self) -> list[Any]:
         """Return something small that changes whenever any model does."""

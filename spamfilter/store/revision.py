@@ -15,7 +15,7 @@ from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import JOURNAL_STEPS, SLICES, State, due, pages_of
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
-from spamfilter.store.words import add_words
+from spamfilter.store.words import write_words
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import KEY_BITS, Integers
 
@@ -64,7 +64,7 @@ class Revision:
         self._is_changed = True
         if words is not None:
             vocabulary = self.transaction.reader.vocabulary(self.model)
-            self._summarise(add_words(self.transaction, self.owner, vocabulary, words, sign))
+            self._summarise(write_words(self.transaction, self.owner, vocabulary, words, sign))
 
     def added(self, keys: Integers) -> Rows:
         """Return what this revision has added to the weights of these keys."""

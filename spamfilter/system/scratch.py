@@ -3,6 +3,8 @@
 import os
 import tempfile
 import weakref
+from functools import cached_property
+from typing import IO
 
 from spamfilter.errors import SpamFilterError
 
@@ -10,19 +12,18 @@ Place = tuple[int, int]  # a start and a size
 
 
 class ScratchFile:
-    """A nameless file in TMPDIR, which goes with this object."""
+    """A nameless file in TMPDIR, which is made on first use and goes with this object."""
 
-    def __init__(self) -> None:
-        try:
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        except OSError as error:
-            raise _fault(error) from None
-        weakref.finalize(self, self._file.close)
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
 
     def append(self, data: bytes) -> Place:
         """Keep some bytes, and return where they are."""
-        start, rest = self._file.tell(), memoryview(data)
         try:
+            start, rest = self._file.tell(), memoryview(data)
             while rest:
                 rest = rest[self._file.write(rest) :]
         except OSError as error:

@@ -1,14 +1,17 @@
-"""A full examination of a store, which changes nothing. A check runs only if it can be trusted."""
+"""Examining a store, which changes nothing, and repairing it. Only sound parts are relied on."""
 
 import os
+from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from datetime import date
 
 import numpy as np
 
 from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
 from spamfilter.learning.counting import Counted, recount, standing_marks
-from spamfilter.learning.roles import Role
-from spamfilter.mail.packing import intact
+from spamfilter.learning.roles import Role, user_named
+from spamfilter.learning.updating import rebuild
 from spamfilter.models.counts import Counts, total
 from spamfilter.models.snapshot import Vocabulary
 from spamfilter.settings import Settings
@@ -17,6 +20,7 @@ from spamfilter.store.cache import snapshot_of
 from spamfilter.store.database import Database
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import REVISIONS, SHARED, State
+from spamfilter.store.revision import revise
 from spamfilter.store.schema import metadata
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
@@ -29,23 +33,24 @@ from spamfilter.upkeep.findings import Finding
 # Yields its findings, and returns whether the checks after it can run.
 Stage = Generator[Finding, None, bool]
 
-_RETRAIN = "spamfilter retrain"
-_UPGRADE = "upgrade spamfilter"
-_SALVAGE = "spamfilter export --skip-damaged FILE && spamfilter import --replace FILE"
-_NAMED = 5  # owners or lessons in one finding
+REPAIR = "spamfilter doctor --repair"
+_NAMED = 5  # things of one kind that a report names
 
 
 def examine(
     settings: Settings, workers: int = 1, progress: Progress = no_progress
 ) -> Iterator[Finding]:
     """Yield a finding for each check, as it is made."""
-    store, layers = Store(settings), Role(settings.user, settings.teachers).layers
+    store = Store(settings)
     try:
         if (yield from _open(store)):
             with store.reading() as transaction:
                 if (yield from _structure(transaction)):
                     yield from _models(transaction, workers, progress)
+                    user = settings.user and user_named(store, settings, settings.user)
+                    layers = Role(user, settings).layers
                     yield findings.balance([transaction.reader.state(each) for each in layers])
+                    yield from _unused_names(transaction, settings)
     except StoreMissingError as error:
         fix = "name the right store with --db, or create this one with `spamfilter train`"
         yield Finding("store", "fault", error.cause, fix)
@@ -57,6 +62,29 @@ def examine(
         yield Finding(check, "fault", error.cause, error.fix or "see the database's own log")
     finally:
         store.close()
+
+
+def repair(
+    settings: Settings, workers: int = 1, progress: Progress = no_progress
+) -> Iterator[Finding]:
+    """Remove the lessons that cannot be read, and rebuild every model. Yield what was lost."""
+    with closing(Store(settings)) as store:
+        with store.writing() as transaction:
+            owners = audit.mend_tables(transaction)
+        for owner in owners:
+            with revise(store, owner) as revision:
+                entries = revision.ledger.entries(checked=False)
+                lost = _unreadable(revision.ledger, entries)
+                revision.ledger.remove(lost)
+                revision.transaction.note_erasure()
+                ids = (entry.id for entry in entries if isinstance(entry.id, int))
+                revision.set(last_id=max([revision.model.last_id, *ids]))
+            if lost:
+                text = f"lost from {_model_of(owner)}: {_described(lost)}"
+                yield Finding("repair", "note", text, "teach that mail again, if you have it")
+            rebuild(store, owner, workers, progress)
+        store.erase()
+    yield Finding("repair", "ok", "every model is rebuilt from its readable lessons")
 
 
 def _start_again(database: Database) -> str:
@@ -80,8 +108,8 @@ def _open(store: Store) -> Stage:
     finally:
         yield from about_file
     if (found := store.format()) != REVISIONS[-1]:
-        text = f"{database} is in the older format {found}, and was not examined further"
-        yield Finding("schema", "note", text, "any other command migrates it, such as `status`")
+        text = f"{database} is in the older format {found}; it upgrades when it is next used"
+        yield Finding("schema", "note", f"{text}, and was not examined further", REPAIR)
         return False
     with store.peek() as reader:
         try:
@@ -97,7 +125,8 @@ def _open(store: Store) -> Stage:
 def _structure(transaction: Transaction) -> Stage:
     database = transaction.reader.database
     if missing := audit.missing_parts(transaction):
-        yield Finding("schema", "fault", f"missing: {', '.join(missing)}", _start_again(database))
+        fix = _start_again(database) if any("column " in part for part in missing) else REPAIR
+        yield Finding("schema", "fault", f"missing: {', '.join(missing)}", fix)
         return False
     yield Finding("schema", "ok", f"format {REVISIONS[-1]}")
     if damage := database.damage(transaction.reader.driver):
@@ -106,7 +135,7 @@ def _structure(transaction: Transaction) -> Stage:
         )
         return False
     if faults := audit.ledger_faults(transaction):
-        yield Finding("integrity", "fault", "; ".join(faults), _SALVAGE)
+        yield Finding("integrity", "fault", "; ".join(faults), REPAIR)
         return False
     sound = "the file is sound, and " if database.path else ""
     yield Finding("integrity", "ok", f"{sound}the ledger's tables agree")
@@ -117,46 +146,22 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
     """Count every owner's lessons again, and compare."""
     owners = sorted({SHARED, *transaction.reader.versions()})
     waiting = lessons = doubtful = 0
-    older: list[str] = []
-    newer: list[str] = []
-    wrong, damaged = [], []
+    problems: list[Finding] = []
     for owner in owners:
         ledger, state = Ledger(transaction, owner), transaction.reader.state(owner)
-        totals = ledger.totals()
-        name = f"{owner}'s model" if owner else "the shared model"
-        waiting += totals.pending
-        lessons += totals.spam + totals.ham
-        if state.tokenizer != TOKENIZER_VERSION:
-            (newer if state.tokenizer > TOKENIZER_VERSION else older).append(name)
-            continue
-        try:
-            entries = ledger.entries()
-            counted = recount(
-                entries, ledger.readings, workers, lambda s, n, _: progress(s, n, None)
-            )
-        except StoreCorruptError:
-            if not (ids := _unreadable(ledger, ledger.entries(checked=False))):
-                raise
-        else:
-            ids = _unreadable(ledger, [entry for entry in entries if entry.weight is None])
+        entries = ledger.entries()
+        problems += _problems(transaction, state, entries, workers, progress)
+        pending = [entry for entry in entries if entry.weight is None]
+        waiting += len(ledger.readable(pending))
+        lessons += len(entries) - len(pending)
+        if state.scale and not owner:
             scale = snapshot_of([state]).scale
-            if state.scale and not owner:
-                doubtful = sum(scale.contradicts(entry.label, entry.score) for entry in entries)
-            parts = _differences(transaction, state, counted)
-            parts += [] if findings.totals_agree(state, totals) else ["message totals"]
-            wrong += [f"{name} ({', '.join(parts)})"] if parts else []
-        damaged += [f"{number} in {name}" for number in ids]
-
-    if damaged:
-        yield Finding("lessons", "fault", f"unreadable: lesson {_some(damaged)}", _SALVAGE)
-    if wrong:
-        yield Finding("counts", "fault", f"differ from the ledger in {_some(wrong)}", _RETRAIN)
-    if newer:
-        yield Finding("counts", "fault", f"a newer release rebuilt {_some(newer)}", _UPGRADE)
-    if older:
-        text = f"the upgrade of {_some(older)} is under way, or starts with the next use"
-        yield Finding("counts", "note", text, _RETRAIN)
-    if not (damaged or wrong or newer or older):
+            doubtful = sum(scale.contradicts(entry.label, entry.score) for entry in entries)
+    problems.sort(key=lambda finding: finding.level != "fault")
+    yield from problems[:_NAMED]
+    if problems[_NAMED:]:
+        yield problems[_NAMED]._replace(text=f"and {len(problems) - _NAMED:,} more models")
+    if not problems:
         personal = f", in the shared model and {len(owners) - 1:,} personal" if owners[1:] else ""
         matched = "the one lesson" if lessons == 1 else f"all {lessons:,} lessons"
         yield Finding("counts", "ok", f"match {matched}{personal}")
@@ -166,8 +171,54 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
         yield Finding("labels", "note", text, "spamfilter history --doubtful")
 
 
-def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[int]:
-    return [e.id for e, data in ledger.with_readings(entries) if not (e.is_sound and intact(data))]
+def _problems(
+    transaction: Transaction, state: State, entries: list[Entry], workers: int, progress: Progress
+) -> Iterator[Finding]:
+    """Yield the first thing that is wrong with one model."""
+    ledger, name = Ledger(transaction, state.owner), _model_of(state.owner)
+    if state.tokenizer > TOKENIZER_VERSION:
+        yield Finding("counts", "fault", f"a newer release rebuilt {name}", "upgrade spamfilter")
+        return
+    counted = recount(entries, ledger.readings, workers, progress)
+    read = {entry.id for entry in counted.entries}
+    others = ledger.entries(checked=False) if len(read) < len(ledger) else []
+    if lost := _unreadable(ledger, [entry for entry in others if entry.id not in read]):
+        yield Finding("lessons", "fault", f"unreadable in {name}: {_described(lost)}", REPAIR)
+    elif state.tokenizer < TOKENIZER_VERSION:
+        text = f"the upgrade of {name} is under way, or starts with the next use"
+        yield Finding("counts", "note", text, REPAIR)
+    elif parts := _differences(transaction, state, counted):
+        text = f"differ from the ledger in {name} ({', '.join(parts)})"
+        yield Finding("counts", "fault", text, REPAIR)
+
+
+def _unused_names(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
+    if names := sorted(n for n in transaction.reader.users() if settings.user_at(n) != n):
+        text = f"the daemon never uses what is stored for {_some(names)}"
+        fix = "for each name, `forget --everything`, and then teach that mail again"
+        yield Finding("users", "note", text, fix)
+
+
+def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[Entry]:
+    readable = set(ledger.readable(entries))
+    return [entry for entry in entries if entry not in readable]
+
+
+def _model_of(owner: str) -> str:
+    return f"{owner}'s model" if owner else "the shared model"
+
+
+def _described(lessons: Sequence[Entry]) -> str:
+    """Say enough of some lessons for their mail to be found again."""
+    ids = f"ids {lessons[0].id} to {lessons[-1].id}" if lessons[1:] else f"id {lessons[0].id}"
+    sound = [entry for entry in lessons if entry.is_sound and 0 <= entry.taught_at < 1 << 35]
+    kinds = Counter(
+        f"{entry.label} taught by {entry.teacher} on {date.fromtimestamp(entry.taught_at)}"
+        for entry in sound
+    )
+    counts = [f"{number:,} {kind}" for kind, number in kinds.items()]
+    size = f"{len(lessons):,} lessons" if lessons[1:] else "1 lesson"
+    return f"{size}, {ids} ({_some(counts)})" if counts else f"{size}, {ids}"
 
 
 def _differences(transaction: Transaction, state: State, counted: Counted) -> list[str]:
@@ -197,8 +248,11 @@ def _differences(transaction: Transaction, state: State, counted: Counted) -> li
         same_sums = np.array_equal(stored.occurrences, due.occurrences)
         return same_sums and _same(stored.histogram, due.histogram)
 
+    def totals() -> bool:
+        return findings.totals_agree(state, Ledger(transaction, state.owner).totals())
+
     differences = []
-    for agrees in (weights, words, vocabulary):
+    for agrees in (weights, words, vocabulary, totals):
         try:
             is_right = agrees()
         except StoreCorruptError:

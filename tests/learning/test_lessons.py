@@ -8,11 +8,12 @@ import zstandard
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.errors import StoreLockedError
-from spamfilter.learning import counting, rebuild
-from spamfilter.learning.counting import YOUNG_ROUND_EVERY, recount
+from spamfilter.learning import updating
+from spamfilter.learning.counting import recount
+from spamfilter.learning.updating import YOUNG_ROUND_EVERY
 from spamfilter.results import Selection, Tally
 from spamfilter.settings import MODELS, RetrainSettings
-from spamfilter.store import revision
+from spamfilter.store import revision, words
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import JOURNAL_STEPS
 from tests.support import as_dict, mail, scores, state, stored_counts
@@ -30,8 +31,8 @@ def assert_counts_match_ledger(spam_filter, owner=""):
     with spam_filter._store.reading() as transaction:
         ledger = Ledger(transaction, owner)
         counted = recount(ledger.entries(), ledger.readings)
-    words = {key: row for counts, _ in counted.words for key, row in as_dict(counts).items()}
-    assert stored_counts(spam_filter, owner) == (as_dict(counted.change), words)
+    rows = {key: row for counts, _ in counted.words for key, row in as_dict(counts).items()}
+    assert stored_counts(spam_filter, owner) == (as_dict(counted.change), rows)
 
 
 def stream(count, seed=0):
@@ -39,9 +40,9 @@ def stream(count, seed=0):
     chance = random.Random(seed)
     for number in range(count):
         label = ("spam", "ham")[number % 2]
-        words = [f"common{chance.randrange(60)}" for _ in range(30)]
-        words += [f"{label}{chance.randrange(150)}" for _ in range(6)]
-        yield mail(" ".join(words), subject=f"s{seed}n{number}"), label
+        text = [f"common{chance.randrange(60)}" for _ in range(30)]
+        text += [f"{label}{chance.randrange(150)}" for _ in range(6)]
+        yield mail(" ".join(text), subject=f"s{seed}n{number}"), label
 
 
 def test_a_message_counts_once_by_any_route(db):
@@ -242,7 +243,7 @@ def test_a_vocabulary_too_large_to_hold_loose_is_stored_the_same(tmp_path, monke
         return [execute(tmp_path / name, sql) for sql in queries]
 
     loose = trained("loose.db")
-    monkeypatch.setattr(counting, "MAX_LOOSE", 1000)
+    monkeypatch.setattr(words, "MAX_IN_MEMORY", 1000)
     assert trained("shelved.db") == loose
 
 
@@ -273,7 +274,7 @@ def test_one_class_and_then_the_other_message_by_message(tmp_path, first):
 def test_an_interrupted_run_is_finished_by_the_next(db, sample, unseen, trained_db, monkeypatch):
     with SpamFilter(db) as spam_filter:
         with monkeypatch.context() as patch:
-            patch.setattr(rebuild, "_install", lambda *args: 1 / 0)
+            patch.setattr(updating, "_install", lambda *args: 1 / 0)
             with pytest.raises(ZeroDivisionError):
                 spam_filter.train_many(sample)
         assert spam_filter.status()[1:4] == (0, 0, 60)

@@ -15,34 +15,39 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
 from spamfilter import SpamFilter
+from spamfilter.store.reader import REVISIONS
 from spamfilter.store.store import database_at
 from spamfilter.store.transactions import migrating
 from spamfilter.system.bundled import bundled
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from tests.servers.daemon import daemon
 from tests.servers.sandbox import wait_for
-from tests.store.test_released import assert_whole, unpacked
+from tests.store.test_released import RELEASED_REVISIONS, assert_whole, unpacked
 from tests.support import mail, run
-from tests.upkeep.helpers import execute
+from tests.upkeep.helpers import execute, flip_a_bit
 
 
-@pytest.fixture
-def old(db, tmp_path):
-    """The store that release 0.1.0 made. PostgreSQL gets its tables, and the same rows."""
-    released = unpacked("0001.db", tmp_path)
+@pytest.fixture(params=RELEASED_REVISIONS)
+def old(request, db, tmp_path):
+    """The store that a release made. PostgreSQL gets its tables, and the same rows."""
+    revision = request.param
+    released = unpacked(f"{revision}.db", tmp_path)
     if "://" not in db:
         os.rename(released, db)
     else:
         with migrating(database_at(db), 5) as held, closing(sqlite3.connect(released)) as source:
             with Operations.context(MigrationContext.configure(held.connection)):
-                ScriptDirectory(bundled("alembic")).get_revision("0001").module.upgrade()
+                for each in REVISIONS[: REVISIONS.index(revision) + 1]:
+                    ScriptDirectory(bundled("alembic")).get_revision(each).module.upgrade()
             (tables := MetaData()).reflect(held.connection)
             for table in tables.sorted_tables:
-                rows = source.execute(f"SELECT * FROM {table.name}")
+                names = ", ".join(f'"{column.name}"' for column in table.columns)
+                rows = source.execute(f"SELECT {names} FROM {table.name}")
                 named = [dict(zip(table.columns.keys(), row, strict=True)) for row in rows]
                 if named:
                     held.connection.execute(table.insert(), named)
-        execute(db, "CREATE TABLE alembic_version AS SELECT '0001'::varchar(32) AS version_num")
+        version = f"SELECT '{revision}'::varchar(32) AS version_num"
+        execute(db, f"CREATE TABLE alembic_version AS {version}")
     yield db
     for pid in upgraders(db):
         os.kill(pid, signal.SIGKILL)
@@ -125,11 +130,25 @@ def test_lessons_wait_for_the_upgrade_and_none_is_lost(old, sample):
 
 
 def test_an_upgrade_that_fails_is_not_begun_again_for_each_message(old, unseen):
-    execute(old, "DELETE FROM readings WHERE id = 7")
+    execute(old, "DROP TABLE words")
     assert verdict(old, unseen["spam-en"]) == "spam"
     wait_for(lambda: is_held(old, "background"))
     resting = upgraders(old)
     for _ in range(3):
         assert verdict(old, unseen["spam-en"]) == "spam"
     assert upgraders(old) == resting
-    assert "spamfilter doctor" in run("--db", old, "train", "--ham", "-", stdin=mail())[2]
+    assert "words" in run("--db", old, "train", "--ham", "-", stdin=mail())[2]
+
+
+def test_a_damaged_reading_does_not_block_the_upgrade(old, unseen):
+    flip_a_bit(old, block=1)
+    [(last,)] = execute(old, "SELECT min(id) - 1 FROM readings WHERE owner = '' AND id > 1")
+    assert verdict(old, unseen["spam-en"]) == "spam"
+    wait_for(lambda: is_upgraded(old) and not upgraders(old), 60)
+    with SpamFilter(old) as spam_filter:
+        assert spam_filter.train(mail(), "ham")
+        status = spam_filter.status()
+    assert (status.spam + status.ham, status.pending) == (61 - last, last)
+    code, output, _ = run("--db", old, "doctor")
+    assert (code, "unreadable in the shared model" in output) == (3, True)
+    assert run("--db", old, "doctor", "--repair")[0] == 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.learning.lessons import Source, prepare
+from spamfilter.learning.lessons import Batch, Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
 from spamfilter.upkeep import doctor
@@ -94,7 +94,7 @@ FIRST_PAGE = "page = (SELECT min(page) FROM weights WHERE owner = '')"
         ("DELETE FROM words WHERE word = 'the'", "words"),
         ("UPDATE models SET spam_words = spam_words + 1", "vocabulary"),
         ("UPDATE models SET histogram = x''", "vocabulary"),
-        ("UPDATE models SET ham = ham + 1", "message totals"),
+        ("UPDATE models SET ham = ham + 1", "totals"),
     ],
 )
 def test_wrong_counts_are_found_and_mended(trained_db, damage, part):
@@ -120,9 +120,11 @@ def test_a_users_journal_is_checked_too(shared_db):
         ("UPDATE readings SET data = substr(data, 1, 20) WHERE id = 1", "lessons", 32),
         ("UPDATE models SET last_id = 5", "integrity", 0),
         ("DELETE FROM models", "integrity", 0),
+        ("UPDATE models SET spam = 'eggs'", "integrity", 0),
+        ("UPDATE lessons SET weight = -1 WHERE id = 7", "lessons", 1),
     ],
 )
-def test_a_damaged_ledger_is_salvaged(two_blocks, sample, damage, check, lost):
+def test_a_damaged_ledger_is_repaired(two_blocks, sample, damage, check, lost):
     execute(two_blocks, damage)
     follow(two_blocks, only_fault(two_blocks, check)["fix"])
     status = SpamFilter(two_blocks).status()
@@ -137,13 +139,18 @@ def test_a_damaged_ledger_is_salvaged(two_blocks, sample, damage, check, lost):
         ("ALTER TABLE models DROP COLUMN histogram", "column models.histogram"),
     ],
 )
-def test_a_broken_schema_is_mended_by_a_copy(db, sample, damage, named):
+def test_a_broken_schema_is_mended(db, sample, damage, named):
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(sample[::10])
     execute(db, damage)
-    assert only_fault(db, "schema")["text"] == f"missing: {named}"
-    assert call(db, "export", "--skip-damaged", "FILE")[0] == 0
-    follow("new.db", "spamfilter import FILE")
+    fault = only_fault(db, "schema")
+    assert fault["text"] == f"missing: {named}"
+    if "column" in named:
+        assert call(db, "export", "--skip-damaged", "FILE")[0] == 0
+        follow("new.db", "spamfilter import FILE")
+    else:
+        follow(db, fault["fix"])
+        assert SpamFilter(db).status()[1:3] == (3, 3)
 
 
 @pytest.mark.parametrize("damage", ["header", "page", "tail"])
@@ -205,7 +212,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
 def test_pending_lessons_and_imbalance_are_only_notes(trained_db):
     with SpamFilter(trained_db) as spam_filter:
         lessons = (prepare(mail(number), "ham") for number in range(700))
-        enrol(spam_filter._store, {"": Source("train")}, lessons)
+        enrol(spam_filter._store, "", Source("train"), [Batch(list(lessons))])
     faults, notes = examine(trained_db)
     assert (faults, set(notes)) == ({}, {"lessons", "daemon"})
     follow(trained_db, notes["lessons"]["fix"])

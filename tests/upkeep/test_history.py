@@ -26,6 +26,7 @@ def test_a_lesson_shows_who_taught_what_and_the_score_that_it_had(db, sample):
         before, old = spam_filter.classify(raw), state(spam_filter)
         spam_filter.train(raw, "spam", teacher="watch: move", correction=True)
         new = state(spam_filter)
+    score = before.log_odds / old.scale + old.middle
     lessons = listed(db)
     assert [lesson["id"] for lesson in lessons] == list(range(len(sample) - 18, len(sample) + 2))
     last = lessons[-1]
@@ -38,7 +39,7 @@ def test_a_lesson_shows_who_taught_what_and_the_score_that_it_had(db, sample):
         "author": "",
         "inferred": False,
         "correction": True,
-        "log_odds": pytest.approx(before.log_odds / old.scale * new.scale, abs=1e-4),
+        "log_odds": pytest.approx(new.scale * (score - new.middle), abs=1e-4),
         "sender": "sender@example.com",
         "subject": "Offer",
     }

@@ -1,0 +1,188 @@
+"""How lessons reach a model: by a step on top of it, or by a rebuild from the ledger."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from spamfilter.learning import limits
+from spamfilter.learning.calibrating import recalibrate
+from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, beneath, start_afresh
+from spamfilter.models.counts import Rows
+from spamfilter.models.settling import SWEEPS
+from spamfilter.results import Selection
+from spamfilter.store.cache import snapshot_of
+from spamfilter.store.ledger import Entry, Ledger, LostTextError
+from spamfilter.store.revision import Revision, revise
+from spamfilter.store.store import Store
+from spamfilter.system.progress import Progress, no_progress
+from spamfilter.tokens.tokenizer import Integers
+
+Outcome = TypeVar("Outcome")
+
+# A new lesson changes how surprising the others are, so every so many of one class earn a round.
+ROUND_EVERY, YOUNG_ROUND_EVERY, YOUNG = 16, 4, 256
+# A round revisits the newest lessons, some older ones that have weight, and some of any kind.
+NEWEST, WEIGHTED, ANY = 31, 64, 128
+MAX_ROUNDS = 8  # in one step
+
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly, so no place in the ledger is passed over
+# All of a lesson but what settling and erasing may change while it is rebuilt.
+_FACTS = attrgetter(*sorted({*Entry._fields} - {"replaced", "cap", "weight", "score"}))
+
+
+class Rebuilt(NamedTuple):
+    """The lessons that were kept, as they were and as they are, and those that were not."""
+
+    before: list[Entry]
+    after: list[Entry]  # without those whose text is lost
+    dropped: list[Entry]
+
+
+def step(
+    store: Store, revision: Revision, new: Sequence[Entry], ready: NewLessons | None = None
+) -> None:
+    """Count pending lessons into the model as it stands, and settle some older ones with them."""
+    if not new:
+        return
+    ledger, model = revision.ledger, revision.model
+    owners = beneath(revision.owner) + ([] if revision.is_cleared else [revision.owner])
+    totals = snapshot_of([*store.cache.states(beneath(revision.owner)), model])
+
+    def known(keys: Integers) -> Rows:
+        return store.cache.weights(owners, keys).rows(keys) + revision.added(keys)
+
+    added = Counter(entry.label for entry in new)
+    rounds = _rounds_due(model.spam, added["spam"]) + _rounds_due(model.ham, added["ham"])
+    older = _revisited(ledger, model.last_id, min(rounds, MAX_ROUNDS))
+    if len(new) == 1 and limits.is_report(new[0]):
+        report, *alike = limits.capped(ledger, new[0], known, totals.scale)
+        new, older = [report], older | {entry.id: entry for entry in alike}
+    sweeps = SWEEPS if any(map(limits.is_report, new)) else min(rounds, SWEEPS)
+    newest_first = sorted(older.values(), reverse=True)
+    counted = Settler(totals, known, ledger.readings).learn(new, newest_first, sweeps, ready)
+    ledger.rewrite([*counted.entries, *counted.revisited])
+    apply(revision, counted)
+    if rounds or model.scale is None or any(entry.correction for entry in new):
+        recalibrate(revision)
+
+
+def rebuild(
+    store: Store,
+    owner: str,
+    workers: int = 1,
+    progress: Progress = no_progress,
+    keep: int | None = None,
+    ready: NewLessons | None = None,
+) -> Rebuilt:
+    """Learn an owner's lessons afresh, while others go on scoring and teaching.
+
+    `keep` makes it a retraining, which keeps that many lessons of each class. A lesson whose text
+    is lost stays in the ledger, uncounted, for `doctor` to tell of.
+    """
+    prepare = partial(_prepare, store, owner, workers, progress, keep)
+    # A lesson that is removed meanwhile cannot be taken out of the new counts, as its text is
+    # gone. So the work is done again, and the last time with other writers held off.
+    for tokenized in (ready, None):
+        rebuilt, counted = prepare(tokenized)
+        with revise(store, owner) as revision:
+            if _install(store, revision, rebuilt, counted, keep):
+                return rebuilt
+    with revise(store, owner) as revision:
+        rebuilt, counted = prepare(None)
+        _install(store, revision, rebuilt, counted, keep)
+    return rebuilt
+
+
+def despite_damage(store: Store, owner: str, change: Callable[[Revision], Outcome]) -> Outcome:
+    """Make a change that may take lessons out of the counts.
+
+    That needs their text. Where it is lost, only a rebuild can take them out, so one comes first.
+    """
+    try:
+        with revise(store, owner) as revision:
+            return change(revision)
+    except LostTextError:
+        rebuild(store, owner)
+    with revise(store, owner) as revision:
+        return change(revision)
+
+
+def _rounds_due(lessons: int, added: int) -> int:
+    numbers = range(lessons + 1, lessons + added + 1)
+    return sum(n % (YOUNG_ROUND_EVERY if n < YOUNG else ROUND_EVERY) == 0 for n in numbers)
+
+
+def _revisited(ledger: Ledger, last_id: int, rounds: int) -> dict[int, Entry]:
+    if not rounds:
+        return {}
+    chosen = ledger.counted(rounds * NEWEST)
+    earlier = Selection(ids=(0, int(last_id * _GOLDEN % 1 * last_id)))
+    for most, weighted in ((rounds * WEIGHTED, True), (rounds * ANY, False)):
+        some = ledger.counted(most, earlier, weighted)
+        chosen += some + ledger.counted(most - len(some), weighted=weighted)
+    return {entry.id: entry for entry in chosen}
+
+
+def _prepare(
+    store: Store,
+    owner: str,
+    workers: int,
+    progress: Progress,
+    keep: int | None,
+    ready: NewLessons | None,
+) -> tuple[Rebuilt, Counted]:
+    def known(keys: Integers) -> Rows:
+        return store.cache.weights(beneath(owner), keys).rows(keys)
+
+    def fetch(some: Sequence[Entry]) -> list[bytes | None]:
+        with store.reading() as transaction:  # a short one, so that no old state is pinned
+            return Ledger(transaction, owner).readings(some)
+
+    with store.reading() as transaction:
+        entries = Ledger(transaction, owner).entries()
+        scale = snapshot_of([transaction.reader.state(owner)]).scale
+    dropped = _surplus(entries, keep) if keep else []
+    gone = {entry.id for entry in dropped}
+    kept = [entry for entry in entries if entry.id not in gone]
+    settler = Settler(store.cache.totals(beneath(owner))._replace(scale=scale), known, fetch)
+    counted = settler.learn(kept, ready=ready, workers=workers, progress=progress)
+    return Rebuilt(kept, counted.entries, dropped), counted
+
+
+def _surplus(entries: Sequence[Entry], keep: int) -> list[Entry]:
+    """Return what must go to leave `keep` of each class: the oldest, and corrections last."""
+    surplus = []
+    for label in ("spam", "ham"):
+        group = [entry for entry in entries if entry.label == label]
+        # Corrections are the hard cases, and a model of nothing else would be a poor one.
+        spared = {entry.id for entry in [e for e in group if e.correction][-(keep + 1) // 2 :]}
+        group.sort(key=lambda entry: entry.id in spared)
+        surplus += group[:-keep]
+    return surplus
+
+
+def _install(
+    store: Store, revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int | None
+) -> bool:
+    """Swap the new counts in, unless one of their lessons has changed meanwhile."""
+    ledger = revision.ledger
+    current = {entry.id: entry for entry in ledger.entries()}
+    if any(e.id not in current or _FACTS(current[e.id]) != _FACTS(e) for e in rebuilt.after):
+        return False
+    if keep:
+        revision.set(retrained_at=int(time.time()))
+
+    pairs = [(current.pop(new.id), new) for new in rebuilt.after]
+    ledger.rewrite(new._replace(replaced=old.replaced) for old, new in pairs if old != new)
+    ledger.remove([current.pop(entry.id) for entry in rebuilt.dropped if entry.id in current])
+    start_afresh(revision)
+    apply(revision, counted)
+    # Lessons that came meanwhile were weighed against the old counts, so they are weighed again.
+    left = [entry.counted(None, None) for entry in current.values() if entry.weight is not None]
+    ledger.rewrite(left)
+    step(store, revision, ledger.readable(left))
+    recalibrate(revision)
+    return True
