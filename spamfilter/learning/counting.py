@@ -24,7 +24,6 @@ from spamfilter.models.mixing import mixed
 from spamfilter.models.settling import Numbered
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
-from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.transactions import Transaction
@@ -130,7 +129,7 @@ class Settler:
         # Surprise means little while only one class is being learned.
         for entries, numbered in self._blocks(mixed(*classes), ready, workers):
             stepped = self._step(entries, numbered, [0] * len(entries), settling.FIRST_STEP, 1)
-            self._settled |= {e.id: limits.freed_if_backed(e, self._model.scale) for e in stepped}
+            self._settled |= {e.id: e for e in limits.freed_if_backed(stepped, self._model.scale)}
             if sweeps:
                 is_swept = [bool(entry.weight or entry.bounded) for entry in stepped]
                 swept.add([*compress(stepped, is_swept)], numbered.only(np.array(is_swept)))
@@ -248,11 +247,6 @@ def start_afresh(revision: Revision) -> None:
 def standing_marks(transaction: Transaction, owner: str) -> Counts:
     """Return what a model holds besides its lessons."""
     return sender_marks(() if owner else known_senders(transaction))
-
-
-def beneath(owner: str) -> list[str]:
-    """Return the models that an owner's first lesson is learned on top of."""
-    return [SHARED] if owner else []
 
 
 def _jobs(entries: Sequence[Entry], fetch: Fetch) -> Iterator[list[tuple[Entry, bytes | None]]]:

@@ -99,7 +99,7 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
         scale, undone = store.cache.totals((SHARED, owner)).scale, []
         entries = selected(revision.ledger, scale, selection)
         while entries:
-            take_back(store, revision, entries)
+            take_back(revision, entries)
             revision.erase()
             undone += entries
             moved = {entry.identity for entry in entries if entry.replaced}
@@ -111,7 +111,7 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
     # A user who shares has given each lesson twice: to their own model, and to the shared one.
     for author in {entry.author for entry in undone if owner or entry.bounded}:
         copies = [entry for entry in undone if entry.author == author]
-        despite_damage(store, SHARED if owner else author, partial(_undo_copies, store, copies))
+        despite_damage(store, SHARED if owner else author, partial(_undo_copies, copies))
     store.erase()
     return [Undone(entry.id, entry.identity in still_known) for entry in undone]
 
@@ -122,7 +122,7 @@ def forget_user(store: Store, user: str) -> int:
     def remove_them(revision: Revision) -> int:
         given: set[bytes] = set()
         while entries := revision.ledger.entries(Selection(author=user)):
-            take_back(store, revision, entries)
+            take_back(revision, entries)
             given.update(entry.identity for entry in entries)
         known = list(known_senders(revision.transaction, user))
         senders.change(revision, known, [])
@@ -139,7 +139,7 @@ def forget_user(store: Store, user: str) -> int:
     return lessons
 
 
-def _undo_copies(store: Store, undone: Sequence[Entry], revision: Revision) -> None:
+def _undo_copies(undone: Sequence[Entry], revision: Revision) -> None:
     """Take back the lessons that repeat, in this model, those that were undone in another."""
     key = attrgetter("identity", "label", "author")
     wanted = Counter(map(key, undone))
@@ -147,6 +147,6 @@ def _undo_copies(store: Store, undone: Sequence[Entry], revision: Revision) -> N
         found = revision.ledger.find([identity for identity, _, _ in wanted]).values()
         if not (entries := [entry for entry in chain.from_iterable(found) if wanted[key(entry)]]):
             return
-        take_back(store, revision, entries)
+        take_back(revision, entries)
         revision.erase()
         wanted -= Counter(map(key, entries))

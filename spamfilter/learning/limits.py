@@ -6,16 +6,18 @@ message.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
 from spamfilter.mail.packing import intact
 from spamfilter.models.adaptive import UNIT, distinct_tokens, field_numbers, log_ratios
 from spamfilter.models.calibration import Scale
-from spamfilter.models.counts import Rows
 from spamfilter.models.settling import Numbered
-from spamfilter.store.ledger import Entry, Ledger
+from spamfilter.results import Selection
+from spamfilter.store.ledger import Entry
+from spamfilter.store.revision import Revision
 from spamfilter.tokens.tokenizer import FIELD_MASK, Integers, tokenize
 
 QUORUM = 3  # users
@@ -23,6 +25,7 @@ QUORUM = 3  # users
 LONE_WEIGHT = {"spam": 12, "ham": 50}
 ALIKE = 0.3  # the share of two messages' words that both have
 BACKING = 1.5  # the log-odds from which the model backs a report of spam, and not one of ham
+CONTRADICTION = 1  # log-odds; it backs no user most of whose reports it contradicts by this much
 COMPARED, RECENT = 32, 5000  # a report is compared with so many others, among the newest lessons
 
 _WORDS = field_numbers("body", "from", "link")
@@ -40,17 +43,26 @@ def most(entry: Entry) -> float:
     return UNIT if entry.cap is None else max(entry.cap, 0)
 
 
-def freed_if_backed(entry: Entry, scale: Scale) -> Entry:
-    """Lift the cap of a report that came in bulk, if its first score backs it."""
-    is_freed = entry.cap == 0 and _is_backed(entry.label, scale.log_odds(entry.score or 0))
-    return entry._replace(cap=None) if is_freed else entry
+def freed_if_backed(entries: Sequence[Entry], scale: Scale) -> list[Entry]:
+    """Lift the caps of reports that came in bulk, where their first scores back them."""
+    by_user = defaultdict(list)
+    for report in (entry for entry in entries if entry.cap == 0):
+        by_user[report.author, report.label].append(report)
+    freed = {
+        report.id
+        for reports in by_user.values()
+        if _are_credible(reports, scale)
+        for report in reports
+        if _is_backed(report.label, scale.log_odds(report.score or 0))
+    }
+    return [entry._replace(cap=None) if entry.id in freed else entry for entry in entries]
 
 
-def capped(
-    ledger: Ledger, report: Entry, known: Callable[[Integers], Rows], scale: Scale
-) -> list[Entry]:
+def capped(revision: Revision, report: Entry) -> list[Entry]:
     """Return a new report, and then the recent ones that are like it, each with its cap."""
-    recent = ledger.reports(report.label, COMPARED, after=report.id - RECENT)
+    ledger, scale = revision.ledger, revision.totals().scale
+    ids = report.id - RECENT, report.id
+    recent = ledger.reports(COMPARED, Selection(ids=ids, label=report.label))
     found = ledger.with_readings([report, *recent])
     readings = {entry: reading for entry, data in found if (reading := intact(data))}
     if report not in readings:
@@ -62,23 +74,30 @@ def capped(
     alike = [entry for entry, its in words.items() if len(own & its) > ALIKE * len(own | its)]
 
     users = len({entry.author for entry in (report, *alike)})
-    score = float(log_ratios(known(keys[0])) @ lessons.shares[: len(keys[0])])
+    score = float(log_ratios(revision.weights(keys[0])) @ lessons.shares[: len(keys[0])])
     # Light reports of like mail must not add up to the model's backing.
-    is_backed = _is_backed(report.label, scale.log_odds(score)) and not _any_light(alike)
+    is_backed = _is_backed(report.label, scale.log_odds(score)) and not _light(alike)
+    earlier = ledger.reports(COMPARED, Selection(report.author, label=report.label))
     # Like reports share the weight, as do a user's own, so a user who makes many stops counting.
-    sharers = {*alike, *(e for e in recent if e.author == report.author and e.cap is not None)}
+    sharers = {*alike, *_light(earlier)}
     # At least 1, since 0 marks a report that has not been compared with others.
     light = max(1, LONE_WEIGHT[report.label] * users // (1 + len(sharers)))
-    cap = None if users >= QUORUM or is_backed else light
-    return [entry._replace(cap=cap) for entry in (report, *alike)]
+    is_free = users >= QUORUM or (is_backed and _are_credible(earlier, scale))
+    return [entry._replace(cap=None if is_free else light) for entry in (report, *alike)]
 
 
 def _is_backed(label: str, log_odds: float) -> bool:
     return (log_odds >= BACKING) == (label == "spam")
 
 
-def _any_light(reports: Sequence[Entry]) -> bool:
-    return any(report.cap is not None for report in reports)
+def _are_credible(reports: Sequence[Entry], scale: Scale) -> bool:
+    """Missed spam mostly leaned to spam already, while good mail that is junked does not."""
+    leanings = [scale.log_odds(e.score or 0) * (1 if e.label == "spam" else -1) for e in reports]
+    return 2 * sum(leaning < -CONTRADICTION for leaning in leanings) <= len(reports)
+
+
+def _light(reports: Sequence[Entry]) -> list[Entry]:
+    return [report for report in reports if report.cap is not None]
 
 
 def _words(keys: Integers) -> set[int]:

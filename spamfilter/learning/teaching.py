@@ -32,10 +32,10 @@ def teach(store: Store, sources: Mapping[str, Source], lesson: Lesson) -> Counte
     """Teach one lesson to each owner's model, and return the last one's tally."""
 
     def learn(revision: Revision) -> Counter[str]:
-        tally, _ = _admit(store, revision, sources[revision.owner], [lesson])
+        tally, _ = _admit(revision, sources[revision.owner], [lesson])
         entries = revision.ledger.find([lesson.identity])[lesson.identity]
         if pending := [entry for entry in entries if entry.weight is None]:
-            step(store, revision, pending)
+            step(revision, pending)
             return tally if tally["new"] else Counter(("new", pending[-1].label))
         return tally
 
@@ -64,7 +64,7 @@ def teach_many(
             counted = revision.model.spam + revision.model.ham
             if len(revision.ledger) - counted <= STEP_SHARE * counted:
                 pending = revision.ledger.readable(revision.ledger.pending())
-                step(store, revision, pending, ready.pop(owner))
+                step(revision, pending, ready.pop(owner))
                 continue
         rebuild(store, owner, workers, progress, ready=ready.pop(owner))
     return tally
@@ -90,7 +90,7 @@ def remove(revision: Revision, entries: Sequence[Entry]) -> None:
         recalibrate(revision)
 
 
-def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> None:
+def take_back(revision: Revision, entries: Sequence[Entry]) -> None:
     """Remove lessons, and bring back those that they replaced."""
     ledger, restored = revision.ledger, []
     moves = list(ledger.with_readings([entry for entry in entries if entry.replaced]))
@@ -100,7 +100,7 @@ def take_back(store: Store, revision: Revision, entries: Sequence[Entry]) -> Non
         others = ledger.find([move.identity]).get(move.identity, [])
         if data and earlier and all(other.author != earlier.author for other in others):
             restored += ledger.add([earlier], [data], revision.next_ids(1))
-    step(store, revision, restored)
+    step(revision, restored)
 
 
 def strike_out(revision: Revision, author: str) -> int:
@@ -133,7 +133,7 @@ def _lessons_of(batches: Sequence[Batch]) -> list[Lesson]:
 def _enrol(
     store: Store, owner: str, source: Source, group: Sequence[Batch], ready: NewLessons
 ) -> Counter[str]:
-    admit = partial(_admit, store, source=source, lessons=_lessons_of(group))
+    admit = partial(_admit, source=source, lessons=_lessons_of(group))
     tally, pending = despite_damage(store, owner, admit)
     for batch in group:
         ready.add_read(batch, [pending.pop(lesson, None) for lesson in batch.lessons])
@@ -141,7 +141,7 @@ def _enrol(
 
 
 def _admit(
-    store: Store, revision: Revision, source: Source, lessons: Sequence[Lesson]
+    revision: Revision, source: Source, lessons: Sequence[Lesson]
 ) -> tuple[Counter[str], dict[Lesson, Entry]]:
     """Put lessons in the ledger. Return a tally, and those that are left pending.
 
@@ -181,7 +181,7 @@ def _admit(
         for number, lesson in zip(revision.next_ids(len(new)), new, strict=True)
     ]
     entries = revision.ledger.add(entries, [lesson.reading for lesson in new])
-    step(store, revision, [entry for entry in entries if entry.replaced])
+    step(revision, [entry for entry in entries if entry.replaced])
     return tally, {new[at]: entry for at, entry in enumerate(entries) if not entry.replaced}
 
 

@@ -9,13 +9,13 @@ from typing import NamedTuple, TypeVar
 
 from spamfilter.learning import limits
 from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, beneath, start_afresh
+from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, start_afresh
 from spamfilter.models.counts import Rows
 from spamfilter.models.settling import SWEEPS
 from spamfilter.results import Selection
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, LostTextError
-from spamfilter.store.revision import Revision, revise
+from spamfilter.store.revision import Revision, beneath, revise
 from spamfilter.store.store import Store
 from spamfilter.system.progress import Progress, no_progress
 from spamfilter.tokens.tokenizer import Integers
@@ -41,28 +41,21 @@ class Rebuilt(NamedTuple):
     dropped: list[Entry]
 
 
-def step(
-    store: Store, revision: Revision, new: Sequence[Entry], ready: NewLessons | None = None
-) -> None:
+def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = None) -> None:
     """Count pending lessons into the model as it stands, and settle some older ones with them."""
     if not new:
         return
     ledger, model = revision.ledger, revision.model
-    owners = beneath(revision.owner) + ([] if revision.is_cleared else [revision.owner])
-    totals = snapshot_of([*store.cache.states(beneath(revision.owner)), model])
-
-    def known(keys: Integers) -> Rows:
-        return store.cache.weights(owners, keys).rows(keys) + revision.added(keys)
-
     added = Counter(entry.label for entry in new)
     rounds = _rounds_due(model.spam, added["spam"]) + _rounds_due(model.ham, added["ham"])
     older = _revisited(ledger, model.last_id, min(rounds, MAX_ROUNDS))
     if len(new) == 1 and limits.is_report(new[0]):
-        report, *alike = limits.capped(ledger, new[0], known, totals.scale)
+        report, *alike = limits.capped(revision, new[0])
         new, older = [report], older | {entry.id: entry for entry in alike}
     sweeps = SWEEPS if any(map(limits.is_report, new)) else min(rounds, SWEEPS)
     newest_first = sorted(older.values(), reverse=True)
-    counted = Settler(totals, known, ledger.readings).learn(new, newest_first, sweeps, ready)
+    settler = Settler(revision.totals(), revision.weights, ledger.readings)
+    counted = settler.learn(new, newest_first, sweeps, ready)
     ledger.rewrite([*counted.entries, *counted.revisited])
     apply(revision, counted)
     if rounds or model.scale is None or any(entry.correction for entry in new):
@@ -88,11 +81,11 @@ def rebuild(
     for tokenized in (ready, None):
         rebuilt, counted = prepare(tokenized)
         with revise(store, owner) as revision:
-            if _install(store, revision, rebuilt, counted, keep):
+            if _install(revision, rebuilt, counted, keep):
                 return rebuilt
     with revise(store, owner) as revision:
         rebuilt, counted = prepare(None)
-        _install(store, revision, rebuilt, counted, keep)
+        _install(revision, rebuilt, counted, keep)
     return rebuilt
 
 
@@ -164,9 +157,7 @@ def _surplus(entries: Sequence[Entry], keep: int) -> list[Entry]:
     return surplus
 
 
-def _install(
-    store: Store, revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int | None
-) -> bool:
+def _install(revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int | None) -> bool:
     """Swap the new counts in, unless one of their lessons has changed meanwhile."""
     ledger = revision.ledger
     current = {entry.id: entry for entry in ledger.entries()}
@@ -183,6 +174,6 @@ def _install(
     # Lessons that came meanwhile were weighed against the old counts, so they are weighed again.
     left = [entry.counted(None, None) for entry in current.values() if entry.weight is not None]
     ledger.rewrite(left)
-    step(store, revision, ledger.readable(left))
+    step(revision, ledger.readable(left))
     recalibrate(revision)
     return True

@@ -214,8 +214,8 @@ def snapshot_of(states: Sequence[State], tables: Sequence[Table] = ()) -> Snapsh
     for state in states:
         spam, ham = spam + state.spam, ham + state.ham
         scale = Scale(state.scale, state.middle) if state.scale else scale
-    if states and states[0].tokenizer == 1:
-        # Counts from 0.1.0 score until they are rebuilt, and need a margin while ham is scarce.
+    if states and states[0].tokenizer < TOKENIZER_VERSION:
+        # Older counts score until they are rebuilt, and need a margin while ham is scarce.
         margin = max(0.0, 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1)))
         scale = Scale(scale.slope, margin / scale.slope)
     authserv_id = " ".join([state.authserv_id for state in states])

@@ -103,11 +103,11 @@ class Ledger:
         query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(selection))
         return self._sound(self._run(query.order_by(lessons.c.id.desc()).limit(most)))
 
-    def reports(self, label: str, most: int, after: int) -> list[Entry]:
-        """Return the newest counted lessons of a class that are reports by users."""
-        outright = true() if label == "spam" else ~lessons.c.inferred
-        tests = lessons.c.id >= after, lessons.c.label == label, lessons.c.bounded, outright
-        query = _ENTRIES.where(lessons.c.weight >= 0, *tests).order_by(lessons.c.id.desc())
+    def reports(self, most: int, selection: Selection) -> list[Entry]:
+        """Return the newest counted lessons that users gave the shared model, but for kept mail."""
+        is_outright = (lessons.c.label == "spam") | ~lessons.c.inferred
+        tests = lessons.c.weight >= 0, lessons.c.bounded, is_outright, *_tests(selection)
+        query = _ENTRIES.where(*tests).order_by(lessons.c.id.desc())
         return self._sound(self._run(query.limit(most)))
 
     def pending(self) -> list[Entry]:

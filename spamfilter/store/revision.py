@@ -8,11 +8,12 @@ from typing import Any
 from sqlalchemy import ColumnElement, Table, delete
 
 from spamfilter.models.counts import Counts, Rows, total
-from spamfilter.models.snapshot import Vocabulary
+from spamfilter.models.snapshot import Snapshot, Vocabulary
 from spamfilter.models.textbook import Words
 from spamfilter.store import schema
+from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.reader import JOURNAL_STEPS, SLICES, State, due, pages_of
+from spamfilter.store.reader import JOURNAL_STEPS, SHARED, SLICES, State, due, pages_of
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import write_words
@@ -30,7 +31,7 @@ def revise(store: Store, owner: str) -> Iterator["Revision"]:
     """Change an owner's model atomically and durably."""
     with store.writing() as transaction:
         store.cache.expire()
-        revision = Revision(transaction, owner)
+        revision = Revision(store, transaction, owner)
         if revision.model.tokenizer > TOKENIZER_VERSION:
             raise store.database.too_new(f"tokenizer {revision.model.tokenizer}")
         yield revision
@@ -40,12 +41,13 @@ def revise(store: Store, owner: str) -> Iterator["Revision"]:
 class Revision:
     """The changes of one transaction. `model` is the owner's row as `save` will write it."""
 
-    def __init__(self, transaction: Transaction, owner: str) -> None:
+    def __init__(self, store: Store, transaction: Transaction, owner: str) -> None:
+        self._cache = store.cache
         self.transaction = transaction
         self.owner = owner
         self.ledger = Ledger(transaction, owner)
         self._stored = self.model = transaction.reader.state(owner)
-        self.is_cleared = self._is_changed = self._restarts_journal = False
+        self._is_cleared = self._is_changed = self._restarts_journal = False
         self._changes: list[Counts] = []
 
     def set(self, **columns: Any) -> None:
@@ -66,16 +68,22 @@ class Revision:
             vocabulary = self.transaction.reader.vocabulary(self.model)
             self._summarise(write_words(self.transaction, self.owner, vocabulary, words, sign))
 
-    def added(self, keys: Integers) -> Rows:
-        """Return what this revision has added to the weights of these keys."""
-        return sum((change.get(keys) for change in self._changes), Counts.empty().get(keys))
+    def weights(self, keys: Integers) -> Rows:
+        """Return the weights of these keys as they now stand, with the models beneath."""
+        owners = beneath(self.owner) + ([] if self._is_cleared else [self.owner])
+        stored = self._cache.weights(owners, keys).rows(keys)
+        return sum((change.get(keys) for change in self._changes), stored)
+
+    def totals(self) -> Snapshot:
+        """Return the numbers of lessons and the scale, likewise."""
+        return snapshot_of([*self._cache.states(beneath(self.owner)), self.model])
 
     def clear(self) -> None:
         """Drop all the counts, so that a rebuild can add them again."""
         self._delete(schema.words)
         self._summarise(Vocabulary())
         self.set(spam=0, ham=0, tokenizer=TOKENIZER_VERSION)
-        self._changes, self.is_cleared = [], True
+        self._changes, self._is_cleared = [], True
 
     def erase(self) -> None:
         """Leave no trace of what was removed, not even the hashes of its text in the journal."""
@@ -87,15 +95,15 @@ class Revision:
         if not self._is_changed:
             return
         self.set(revision=self.model.revision + 1, epoch=self.model.epoch or secrets.randbits(62))
-        if self._changes or self.is_cleared:
+        if self._changes or self._is_cleared:
             changes = [change for change in self._changes if len(change)] or [Counts.empty()]
             self._write_weights(changes[0] if len(changes) == 1 else total(changes))
         self.transaction.insert(schema.models, [self.model], replace=True)
 
     def _write_weights(self, change: Counts) -> None:
-        stored = State(self.owner) if self.is_cleared else self._stored
+        stored = State(self.owner) if self._is_cleared else self._stored
         reader = self.transaction.reader
-        if self._restarts_journal or self.is_cleared or len(change) > MAX_JOURNAL_KEYS:
+        if self._restarts_journal or self._is_cleared or len(change) > MAX_JOURNAL_KEYS:
             unpaged = reader.unpaged(stored)
             self._write_pages(stored, total([change, *unpaged]) if unpaged else change)
             self._delete(schema.changes)
@@ -140,3 +148,8 @@ class Revision:
     def _delete(self, table: Table, *conditions: ColumnElement[bool]) -> None:
         doomed = delete(table).where(table.c.owner == self.owner, *conditions)
         self.transaction.connection.execute(doomed)
+
+
+def beneath(owner: str) -> list[str]:
+    """Return the models that an owner's first lesson is learned on top of."""
+    return [SHARED] if owner else []

@@ -92,7 +92,7 @@ def import_store(
                 kind, rows = pickle.loads(zstandard.decompress(scratch.read(place)))
                 transfer.add_rows(transaction, kind, rows)
             for owner, model in models.items():
-                _recount(Revision(transaction, owner), model, workers, progress)
+                _recount(Revision(store, transaction, owner), model, workers, progress)
         upgrade(store, workers)
         with suppress(StoreLockedError):  # the import is done, and the next checkpoint erases it
             store.erase()

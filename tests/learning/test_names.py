@@ -8,7 +8,13 @@ from tests.learning.test_lessons import assert_counts_match_ledger
 from tests.support import mail
 from tests.upkeep.helpers import call, contents, execute, records
 
-BY_ADDRESS = Settings(serve=ServeSettings(user_names="address"))
+BY_LOGIN = Settings(serve=ServeSettings(user_names="local-part"))
+
+
+@pytest.fixture(autouse=True)
+def commands_go_by_login(tmp_path, monkeypatch):
+    (path := tmp_path / "config.toml").write_text('serve.user_names = "local-part"')
+    monkeypatch.setenv("SPAMFILTER_CONFIG", str(path))
 
 
 def subjects(db, *options):
@@ -28,19 +34,19 @@ def stored_as(db, name):
 def test_a_name_follows_the_daemons_rule(db, typed):
     assert call(db, "--user", typed, "train", "--spam", "-", input=mail())[0] == 0
     assert execute(db, "SELECT owner, author FROM lessons") == [("alice", "alice")]
-    with SpamFilter(db, user=typed) as spam_filter:
+    with SpamFilter(db, user=typed, settings=BY_LOGIN) as spam_filter:
         assert spam_filter.user == spam_filter.for_user(typed).user == "alice"
         spam_filter.for_user(typed, personal=False).train(mail(subject="shared"), "spam")
     assert len(records(call(db, "history", "--author", typed, "--json")[1])) == 1
 
 
 def test_the_domain_counts_where_users_are_addresses():
-    spam_filter = SpamFilter(":memory:", user="Ann+x@Example.Test", settings=BY_ADDRESS)
+    spam_filter = SpamFilter(":memory:", user="Ann+x@Example.Test")
     assert spam_filter.user == "ann@example.test"
 
 
 def test_teachers_follow_the_rule(db):
-    with SpamFilter(db, settings=Settings(teachers=("Tess@example.test",))) as spam_filter:
+    with SpamFilter(db, settings=BY_LOGIN._replace(teachers=("Tess@example.test",))) as spam_filter:
         spam_filter.for_user("tess").train(mail(), "spam")
         assert spam_filter.status().spam == 1
 

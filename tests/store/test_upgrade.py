@@ -141,14 +141,22 @@ def test_an_upgrade_that_fails_is_not_begun_again_for_each_message(old, unseen):
 
 
 def test_a_damaged_reading_does_not_block_the_upgrade(old, unseen):
-    flip_a_bit(old, block=1)
-    [(last,)] = execute(old, "SELECT min(id) - 1 FROM readings WHERE owner = '' AND id > 1")
+    flip_a_bit(old, block=1, owner="alice")
     assert verdict(old, unseen["spam-en"]) == "spam"
     wait_for(lambda: is_upgraded(old) and not upgraders(old), 60)
     with SpamFilter(old) as spam_filter:
         assert spam_filter.train(mail(), "ham")
-        status = spam_filter.status()
-    assert (status.spam + status.ham, status.pending) == (61 - last, last)
+        assert spam_filter.status()[1:4] == (30, 31, 0)
+        assert spam_filter.for_user("alice").status()[1:4] == (0, 0, 1)
     code, output, _ = run("--db", old, "doctor")
-    assert (code, "unreadable in the shared model" in output) == (3, True)
+    assert (code, "unreadable in alice's model" in output) == (3, True)
     assert run("--db", old, "doctor", "--repair")[0] == 0
+
+
+def test_the_rest_of_a_model_is_kept_around_a_damaged_reading(tmp_path, unseen):
+    flip_a_bit(old := unpacked("0001.db", tmp_path), block=7)
+    with SpamFilter(old) as spam_filter:
+        assert spam_filter.train(mail(), "ham")
+        assert sum(spam_filter.status()[1:3]) == 60
+        assert spam_filter.classify(unseen["spam-en"]).verdict == "spam"
+    assert "1 lesson, id 7 (" in run("--db", old, "doctor")[1]
