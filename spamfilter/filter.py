@@ -297,7 +297,8 @@ class SpamFilter:
         """Learn whom the owner writes to. Return how many messages were not automatic replies."""
         from spamfilter.learning.senders import learn_sent
 
-        return learn_sent(self._upgraded(), self._role.author, map(as_bytes, raws), recipients)
+        role, messages = self._role, map(as_bytes, raws)
+        return learn_sent(self._upgraded(), role.author, messages, recipients, role.shares)
 
     # Looking after the store.
 

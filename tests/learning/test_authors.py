@@ -35,7 +35,8 @@ def test_a_co_recipients_move_does_not_erase_a_rescue(site, unseen, personal):
 
 def test_one_users_dislike_of_a_sender_is_their_own(site, unseen):
     mallory = site.for_user("mallory", personal=False)
-    first, second, third = (b"Date: %d\n" % n + unseen["ham-en"] for n in range(3))
+    letter = unseen["ham-en"].replace(b"release@", b"newcomer@")  # none of whose mail was kept
+    first, second, third = (b"Date: %d\n" % n + letter for n in range(3))
     for raw in (first, second):
         mallory.train(raw, "spam", correction=True)
     assert mallory.classify(third).verdict == "spam"

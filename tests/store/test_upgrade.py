@@ -141,7 +141,8 @@ def test_an_upgrade_that_fails_is_not_begun_again_for_each_message(old, unseen):
 
 
 def test_a_damaged_reading_does_not_block_the_upgrade(old, unseen):
-    flip_a_bit(old, block=1, owner="alice")
+    [(block,)] = execute(old, "SELECT id FROM readings WHERE owner = 'alice'")
+    flip_a_bit(old, block, "alice", byte=0)
     assert verdict(old, unseen["spam-en"]) == "spam"
     wait_for(lambda: is_upgraded(old) and not upgraders(old), 60)
     with SpamFilter(old) as spam_filter:
@@ -154,7 +155,7 @@ def test_a_damaged_reading_does_not_block_the_upgrade(old, unseen):
 
 
 def test_the_rest_of_a_model_is_kept_around_a_damaged_reading(tmp_path, unseen):
-    flip_a_bit(old := unpacked("0001.db", tmp_path), block=7)
+    flip_a_bit(old := unpacked("0001.db", tmp_path), block=7, byte=0)
     with SpamFilter(old) as spam_filter:
         assert spam_filter.train(mail(), "ham")
         assert sum(spam_filter.status()[1:3]) == 60

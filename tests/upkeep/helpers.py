@@ -38,10 +38,10 @@ def contents(db):
     return {t.name: sorted(execute(db, f"SELECT * FROM {t.name}"), key=repr) for t in TABLES}
 
 
-def flip_a_bit(db, block, owner=""):
+def flip_a_bit(db, block, owner="", byte=None):
     """Damage one block of the ledger's texts."""
     where = f"WHERE owner = '{owner}' AND id = {block}"
     data = bytearray(execute(db, f"SELECT data FROM readings {where}")[0][0])
-    data[len(data) // 2] ^= 4
+    data[len(data) // 2 if byte is None else byte] ^= 4
     literal = f"'\\x{data.hex()}'" if str(db).startswith("postgresql:") else f"x'{data.hex()}'"
     execute(db, f"UPDATE readings SET data = {literal} {where}")
