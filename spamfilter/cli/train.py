@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Learn the messages that are attached to these, as when spam is forwarded to you.",
 )
+@click.option("--shared", is_flag=True, help="Teach everyone from the mail of the --user.")
 @click.pass_obj
 def command(
     options: Options,
@@ -55,6 +56,7 @@ def command(
     takeout: tuple[str, ...],
     sent: tuple[str, ...],
     attached: bool,
+    shared: bool,
     **mail: tuple[str, ...],
 ) -> None:
     """Learn from mail that you have sorted.
@@ -76,7 +78,14 @@ def command(
     if not (paths or takeout or sent):
         raise click.UsageError("name some mail with --spam, --ham, --index, --takeout or --sent")
     skipped = Skipped()
-    with options.open() as spam_filter:
+    from spamfilter.filter import SpamFilter
+
+    settings = options.settings()
+    if shared:
+        if settings.user is None:
+            raise click.UsageError("--shared needs --user, to say whose mail this is")
+        settings = settings._replace(teachers=(settings.user,))
+    with SpamFilter(settings=settings) as spam_filter:
         if sent:
             used = spam_filter.train_sent(message.raw for message in messages(sent, skipped))
             print(f"{printable(spam_filter.location)}: learned the recipients of {used} sent")

@@ -174,7 +174,7 @@ def test_single_lessons_settle_older_ones():
 
 def test_lessons_too_many_to_sweep_in_memory_settle_the_same(monkeypatch):
     whole = entries(taught(300, 300))
-    monkeypatch.setattr(counting, "BLOCK_TOKENS", 5000)
+    monkeypatch.setattr(counting, "MAX_SWEPT_TOKENS", 5000)
     assert [e[-2:] for e in entries(taught(300, 300))] == [e[-2:] for e in whole]
 
 
