@@ -234,6 +234,9 @@ def _labels(stored: dict[bytes, list[Entry]], lesson: Lesson) -> set[str]:
 
 def _confirm(revision: Revision, inferred: Sequence[Entry], source: Source) -> None:
     """Make inferred lessons outright ones."""
+    if not inferred:
+        return
+    revision.set()  # so that a rebuild which is under way notices
     outright = [
         e._replace(
             inferred=False, teacher=source.teacher, correction=e.correction or source.correction

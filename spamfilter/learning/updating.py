@@ -15,6 +15,7 @@ from spamfilter.models.settling import SWEEPS
 from spamfilter.results import Selection
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, LostTextError
+from spamfilter.store.reader import Version
 from spamfilter.store.revision import Revision, beneath, revise
 from spamfilter.store.store import Store
 from spamfilter.system.progress import Progress, no_progress
@@ -39,6 +40,7 @@ class Rebuilt(NamedTuple):
     before: list[Entry]
     after: list[Entry]  # without those whose text is lost
     dropped: list[Entry]
+    version: Version  # of the model that they were read from
 
 
 def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = None) -> None:
@@ -56,7 +58,7 @@ def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = No
     newest_first = sorted(older.values(), reverse=True)
     settler = Settler(revision.totals(), revision.weights, ledger.readings)
     counted = settler.learn(new, newest_first, sweeps, ready)
-    ledger.rewrite([*counted.entries, *counted.revisited])
+    ledger.reweigh([*counted.entries, *counted.revisited])
     apply(revision, counted)
     if rounds or model.scale is None or any(entry.correction for entry in new):
         recalibrate(revision)
@@ -136,13 +138,15 @@ def _prepare(
 
     with store.reading() as transaction:
         entries = Ledger(transaction, owner).entries()
-        scale = snapshot_of([transaction.reader.state(owner)]).scale
+        state = transaction.reader.state(owner)
     dropped = _surplus(entries, keep) if keep else []
     gone = {entry.id for entry in dropped}
     kept = [entry for entry in entries if entry.id not in gone]
-    settler = Settler(store.cache.totals(beneath(owner))._replace(scale=scale), known, fetch)
-    counted = settler.learn(kept, ready=ready, workers=workers, progress=progress)
-    return Rebuilt(kept, counted.entries, dropped), counted
+    model = store.cache.totals(beneath(owner))._replace(scale=snapshot_of([state]).scale)
+    counted = Settler(model, known, fetch).learn(
+        kept, ready=ready, workers=workers, progress=progress
+    )
+    return Rebuilt(kept, counted.entries, dropped, state.version), counted
 
 
 def _surplus(entries: Sequence[Entry], keep: int) -> list[Entry]:
@@ -160,20 +164,25 @@ def _surplus(entries: Sequence[Entry], keep: int) -> list[Entry]:
 def _install(revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int | None) -> bool:
     """Swap the new counts in, unless one of their lessons has changed meanwhile."""
     ledger = revision.ledger
-    current = {entry.id: entry for entry in ledger.entries()}
-    if any(e.id not in current or _FACTS(current[e.id]) != _FACTS(e) for e in rebuilt.after):
+    is_untouched = revision.model.version == rebuilt.version
+    entries = [*rebuilt.before, *rebuilt.dropped] if is_untouched else ledger.entries()
+    current = {entry.id: entry for entry in entries}
+    if not (is_untouched or all(_is_same(new, current.get(new.id)) for new in rebuilt.after)):
         return False
     if keep:
         revision.set(retrained_at=int(time.time()))
 
-    pairs = [(current.pop(new.id), new) for new in rebuilt.after]
-    ledger.rewrite(new._replace(replaced=old.replaced) for old, new in pairs if old != new)
+    ledger.reweigh(new for new in rebuilt.after if current.pop(new.id) != new)
     ledger.remove([current.pop(entry.id) for entry in rebuilt.dropped if entry.id in current])
     start_afresh(revision)
     apply(revision, counted)
     # Lessons that came meanwhile were weighed against the old counts, so they are weighed again.
     left = [entry.counted(None, None) for entry in current.values() if entry.weight is not None]
-    ledger.rewrite(left)
+    ledger.reweigh(left)
     step(revision, ledger.readable(left))
     recalibrate(revision)
     return True
+
+
+def _is_same(entry: Entry, other: Entry | None) -> bool:
+    return other is not None and _FACTS(entry) == _FACTS(other)

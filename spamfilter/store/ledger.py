@@ -182,9 +182,14 @@ class Ledger:
         self._transaction.insert(lessons, added)
         return added
 
-    def rewrite(self, entries: Iterable[Entry]) -> None:
+    def rewrite(self, entries: Sequence[Entry]) -> None:
         """Store changed lessons."""
         self._transaction.insert(lessons, entries, replace=True)
+
+    def reweigh(self, entries: Iterable[Entry]) -> None:
+        """Store lessons' new caps, weights and scores."""
+        rows = [(e.cap, e.weight, e.score, self.owner, e.id) for e in entries]
+        self._transaction.update(lessons, ("cap", "weight", "score"), rows)
 
     def remove(self, entries: Sequence[Entry]) -> None:
         """Delete lessons and their readings."""
@@ -285,7 +290,7 @@ def _by_block(places: Iterable[Place]) -> dict[int, set[int]]:
 
 
 def _packed(lines: Sequence[bytes]) -> bytes:
-    return zstandard.ZstdCompressor(4, write_checksum=True).compress(b"\n".join(lines))
+    return zstandard.ZstdCompressor(3, write_checksum=True).compress(b"\n".join(lines))
 
 
 def _blocks(

@@ -37,6 +37,14 @@ class Transaction(NamedTuple):
             else:
                 run(_insert_sql(table, 1, mark, replace), [*map(tuple, batch)])
 
+    def update(self, table: Table, columns: Sequence[str], rows: list[tuple[Any, ...]]) -> None:
+        """Change some columns. Each row has their values, and then its key."""
+        mark = self.reader.database.placeholder
+        values = ", ".join(f"{name} = {mark}" for name in columns)
+        key = " AND ".join(f"{column.name} = {mark}" for column in table.primary_key)
+        if rows:
+            self.connection.exec_driver_sql(f"UPDATE {table.name} SET {values} WHERE {key}", rows)
+
     def note_erasure(self) -> None:
         """Have `Store.erase` remove every trace of what this transaction deletes."""
         self.reader.database.note_erasure(self.reader.driver)

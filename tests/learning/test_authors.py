@@ -33,9 +33,10 @@ def test_a_co_recipients_move_does_not_erase_a_rescue(site, unseen, personal):
     assert_counts_match_ledger(site)
 
 
-def test_one_users_dislike_of_a_sender_is_their_own(site, unseen):
+def test_one_users_dislike_of_a_sender_is_their_own(db, site, unseen):
+    site = SpamFilter(db, settings=Settings(authserv_id="mx"))
     mallory = site.for_user("mallory", personal=False)
-    letter = unseen["ham-en"].replace(b"release@", b"newcomer@")  # none of whose mail was kept
+    letter = b"Authentication-Results: mx; dmarc=pass\n" + unseen["ham-en"]
     first, second, third = (b"Date: %d\n" % n + letter for n in range(3))
     for raw in (first, second):
         mallory.train(raw, "spam", correction=True)
