@@ -41,6 +41,44 @@ WRAPPERS = [
 DOCTYPES = ["", "<!DOCTYPE html>", '<!DOCTYPE HTML PUBLIC "-//W3C//DTD HTML 4.0//EN">']
 WORD = re.compile(r"w\d+w")
 
+ANCESTRY = "a " * 2490
+LONG = "x " * 1_000_000
+NESTED = 500
+# Pages with few enough tags to be parsed, in which something is multiplied by something else.
+COSTLY = {
+    "rules of 2,490 selectors": lambda: (
+        f"<style>{''.join(f'{ANCESTRY}b{n} *{{opacity:0}}' for n in range(400))}</style><p>x"
+    ),
+    "a long option, mirrored": lambda: (
+        f"<select>{'<selectedcontent></selectedcontent>' * 100}<option selected>{LONG}</select>"
+    ),
+    "an option of many tags, mirrored often": lambda: (
+        f"<select>{'<selectedcontent></selectedcontent>' * 16}<option selected>{'<br>' * 2400}"
+        f"{'<option>' * 2400}</select>"
+    ),
+    "a long class, reopened": lambda: f'<p><b class="{LONG}">{"<p>x" * 4900}',
+    "a long link, reopened": lambda: f'<p><a href="{LONG}">{"<p>x" * 4900}',
+    "a long class over pale texts": lambda: (
+        f'<style>.a{{color:red}}</style><body bgcolor=white class="{LONG}">'
+        + "<font color=white>x</font>" * 2400
+    ),
+    "a long text in nested hiding": lambda: (
+        '<div style="font-size:0;color:transparent">' * NESTED + LONG + "</div>" * NESTED
+    ),
+    "full styles, all different": lambda: "".join(
+        f'<p style="{";top:-999" * 200};color:#fff;background:#fff;font-size:0;a:{n}">x</p>'
+        for n in range(1050)
+    ),
+    "styles of literals": lambda: "".join(
+        f'<p style="opacity:0;a:{n}{chr(39) * 1900}">x</p>' for n in range(1050)
+    ),
+    "a sheet of short rules": lambda: (
+        f"<style>{'a,b{all:0}' * 9990}</style><body bgcolor=white>"
+        + "".join(f'<p style="{each.replace("|", ";")}">x</p>' for each in HIDING.split(";"))
+    ),
+    "misnested end tags": lambda: f"<b>{'<ul>' * 2490}{'</b>' * 2490}",
+}
+
 # A word shows if some of it is drawn, large enough, unclipped, and unlike what is behind it.
 SCRIPT = r"""
 const clear = colour => /rgba\(.*, 0\)/.test(colour);
