@@ -6,6 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from spamfilter import SpamFilter
+from spamfilter.mail.links import real_links
 from tests.support import html, mail
 
 tokens = SpamFilter().tokens
@@ -54,11 +55,63 @@ def test_the_host_is_the_one_that_a_browser_would_visit(link):
         f"https://www.bing.com/ck/a?p=1&u=a1{ENCODED.rstrip('=')}&ntb=1",
         f"https://eu-west-1.protection.sophos.com?d=prizes.example&u={ENCODED}&i=N",
         "https://protect-eu.mimecast.com/s/aB3?domain=prizes.example",
+        "https://prizes-example.translate.goog/claim?_x_tr_sl=auto&_x_tr_tl=en",
+        "https://PRIZES-example.Translate.goog",
+        f"https://translate.google.de/translate?sl=auto&u={QUOTED}",
+        "https://translate.google.com/website?sl=auto&u=prizes.example/claim",
+        "https://prizes-example.cdn.ampproject.org/c/s/prizes.example/claim",
+        "https://prizes-example.cdn.ampproject.org/v/prizes.example/claim?amp_js_v=0.1",
+        "https://prizes-example.cdn.ampproject.org/ii/w820/s/prizes.example/a.png",
+        "https://v2c4ucasgcsk.cdn.ampproject.org/c/s/prizes.example",
+        "https://cdn.ampproject.org/c/s/prizes.example/claim",
+        "https://prizes-example.bing-amp.com/c/s/prizes.example/claim",
+        "https://www.google.com/amp/s/prizes-example.translate.goog/claim",
+        "https://www-google-com.translate.goog/amp/s/prizes.example/claim",
     ],
 )
 def test_a_redirect_counts_as_its_target(link):
     assert sites(link) == {"prizes.example"}
     assert "site:prizes.example" in tokens(mail(f"see {link} now"))
+
+
+@pytest.mark.parametrize(
+    ("link", "real"),
+    [
+        ("a--b-c-example.translate.goog/in?_x_tr_sl=de&id=7&_x_tr_tl=en", "a-b.c.example/in?id=7"),
+        ("1-en--us-example.translate.goog/?_x_tr_enc=1", "en-us.example/"),
+        ("1-a-example.translate.goog/", "1.a.example/"),
+        ("0-bcher--kva-example.translate.goog/?_x_tr_enc=0", "bücher.example/"),
+        ("1-0-bcher--kva-example.translate.goog/?_x_tr_enc=0%2C1", "bücher.example/"),
+        ("zes-example.translate.goog/?_x_tr_hp=www-pri", "www.prizes.example/"),
+        ("prizes-example.translate.goog.:443/", "prizes.example/"),
+    ],
+)
+def test_a_translated_host_is_decoded(link, real):
+    assert real_links(f"https://{link}") == [f"https://{real}"]
+
+
+def test_a_link_inside_does_not_hide_the_host_in_an_amp_path():
+    link = f"https://www.google.com/amp/s/spam.example/a?b={QUOTED}"
+    assert sites(link) == {"spam.example", "prizes.example"}
+
+
+def test_the_amp_cache_is_itself_the_site_of_its_scripts():
+    assert sites("https://cdn.ampproject.org/v0/amp-list.js") == {"cdn.ampproject.org"}
+
+
+@pytest.mark.parametrize(
+    "host", ["XN--bcher-kva.example", "bu\u0308cher.example", "b%C3%BCcher\u3002example"]
+)
+def test_every_spelling_of_a_host_counts_the_same(host):
+    assert real_links(f"https://{host}:81/") == ["https://bücher.example:81/"]
+
+
+def test_a_host_that_is_no_valid_name_stays_as_it_is():
+    assert real_links("https://xn--0.example/") == ["https://xn--0.example/"]
+
+
+def test_a_percent_sign_that_encodes_nothing_stays():
+    assert real_links(SAFELINKS.format(f"{QUOTED}/100%")) == [f"{TARGET}/100%"]
 
 
 def test_a_gateway_leaves_no_trace_in_plain_text():

@@ -102,7 +102,7 @@ def _take_sheets(document: Document) -> list[tuple[str, bool]]:
             is_sure = element.attr("type") in (None, "text/css") and not element.attr("title")
             is_sure = is_sure and element.attr("media") in (None, "all", "screen")
             sheets.append((element.text, is_sure and element.closest("template") is None))
-        if "display:" not in element.attr("style", "") and not element.attr("shadowrootmode"):
+        if "display:" not in (element.attr("style") or "") and not element.attr("shadowrootmode"):
             element.extract()
     return sheets
 
