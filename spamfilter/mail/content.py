@@ -2,7 +2,7 @@
 
 import re
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
 from spamfilter.mail.header_names import subject_of
@@ -15,9 +15,6 @@ from spamfilter.mail.limits import (
 )
 from spamfilter.mail.links import is_redirected, real_links
 from spamfilter.mail.mime import CONTAINERS, SIGNED, Part, Splitter
-
-if TYPE_CHECKING:
-    from spamfilter.mail.html import Budget
 
 # Text is kept from both ends, so that padding on one side cannot push the message out.
 HEAD_CHARS = 2000
@@ -99,7 +96,7 @@ class Findings:
         self._structure: list[str] = []
         self._filenames: list[str] = []
         self._splitter = Splitter()
-        self._html_budget: Budget | None = None
+        self._pages = 0
         self._read(root, self.shown, 0)
 
     def content(self) -> Content:
@@ -174,10 +171,10 @@ class Findings:
 
     def _read_page(self, html: str, layer: Layer) -> None:
         # Imported here, as plain mail need not wait for it.
-        from spamfilter.mail.html import Budget, read_html
+        from spamfilter.mail.html import MAX_PARSED_PAGES, read_html, strip_html
 
-        self._html_budget = self._html_budget or Budget()
-        page = read_html(html, self._html_budget)
+        self._pages += 1
+        page = read_html(html) if self._pages <= MAX_PARSED_PAGES else strip_html(html)
         layer.texts.append(page.text)
         layer.links += page.links
         self.hidden.append(page.hidden)

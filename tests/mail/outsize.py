@@ -40,7 +40,7 @@ OUTSIZE = {
     ),
     "100,000 nested tags": lambda: html("<div>" * 100_000 + "visible"),
     "33,000 nested tables": lambda: html("<table><tr><td>" * 33_000 + "visible"),
-    "100,000 hidden tags": lambda: html("visible" + '<b style="font-size:0">x' * 100_000),
+    "100,000 hidden tags": lambda: html("visible " + '<b style="font-size:0">x' * 100_000),
     "5,000 copies of a long style": lambda: html(
         f'<p><b style="{"a:b;" * 25_000}"></p>{"<p>visible</p>" * 5000}'
     ),

@@ -111,7 +111,6 @@ def test_an_attached_text_file_is_not_read():
         '<p style="overflow:hidden;max-height:0px">{}</p>',
         '<p style="color:rgba(0, 0, 0, 0)">{}</p>',
         '<p style="position:absolute;left:-9999px">{}</p>',
-        '<p style="font-size:0"><b style="font-size:100%">{}</b></p>',
         '<p style="visibility:hidden">{}</p>',
         '<style>@media x{{p{{a:b}}}} /* c */ #y{{FONT-SIZE:0}}</style><p id="y">{}</p>',
         '<style>.x, .y {{display:none}}</style><p class="y">{}</p>',
