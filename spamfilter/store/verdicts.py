@@ -1,0 +1,161 @@
+"""The record of verdicts: what was decided about each recent message, and why.
+
+Searching a million rows takes SQL half a second, and SQLite folds only ASCII's case. So each full
+block of rows also has its text in `verdict_texts`, folded, in one piece. That is only a cache: a
+block that is not there is searched from its rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import lz4.block  # type: ignore[import-untyped]
+from sqlalchemy import ColumnElement, Select, delete, func, select, update
+
+from spamfilter.results import PastVerdict, VerdictQuery
+from spamfilter.store.schema import IS_JUNKED, verdict_texts, verdicts
+from spamfilter.store.transactions import Transaction
+
+MAX_ROWS = 1_000_000
+BLOCK = 1000  # rows
+# These bound the upkeep in one write, for which other writers wait.
+PRUNED_AT_ONCE = 20_000
+CACHED_AT_ONCE = 20  # blocks
+
+_ID = verdicts.c.id
+_SEARCHED = ("name", "sender", "subject", "message_id", "queue_id")
+
+
+def add_verdicts(transaction: Transaction, rows: Sequence[PastVerdict], since: int) -> None:
+    """Append verdicts. Drop those from before `since`, and the oldest beyond the cap."""
+    ids = _ids(transaction)
+    rows = [row for row in rows if row.judged_at >= since]
+    numbered = enumerate(map(_storable, rows), ids.stop)
+    transaction.insert(verdicts, ((id, *row[1:]) for id, row in numbered))
+    _prune(transaction, range(ids.start, ids.stop + len(rows)), since, PRUNED_AT_ONCE + len(rows))
+    _cache_texts(transaction, CACHED_AT_ONCE + len(rows) // BLOCK)
+
+
+def find_verdicts(
+    transaction: Transaction, query: VerdictQuery, since: int, limit: int
+) -> list[PastVerdict]:
+    """Return the newest `limit` verdicts that match, or all for 0, newest first."""
+    wanted = select(verdicts).where(verdicts.c.judged_at >= since, *_tests(query))
+    if query.least_sure:
+        return _rows(transaction, wanted.where(IS_JUNKED).order_by(verdicts.c.probability), limit)
+    wanted = wanted.order_by(_ID.desc())
+    if not query.search.split():
+        return _rows(transaction, wanted, limit)
+    found: list[PastVerdict] = []
+    for ids in _search(transaction, query):
+        found += _rows(transaction, wanted.where(_ID.in_(ids)), limit and limit - len(found))
+        if limit and len(found) == limit:
+            break
+    return found
+
+
+def mark_reviewed(
+    transaction: Transaction, user: str | None, ids: Sequence[int], label: str
+) -> None:
+    """Note what a person said of these messages. An empty label takes that back."""
+    tests = _tests(VerdictQuery(user=user, ids=tuple(ids)))
+    transaction.connection.execute(update(verdicts).where(*tests).values(reviewed=label))
+
+
+def _cache_texts(transaction: Transaction, most: int | None = None) -> None:
+    """Cache the text of the newest full blocks that lack it."""
+    ids = _ids(transaction)
+    cached = set(transaction.connection.execute(select(verdict_texts.c.block)).scalars())
+    full = range(ids.start // BLOCK + 1, ids.stop // BLOCK)
+    missing = [block for block in reversed(full) if block not in cached][:most]
+    rows = ((block, "", lz4.block.compress(_text(transaction, block))) for block in missing)
+    transaction.insert(verdict_texts, rows)
+
+
+def refresh_texts(transaction: Transaction) -> None:
+    """Cache all the text afresh, after rows have been erased or imported."""
+    transaction.connection.execute(delete(verdict_texts))
+    _cache_texts(transaction)
+
+
+def _storable(row: PastVerdict) -> Sequence[object]:
+    """PostgreSQL refuses a NUL, and neither database takes a file name that is not UTF-8."""
+    from_outside = row.sender, row.name, row.subject, row.message_id, row.queue_id, row.place
+    if "".join(from_outside).isprintable():
+        return row
+    return [
+        each.encode(errors="replace").decode().replace("\0", "?") if isinstance(each, str) else each
+        for each in row
+    ]
+
+
+def _ids(transaction: Transaction) -> range:
+    ends = (select(end(_ID)).scalar_subquery() for end in (func.min, func.max))
+    first, last = transaction.connection.execute(select(*ends)).one()
+    return range(first, last + 1) if last else range(1, 1)
+
+
+def _prune(transaction: Transaction, ids: range, since: int, most: int) -> None:
+    """Rows are in order of time, so those that go are the first."""
+    run, furthest = transaction.connection.execute, min(ids.start + most, ids.stop)
+    live = select(_ID).where(furthest > _ID, verdicts.c.judged_at >= since).order_by(_ID)
+    first_kept = max(run(live.limit(1)).scalar() or furthest, ids.stop - MAX_ROWS)
+    if first_kept > ids.start:
+        run(delete(verdicts).where(first_kept > _ID))
+        run(delete(verdict_texts).where(verdict_texts.c.block <= first_kept // BLOCK))
+
+
+def _tests(query: VerdictQuery) -> Iterator[ColumnElement[bool]]:
+    if query.user is not None:
+        yield verdicts.c.owner == query.user
+    if query.verdict:
+        yield verdicts.c.verdict == query.verdict
+    if query.ids is not None:
+        yield _ID.in_(query.ids)
+    if query.before:
+        yield query.before > _ID
+    if query.unreviewed:
+        yield verdicts.c.reviewed == ""
+
+
+def _rows(transaction: Transaction, wanted: Select[Any], limit: int) -> list[PastVerdict]:
+    return list(map(PastVerdict._make, transaction.connection.execute(wanted.limit(limit or None))))
+
+
+def _text(transaction: Transaction, block: int) -> bytes:
+    """Return a line for each id in a block: "user|verdict", a tab, and what can be searched."""
+    first, lines = block * BLOCK, [""] * BLOCK
+    columns = (verdicts.c[name] for name in ("id", "owner", "verdict", *_SEARCHED))
+    wanted = select(*columns).where(_ID.between(first, first + BLOCK - 1))
+    for id, owner, verdict, *texts in transaction.connection.execute(wanted).all():
+        lines[id - first] = f"{owner}|{verdict}\t{' '.join(texts)}".replace("\n", " ")
+    return _folded("\n".join(lines))
+
+
+def _folded(text: str) -> bytes:
+    return text.casefold().encode(errors="replace")
+
+
+def _search(transaction: Transaction, query: VerdictQuery) -> Iterator[list[int]]:
+    """Yield the ids, from the newest block back, of the rows that hold every word."""
+    words = [_folded(word.strip("<>") or word) for word in query.search.split()]
+    # This spares most of the rows that the other tests of the query would refuse.
+    whose = _folded(f"{query.user or ''}|{query.verdict or ''}")
+    for block, text in _texts(transaction, query.before):
+        if not all(needle in text for needle in (*words, whose)):
+            continue
+        lines = enumerate(text.split(b"\n"), block * BLOCK)
+        texts = [(id, line.partition(b"\t")[2]) for id, line in lines if whose in line]
+        if ids := [id for id, text in texts if all(word in text for word in words)]:
+            yield ids
+
+
+def _texts(transaction: Transaction, before: int) -> Iterator[tuple[int, bytes]]:
+    ids, column = _ids(transaction), verdict_texts.c
+    blocks = range(min(before or ids.stop, ids.stop) // BLOCK, ids.start // BLOCK - 1, -1)
+    for start in range(0, len(blocks), 50):
+        some = blocks[start : start + 50]
+        wanted = select(column.block, column.data).where(column.block.between(some[-1], some[0]))
+        cached = {block: data for block, data in transaction.connection.execute(wanted)}
+        for block in some:
+            data = cached.get(block)
+            yield block, lz4.block.decompress(data) if data else _text(transaction, block)
