@@ -53,6 +53,24 @@ def find_verdicts(
     return found
 
 
+def last_judged(transaction: Transaction) -> int | None:
+    """Return the time of the newest verdict, if any is kept."""
+    newest = select(verdicts.c.judged_at).order_by(_ID.desc()).limit(1)
+    return transaction.connection.execute(newest).scalar()
+
+
+def erase_verdicts(transaction: Transaction, user: str | None, message_ids: Sequence[str]) -> None:
+    """Delete the verdicts on these messages: one user's, or else everyone's."""
+    run, erased = transaction.connection.execute, 0
+    doomed, whose = sorted(set(message_ids) - {""}), list(_tests(VerdictQuery(user=user)))
+    for start in range(0, len(doomed), BLOCK):
+        named = verdicts.c.message_id.in_(doomed[start : start + BLOCK])
+        erased += run(delete(verdicts).where(named, *whose)).rowcount
+    if erased:
+        transaction.note_erasure()
+        refresh_texts(transaction)
+
+
 def mark_reviewed(
     transaction: Transaction, user: str | None, ids: Sequence[int], label: str
 ) -> None:
@@ -155,7 +173,7 @@ def _texts(transaction: Transaction, before: int) -> Iterator[tuple[int, bytes]]
     for start in range(0, len(blocks), 50):
         some = blocks[start : start + 50]
         wanted = select(column.block, column.data).where(column.block.between(some[-1], some[0]))
-        cached = {block: data for block, data in transaction.connection.execute(wanted)}
+        cached = {row.block: row.data for row in transaction.connection.execute(wanted)}
         for block in some:
             data = cached.get(block)
             yield block, lz4.block.decompress(data) if data else _text(transaction, block)
