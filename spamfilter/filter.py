@@ -20,11 +20,13 @@ from spamfilter.results import (
     Explanation,
     Listed,
     PastLesson,
+    PastVerdict,
     Result,
     Selection,
     Status,
     Tally,
     Undone,
+    VerdictQuery,
 )
 from spamfilter.settings import RetrainSettings, Settings
 from spamfilter.sources.batches import Found, batches, size_of
@@ -308,13 +310,34 @@ class SpamFilter:
 
         return read_status(self._store, self._role.owner, self.user, self.missing)
 
-    def note_judged(self, by: str, counts: Mapping[tuple[str, str, str], int]) -> None:
-        """Record how many messages "serve" or "watch" judged, by (user or "", day, outcome)."""
+    def note_judged(
+        self, by: str, counts: Mapping[tuple[str, str, str], int], rows: Sequence[PastVerdict] = ()
+    ) -> None:
+        """Record what "serve" or "watch" judged. `counts` are by (user or "", day, outcome)."""
         from spamfilter.store.judged import add_judged
+        from spamfilter.store.verdicts import add_verdicts
 
-        if counts and self._store.format():
+        if (counts or rows) and self._store.format():
             with self._store.writing() as transaction:
                 add_judged(transaction, by, counts)
+                add_verdicts(transaction, rows, self.settings.verdicts_since)
+
+    def verdicts(self, query: VerdictQuery, limit: int = 0) -> list[PastVerdict]:
+        """Return the newest `limit` recorded verdicts that this user may see, or all for 0."""
+        from spamfilter.store.verdicts import find_verdicts
+
+        if not self._store.format():
+            return []
+        visible = query._replace(user=self.user) if self.user else query
+        with self._store.reading() as transaction:
+            return find_verdicts(transaction, visible, self.settings.verdicts_since, limit)
+
+    def mark_reviewed(self, ids: Sequence[int], label: str) -> None:
+        """Note on recorded verdicts the label that a person gave, or "" to take it back."""
+        from spamfilter.store.verdicts import mark_reviewed
+
+        with self._store.writing() as transaction:
+            mark_reviewed(transaction, self.user, ids, label)
 
     def history(self, selection: Selection, limit: int = 0) -> Iterator[PastLesson]:
         """Yield the newest `limit` lessons that this user may see, or all for 0, newest last."""

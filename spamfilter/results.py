@@ -68,6 +68,46 @@ class JudgedDay(NamedTuple):
     errors: int
 
 
+class PastVerdict(NamedTuple):
+    """What the daemon or the watcher decided about a message. `Judgement.recorded` makes one."""
+
+    id: int  # the store gives it
+    user: str  # or "" for nobody in particular
+    judged_at: int
+    verdict: str
+    probability: float
+    rule: str  # that decided, if one did
+    reasons: str  # the strongest fields and their log-odds, such as "body +5.2, link -1.0"
+    sender: str
+    name: str  # the display name
+    standing: str
+    standing_reason: str
+    subject: str
+    message_id: str
+    queue_id: str  # the mail server's
+    place: str  # where the watcher left it
+    identity: bytes  # empty from the daemon, which has no time to work it out
+    reviewed: str = ""  # the label that a person then gave it on the review page
+
+    @property
+    def all_reasons(self) -> str:
+        """The rule, the fields and the sender's standing, in one line."""
+        standing = self.standing and f"sender {self.standing} ({self.standing_reason})"
+        return ", ".join(filter(None, (self.rule, self.reasons, standing.removesuffix(" ()"))))
+
+
+class VerdictQuery(NamedTuple):
+    """Some of the recorded verdicts."""
+
+    search: str = ""  # words, each to be in the sender, subject, Message-ID or queue id
+    verdict: str | None = None
+    user: str | None = None
+    ids: tuple[int, ...] | None = None
+    before: int = 0  # an id
+    unreviewed: bool = False
+    least_sure: bool = False  # junked mail only, and the lowest probability first
+
+
 class Listed(NamedTuple):
     """A sender who is allowed or blocked."""
 

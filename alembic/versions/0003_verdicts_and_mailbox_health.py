@@ -12,6 +12,7 @@ down_revision = "0002"
 def upgrade() -> None:
     op.add_column("models", sa.Column("authserv_id", sa.Text(), nullable=False, server_default=""))
     _upgrade_the_watcher()
+    _add_the_verdicts()
 
 
 def _upgrade_the_watcher() -> None:
@@ -56,3 +57,35 @@ def _upgrade_the_watcher() -> None:
     op.drop_table("watched_messages")
     op.alter_column("watched_mailboxes", "since", new_column_name="new_from")
     op.alter_column("watched_mailboxes", "horizon", new_column_name="last_old_copy")
+
+
+def _add_the_verdicts() -> None:
+    row_id = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+    texts = "rule reasons sender name standing standing_reason subject message_id queue_id place"
+    op.create_table(
+        "verdicts",
+        sa.Column("id", row_id, primary_key=True, autoincrement=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("judged_at", sa.BigInteger(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("probability", sa.Double(), nullable=False),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts.split()),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.Column("reviewed", sa.Text(), nullable=False),
+    )
+    op.create_index("verdicts_by_owner", "verdicts", ["owner", "id", "verdict"])
+    op.create_index("verdicts_by_verdict", "verdicts", ["verdict", "id", "owner"])
+    junked = sa.text("verdict = 'spam'")
+    op.create_index(
+        "verdicts_by_doubt",
+        "verdicts",
+        ["verdict", "probability", "owner"],
+        sqlite_where=junked,
+        postgresql_where=junked,
+    )
+    op.create_table(
+        "verdict_texts",
+        sa.Column("block", row_id, primary_key=True, autoincrement=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )

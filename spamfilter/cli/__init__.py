@@ -27,6 +27,7 @@ COMMANDS = (
     "serve",
     "watch",
     "retrain",
+    "verdicts",
     "history",
     "doctor",
     "evaluate",

@@ -4,6 +4,7 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 """
 
 import re
+import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator, Sequence
 from os import SEEK_CUR
@@ -11,6 +12,7 @@ from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.mail.header_names import is_verdict_header
+from spamfilter.results import PastVerdict
 from spamfilter.settings import HEADER_PREFIX
 from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 
@@ -28,6 +30,8 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LOOK_AHEAD = 1 << 20
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:).*\n")
 _FOLD = (b" ", b"\t")
+RECORDED_FIELDS = 5
+MAX_RECORDED_SENDER = 300  # characters; From can name any number of addresses
 
 
 class Judgement(NamedTuple):
@@ -56,6 +60,17 @@ class Judgement(NamedTuple):
     def symbol(self) -> str:
         """The outcome as SpamAssassin and rspamd would name a test."""
         return f"SPAMFILTER_{'ERROR' if self.error else self.verdict.upper()}"
+
+    def recorded(
+        self, user: str | None, queue_id: str = "", place: str = "", identity: bytes = b""
+    ) -> PastVerdict:
+        """Return what the record of verdicts keeps of a message that was scored just now."""
+        strongest = sorted(self.fields, key=lambda field: -abs(field[1]))[:RECORDED_FIELDS]
+        reasons = ", ".join([f"{name} {log_odds:+.1f}" for name, log_odds in strongest])
+        decision = int(time.time()), self.verdict, self.probability, self.rule or "", reasons
+        sender = self.sender[:MAX_RECORDED_SENDER], self.name, self.standing, self.standing_reason
+        message = self.subject, self.message_id, queue_id, place
+        return PastVerdict(0, user or "", *decision, *sender, *message, identity=identity)
 
 
 def error_code(fault: BaseException) -> str:

@@ -2,10 +2,11 @@
 
 import os
 import re
+import time
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
-from spamfilter.settings.durations import parse_interval
+from spamfilter.settings.durations import parse_duration, parse_interval
 from spamfilter.settings.serve import ServeSettings
 from spamfilter.settings.watch import WatchSettings, check_mailbox, parse_location
 
@@ -46,6 +47,7 @@ class Settings(NamedTuple):
     watch: WatchSettings = WatchSettings()
     starter: bool | str = True  # or the path of another starter model
     authserv_id: str = ""  # whose Authentication-Results to believe; by default it is learned
+    keep_verdicts: str = "30d"
 
     def overridden(self, db: str | None, model: str | None, user: str | None) -> "Settings":
         """Return valid settings, in which those values that are given take precedence."""
@@ -56,6 +58,12 @@ class Settings(NamedTuple):
         )
         settings._check()
         return settings
+
+    @property
+    def verdicts_since(self) -> int:
+        """The time of the oldest verdict that may still be kept."""
+        seconds = parse_duration(self.keep_verdicts, "keep_verdicts")
+        return int(max(0, time.time() - seconds)) if seconds else 1 << 62
 
     def user_at(self, address: str) -> str | None:
         """The user whom an address or a login stands for: in lower case, without a +detail."""
@@ -80,6 +88,7 @@ class Settings(NamedTuple):
             raise SettingsError(f"starter must be true, false or a file, not {self.starter!r}")
         if self.retrain.keep < 20:
             raise SettingsError("retrain.keep must be 20 or more, or no verdict could be given")
+        parse_duration(self.keep_verdicts, "keep_verdicts")
         if self.retrain.every:
             _ = self.retrain.interval
         if self.user is not None:

@@ -97,6 +97,52 @@ judged = Table(
     sqlite_with_rowid=False,
 )
 
+# SQLite keeps rows in the order of a key only if that has its own integer type.
+_ROW_ID = BigInteger().with_variant(Integer, "sqlite")
+IS_JUNKED = literal_column("verdict", Text) == literal_column("'spam'")
+
+# `PastVerdict` explains the columns. There is no body here.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    Column("id", _ROW_ID, primary_key=True, autoincrement=False),
+    Column("owner", Text, nullable=False),
+    Column("judged_at", BigInteger, nullable=False),
+    Column("verdict", Text, nullable=False),
+    Column("probability", Double, nullable=False),
+    Column("rule", Text, nullable=False),
+    Column("reasons", Text, nullable=False),
+    Column("sender", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("standing", Text, nullable=False),
+    Column("standing_reason", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("message_id", Text, nullable=False),
+    Column("queue_id", Text, nullable=False),
+    Column("place", Text, nullable=False),
+    Column("identity", LargeBinary, nullable=False),
+    Column("reviewed", Text, nullable=False),
+    Index("verdicts_by_owner", "owner", "id", "verdict"),
+    Index("verdicts_by_verdict", "verdict", "id", "owner"),
+    Index(
+        "verdicts_by_doubt",
+        "verdict",
+        "probability",
+        "owner",
+        sqlite_where=IS_JUNKED,
+        postgresql_where=IS_JUNKED,
+    ),
+)
+
+# A cache for searching them, which verdicts.py explains.
+verdict_texts = Table(
+    "verdict_texts",
+    metadata,
+    Column("block", _ROW_ID, primary_key=True, autoincrement=False),
+    Column("owner", Text, nullable=False),  # always "": a block has many users' rows
+    Column("data", LargeBinary, nullable=False),
+)
+
 models = Table(
     "models",
     metadata,

@@ -10,6 +10,7 @@ from sqlalchemy import delete, select
 from spamfilter.store import schema
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.transactions import Transaction
+from spamfilter.store.verdicts import refresh_texts
 
 Row = dict[str, Any]
 
@@ -20,6 +21,7 @@ KINDS = {
     "retired": schema.retired,
     "sender": schema.senders,
     "judged": schema.judged,
+    "verdict": schema.verdicts,
     "mailbox": schema.watched_mailboxes,
     "copy": schema.watched_copies,
     "message": schema.watched_states,
@@ -64,6 +66,8 @@ def remove_rows(transaction: Transaction, owner: str | None = None) -> None:
         doomed = delete(table) if owner is None else delete(table).where(table.c.owner == owner)
         if transaction.connection.execute(doomed).rowcount:
             transaction.note_erasure()
+            if table is schema.verdicts:
+                refresh_texts(transaction)
 
 
 def add_rows(transaction: Transaction, kind: str, rows: list[Row]) -> None:

@@ -22,6 +22,7 @@ from spamfilter.store.revision import Revision
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.transfer import Row
+from spamfilter.store.verdicts import refresh_texts
 from spamfilter.system.progress import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.fields import TOKENIZER_VERSION
@@ -91,6 +92,7 @@ def import_store(
             for place in batches:
                 kind, rows = pickle.loads(zstandard.decompress(scratch.read(place)))
                 transfer.add_rows(transaction, kind, rows)
+            refresh_texts(transaction)
             for owner, model in models.items():
                 _recount(Revision(store, transaction, owner), model, workers, progress)
         upgrade(store, workers)

@@ -12,6 +12,7 @@ from spamfilter import SpamFilter
 from spamfilter.errors import StoreError, StoreLockedError
 from spamfilter.learning.lessons import Batch, Source, prepare
 from spamfilter.learning.teaching import enrol
+from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.store import transfer
 from spamfilter.store.ledger import Ledger
 from spamfilter.upkeep import backup
@@ -55,7 +56,9 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
         spam_filter.forget(sample[1][0])
         enrol(store, "", Source("train"), [Batch([prepare(mail("pending"), "ham")])])
         spam_filter.allow(["@example.org"])
-        spam_filter.note_judged("serve", {("bob", "2099-01-01", "ham"): 3})
+        spam_filter.note_judged(
+            "serve", {("bob", "2099-01-01", "ham"): 3}, [Judgement().recorded("bob")]
+        )
         with store.writing() as transaction:
             Ledger(transaction, "").set_retired({b"\0\xff" * 8})
         memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
@@ -84,6 +87,7 @@ def test_every_table_is_exported_or_rebuilt():
         "changes",
         "announced_moves",
         "mailbox_checks",
+        "verdict_texts",
     }
 
 
