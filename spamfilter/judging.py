@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,16 +10,19 @@ from spamfilter.learning.roles import Role
 from spamfilter.mail.reading import Reading, read_message
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import model_named, verdicts
+from spamfilter.models.counts import Counts
 from spamfilter.models.model import Evidence
 from spamfilter.models.snapshot import Snapshot
 from spamfilter.results import Explanation, FieldEvidence, Result
-from spamfilter.senders.rules import Case, Owner, Ruling
+from spamfilter.senders.rules import Rows, Ruling, owner_of
+from spamfilter.senders.screening import rule_on
 from spamfilter.settings import Settings
 from spamfilter.stats import reject_thresholds
 from spamfilter.store.cache import Cache
-from spamfilter.tokens.tokenizer import Tokens, tokenize
+from spamfilter.tokens.tokenizer import Integers, Tokens, tokenize
 
 FAMILIAR_FIELD = "familiar-sender"
+_FEW_KEYS = 50  # of one or two messages, which will seldom be marked
 
 
 class Judged(NamedTuple):
@@ -39,7 +41,7 @@ class Judge:
 
     def __init__(self, cache: Cache, settings: Settings) -> None:
         self._cache = cache
-        self._authserv_id = settings.authserv_id.lower()
+        self._authserv_id = settings.authserv_id
         self.model = model_named(settings.model, settings.alpha)
         costs = settings.junk_cost, 1, settings.unsure_cost
         self.thresholds = verdicts.Thresholds(*reject_thresholds(*costs))
@@ -100,22 +102,20 @@ class Judge:
         snapshot: Snapshot,
         role: Role,
     ) -> list[Ruling]:
-        servers = (self._authserv_id or snapshot.authserv_id).split()
-        owner = Owner(role.author.lower(), role.scopes, set(servers))
-        look_up = partial(self._look_up, role)
-        cases = [Case(*message, owner, look_up) for message in zip(raws, readings, strict=True)]
-        rows = iter(look_up([key for case in cases for key in case.keys]))
+        owner = owner_of(role.author, role.scopes, self._authserv_id or snapshot.authserv_id)
         # The textbook models stay exact, so lessons reach them through their counts alone.
         uses_lessons = not (self.model.reads_words or verdicts.missing(snapshot))
-        return [
-            case.ruling([*islice(rows, len(case.keys))], result.verdict if uses_lessons else None)
-            for case, result in zip(cases, by_model, strict=True)
-        ]
+        given = [result.verdict if uses_lessons else None for result in by_model]
+        return rule_on(raws, readings, given, owner, partial(self._look_up, role, snapshot))
 
-    def _look_up(self, role: Role, wanted: list[int]) -> list[list[int]]:
+    def _look_up(self, role: Role, snapshot: Snapshot, wanted: list[int]) -> Rows:
         keys = np.array(wanted, np.int64)
-        rows: list[list[int]] = self._cache.weights(role.layers, keys).rows(keys).tolist()
-        return rows
+        if not snapshot.is_whole:
+            snapshot = self._cache.weights(role.layers, keys)
+        elif len(wanted) < _FEW_KEYS and not _has_any(snapshot, keys):
+            return {}
+        rows = snapshot.rows(keys)
+        return {wanted[place]: rows[place].tolist() for place in rows.nonzero()[0].tolist()}
 
     def _ruled(self, result: Result, ruling: Ruling) -> Result:
         if ruling.verdict:
@@ -123,6 +123,16 @@ class Judge:
         if ruling.log_odds:
             return verdicts.lowered(result, -ruling.log_odds, self.thresholds)
         return result
+
+
+def _has_any(snapshot: Snapshot, keys: Integers) -> bool:
+    """Find out whether any key is present, which is quicker than fetching their rows."""
+    for table in snapshot.tables:
+        if isinstance(table, Counts) and len(table):  # the starter, which is not, has no marks
+            nearest = table.keys.take(table.keys.searchsorted(keys), mode="clip")
+            if np.count_nonzero(nearest == keys):
+                return True
+    return False
 
 
 def _sender(reading: Reading) -> str:

@@ -25,13 +25,17 @@ REPLY_DAYS = 730  # for which a sent message's ID is kept, if the store is retra
 _SENT_PER_COMMIT = 2000
 _MAX_RECIPIENTS_BYTES = 1 << 15  # of each header
 _NO_CONTENT = Content._make("" for _ in Content._fields)
+_HOW_TO_WRITE = "write name@example.com, or @example.com for a domain with its subdomains"
 _LABEL = "[a-z0-9_-]{1,63}"
-_ENTRY = re.compile(rf'[^\s<>()",;:@*?]*@{_LABEL}(?:\.{_LABEL}){{0,{MAX_DOMAIN_LABELS - 1}}}')
+_ENTRY = re.compile(rf'[^\s<>()",;:@]*@{_LABEL}(?:\.{_LABEL}){{0,{MAX_DOMAIN_LABELS - 1}}}')
 
 
 def set_listed(store: Store, user: str, kind: str | None, typed: Iterable[str]) -> int:
     """Put entries on one of the LISTS, or with no `kind` on neither. Return how many changed."""
     entries = {digest(entry): entry for entry in map(_entry, typed)}
+    if kind and (starred := [entry for entry in entries.values() if "*" in entry]):
+        # An earlier release let such entries in, so they can still be removed.
+        raise InputError(f"{starred[0]!r} holds a wildcard, which would never match", _HOW_TO_WRITE)
     if not (kind or store.format()):
         return 0
     with revise(store, SHARED) as revision:
@@ -113,9 +117,5 @@ def _entry(typed: str) -> str:
         text = ", ".join(parse_from(text)[1])
     entry = usual_form(text[1:] if text.startswith("*@") else text)
     if not (_ENTRY.fullmatch(entry) and entry.isprintable() and len(entry) < 255):
-        raise InputError(
-            f"{typed!r} is neither an address nor a domain",
-            "write name@example.com, or @example.com for a domain with its subdomains;"
-            " there are no wildcards",
-        )
+        raise InputError(f"{typed!r} is neither an address nor a domain", _HOW_TO_WRITE)
     return entry

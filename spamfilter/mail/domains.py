@@ -21,8 +21,8 @@ def registrable(host: str) -> str:
     if len(labels) < 3 or not labels[-1][:1].isalpha():
         return host
     second, top = map(_as_listed, labels[-2:])
-    wildcard, others = _rules_under(top)
-    rules = wildcard + _lines_ending(others, b"%s.%s\n" % (second, top))
+    under_top = _rules_under(top)
+    rules = under_top.get(b"*", b"") + under_top.get(second, b"")
     return _parsed(rules, "xn--" in host).privatesuffix(host, keep_case=True) or host
 
 
@@ -36,16 +36,15 @@ def _as_listed(label: str) -> bytes:
 
 
 @lru_cache(512)
-def _rules_under(top: bytes) -> tuple[bytes, bytes]:
-    """Return a top-level domain's rule for any second label, if it has one, and all its rules."""
-    rules = _lines_ending(_whole_list(), b".%s\n" % top)
-    wildcard = b"*.%s\n" % top
-    return (wildcard if wildcard in rules else b""), rules
-
-
-def _lines_ending(text: bytes, ending: bytes) -> bytes:
-    starts = [before.rpartition(b"\n")[2] for before in text.split(ending)[:-1]]
-    return ending.join([*starts, b""])
+def _rules_under(top: bytes) -> dict[bytes, bytes]:
+    """Return the lines of a top-level domain's rules, by their second label from the right."""
+    ending = b".%s\n" % top
+    rules: dict[bytes, bytes] = {}
+    for before in _whole_list().split(ending)[:-1]:
+        start = before.rpartition(b"\n")[2]
+        second = start.rpartition(b".")[2].lstrip(b"!")
+        rules[second] = rules.get(second, b"") + start + ending
+    return rules
 
 
 @lru_cache(512)

@@ -11,6 +11,7 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
+from spamfilter.mail.domains import registrable
 from spamfilter.mail.reading import Reading
 from spamfilter.senders import standing
 from spamfilter.senders.standing import domain_of, passed_domains, servers_of, standing_by
@@ -35,7 +36,8 @@ SENT = Mark(3, 1)  # a Message-ID
 
 # From lessons, about a stream.
 KEPT = Mark(4, 1)  # learned as good mail
-JUNKED, RESCUED = Mark(5, 0), Mark(5, 1)
+JUNKED, RESCUED = Mark(12, 0), Mark(12, 1)
+CORRECTED = Mark(5, 0)  # either of those, but about an address, which is quicker to look up
 JUNKED_VERIFIED = Mark(8, 0)  # the clue begins with the server that verified it
 
 # From lessons that were taught outright, about one message.
@@ -55,7 +57,13 @@ def digest(clue: str) -> int:
 
 def key(mark: Mark, scope: str, digested: int) -> int:
     """Return the key of a mark's row. Its field is the last, which no token has."""
-    return (digested ^ _salt(mark.row, scope)) << FIELD_BITS | FIELD_MASK
+    return digested << FIELD_BITS ^ _salts((mark,), (scope,))[0]
+
+
+def keys(marks: tuple[Mark, ...], clue: str, scopes: tuple[str, ...]) -> list[int]:
+    """Return the `key` of each of these marks in each scope."""
+    shifted = digest(clue) << FIELD_BITS
+    return [shifted ^ salt for salt in _salts(marks, scopes)]
 
 
 def scope_of(user: str, in_own_model: bool = False) -> str:
@@ -81,9 +89,16 @@ def hint_of(reading: Reading) -> str:
 
 
 def routes_of(reading: Reading, server: str | None) -> list[str]:
-    """Return the clues for EXCUSED: the domain that relayed a message, or else what it claims."""
-    relays = passed_domains(server, reading, "dkim", "spf")[:1]
-    return [*(f"@{relay}" for relay in relays), reading.list_id or reading.senders[0]]
+    """Return the clues for EXCUSED: the domain that relayed a message, and then what it claims.
+
+    A lesson marks only the first, so a forger must come by the same relay if there was one.
+    """
+    sender = reading.senders[0]
+    relays = [f"@{domain}" for domain in passed_domains(server, reading, "dkim", "spf")[:1]]
+    # A web site's form sends in its visitors' names, and only the envelope stays the same.
+    envelopes = [domain for _, method, _, domain in reading.checks if method == "spf" and domain]
+    foreign = [domain for domain in envelopes if registrable(domain) != domain_of(sender)]
+    return [*relays, reading.list_id or (foreign[0] if foreign else sender)]
 
 
 def marks_of_lesson(reading: Reading, label: str, correction: bool) -> Iterator[tuple[Mark, str]]:
@@ -97,6 +112,7 @@ def marks_of_lesson(reading: Reading, label: str, correction: bool) -> Iterator[
     if label == "ham":
         yield from _marks_of_good_mail(reading)
     if correction:
+        yield CORRECTED, reading.senders[0]
         yield RESCUED if label == "ham" else JUNKED, stream_of(reading)
     if correction and label == "spam":
         for server in servers_of(reading):
@@ -125,5 +141,6 @@ def _marks_of_good_mail(reading: Reading) -> Iterator[tuple[Mark, str]]:
 
 
 @lru_cache(1 << 15)
-def _salt(row: int, scope: str) -> int:
-    return digest(f"{row} {scope}")
+def _salts(marks: tuple[Mark, ...], scopes: tuple[str, ...]) -> list[int]:
+    digests = (digest(f"{mark.row} {scope}") for mark in marks for scope in scopes)
+    return [each << FIELD_BITS | FIELD_MASK for each in digests]

@@ -101,12 +101,18 @@ def test_the_kelvin_sign_does_not_match_an_allowed_k(site, spam, sender):
 
 
 @pytest.mark.parametrize(
-    "entry", ["example.com", "@", "a@b@c", "a b@c", "@a..b", "a@b\x1b", "", "news*@b.c", "@*.b.c"]
+    "entry", ["example.com", "@", "a@b@c", "a b@c", "@a..b", "a@b\x1b", "", "@*.b.c"]
 )
 def test_a_bad_entry_is_named_and_none_is_added(site, entry):
     with pytest.raises(SpamFilterError, match="neither an address nor a domain"):
         site.allow(["fine@example.com", entry])
     assert site.senders() == []
+
+
+def test_a_wildcard_is_refused_but_may_be_removed(site):
+    with pytest.raises(SpamFilterError, match="wildcard"):
+        site.block(["news*@example.net"])
+    assert site.remove_senders(["news*@example.net"]) == 0
 
 
 def test_an_entry_may_be_copied_from_a_header(site):
@@ -133,8 +139,10 @@ def test_the_last_of_many_recipients_is_a_correspondent(site, spam):
     assert favour(site, spam("n299@b.example")) == "familiar"
 
 
-def test_what_a_user_sent_for_the_site_goes_with_that_user(site, spam):
+def test_what_a_user_sent_for_the_site_goes_with_that_user(site, spam, tmp_path):
     learn_sent(site._store, "alice", [letter("bob@b.example")], [], for_site=True)
+    call(site.location, "export", tmp_path / "copy")
+    assert call(site.location, "import", "--replace", tmp_path / "copy")[0] == 0
     assert favour(site.for_user("carol"), spam("bob@b.example")) == "familiar"
     site.for_user("alice").forget_user()
     assert favour(site.for_user("carol"), spam("bob@b.example")) is None

@@ -133,9 +133,16 @@ def test_a_forged_copy_of_a_rescued_invoice_is_junked(site, ham):
         (relayed_by("lists.example") + POST, "b@shop.example", FAILS + POST),
         (FAILS + POST, "b@shop.example", FAILS),
         (relayed_by("forwarder.example"), "b@shop.example", relayed_by("evil.example")),
+        (checked("spf=none smtp.mailfrom=www@web.example; dmarc=fail"), "b@shop.example", FAILS),
         (FAILS, "scanner@shop.example", None),
     ],
-    ids=["a list that signs", "a list", "a forwarder", "a sender that is badly set up"],
+    ids=[
+        "a list that signs",
+        "a list",
+        "a forwarder",
+        "a web form",
+        "a sender that is badly set up",
+    ],
 )
 def test_the_like_of_kept_mail_is_not_junked_for_failing(site, ham, headers, like, unlike):
     site.train(ham("a@shop.example", PASSES), "ham")

@@ -1,0 +1,97 @@
+"""Applying the rules to a batch. Most senders have no marks, and one look-up finds the rest."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from spamfilter.mail.domains import registrable
+from spamfilter.mail.reading import Reading
+from spamfilter.senders import marks, standing
+from spamfilter.senders.marks import keys
+from spamfilter.senders.rules import (
+    GTUBE,
+    MAX_REPLIED,
+    NOTHING,
+    Case,
+    LookUp,
+    Owner,
+    Ruling,
+    domain_entries,
+)
+from spamfilter.senders.standing import Standing, believed_server, domain_of, standing_by
+
+_GTUBE = GTUBE.encode()
+
+
+def rule_on(
+    raws: Sequence[bytes],
+    readings: Sequence[Reading],
+    verdicts: Sequence[str | None],
+    owner: Owner,
+    look_up: LookUp,
+) -> list[Ruling]:
+    """Rule on each message, given the model's verdict. With None, lessons decide nothing."""
+    screened = []
+    wanted = []
+    for reading in readings:
+        found = standing_by(believed_server(reading, owner.servers), reading)
+        first = _first_keys(reading, found, owner.scopes)
+        screened.append((reading, found, first))
+        wanted += first
+    marked = look_up(wanted)
+
+    rulings = []
+    for raw, (reading, found, first), verdict in zip(raws, screened, verdicts, strict=True):
+        if _is_test(raw, reading):
+            rulings.append(Ruling(found, "gtube", "spam"))
+        elif not marked.keys().isdisjoint(first) or _may_forge(owner, reading, found):
+            rows = {key: marked.get(key, NOTHING) for key in first}
+            rulings.append(Case(raw, reading, found, owner, rows, look_up).ruling(verdict))
+        else:
+            rulings.append(Ruling(found))
+    return rulings
+
+
+def _is_test(raw: bytes, reading: Reading) -> bool:
+    # Finding one byte is far quicker than finding a string, and most of a message has no star.
+    star = raw.find(b"*")
+    in_raw = star >= 0 and raw.find(_GTUBE, max(0, star - len(GTUBE))) >= 0
+    return in_raw or GTUBE in reading.text
+
+
+def _may_forge(owner: Owner, reading: Reading, found: Standing) -> bool:
+    """The owner's own `domains` are known without any mark."""
+    is_failing = found is standing.FAILS_DMARC
+    return is_failing and not owner.domains.isdisjoint(map(domain_of, reading.senders))
+
+
+def _first_keys(reading: Reading, found: Standing, scopes: tuple[str, ...]) -> list[int]:
+    """Return the keys of which one at least is marked, if any mark bears on a message."""
+    wanted = keys((marks.MAYBE["ham"],), marks.hint_of(reading), scopes)
+    for sender in reading.senders:
+        wanted += _address_keys(sender, scopes)
+        wanted += _host_keys(sender.rpartition("@")[2], found, scopes)
+    for message_id in reading.replied[-MAX_REPLIED:]:
+        wanted += keys((marks.SENT,), message_id, scopes)
+    return wanted
+
+
+@lru_cache(1024)
+def _address_keys(sender: str, scopes: tuple[str, ...]) -> Sequence[int]:
+    return keys((marks.BLOCKED, marks.OWN, marks.CORRECTED), sender, scopes)
+
+
+@lru_cache(1024)
+def _host_keys(host: str, found: Standing, scopes: tuple[str, ...]) -> Sequence[int]:
+    wanted: list[int] = []
+    for entry in domain_entries(host):
+        wanted += _entry_keys(entry, scopes)
+    if found is standing.UNSIGNED:
+        wanted += keys((marks.SIGNED,), registrable(host), scopes)
+    if found is standing.FAILS_DMARC:
+        wanted += keys((marks.VERIFIED,), registrable(host), scopes)
+    return wanted
+
+
+@lru_cache(1024)
+def _entry_keys(entry: str, scopes: tuple[str, ...]) -> Sequence[int]:
+    return keys((marks.BLOCKED, marks.OWN), entry, scopes)
