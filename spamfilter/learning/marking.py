@@ -16,7 +16,7 @@ from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.senders import FOR_SITE, Known
 
 RECENT_LESSONS = 40  # of good mail, which show the servers that check it
-MAX_SEARCHED = 500  # lessons, for so many that are not list posts
+MAX_SEARCHED = 200  # lessons, for so many that are not list posts
 
 _KINDS = {
     "block": marks.BLOCKED,
@@ -65,13 +65,9 @@ def recent_checks(ledger: Ledger, authserv_id: str) -> tuple[int, int]:
 
 def _recent_good_mail(ledger: Ledger, bounded: bool | None = None) -> list[Reading]:
     """Leave out list posts, which bear the checks of their list's server."""
-    for most in (2 * RECENT_LESSONS, MAX_SEARCHED):
-        entries = ledger.counted(most, Selection(label="ham", bounded=bounded))
-        readings = (unpack_reading(data) for _, data in ledger.with_readings(entries) if data)
-        direct = [*islice((each for each in readings if not each.is_list_post), RECENT_LESSONS)]
-        if len(direct) == RECENT_LESSONS or len(entries) < most:
-            break
-    return direct
+    entries = ledger.counted(MAX_SEARCHED, Selection(label="ham", bounded=bounded))
+    readings = (unpack_reading(data) for _, data in ledger.with_readings(entries) if data)
+    return [*islice((each for each in readings if not each.is_list_post), RECENT_LESSONS)]
 
 
 def _counted(cells: list[tuple[int, int]]) -> Counts:
