@@ -47,6 +47,7 @@ class Snapshot(NamedTuple):
     tables: Sequence[Table]  # to be added up
     vocabulary: Vocabulary = Vocabulary()
     authserv_id: str = ""  # the servers that check the lessons' mail, between spaces
+    is_whole: bool = False  # it has the weights of every key, and not only of those asked for
 
     def rows(self, keys: Integers) -> Rows:
         """Return the counts of each key."""

@@ -85,6 +85,7 @@ class Cache:
         """Return a snapshot that has the weights of these keys, at least."""
         states: list[State] = []
         tables: list[Table] = [] if owners else [*self._under(State(SHARED))]
+        is_whole = True
         for owner in owners:
             held = self._fresh(owner)
             if not held or held.weights is None:
@@ -93,9 +94,10 @@ class Cache:
                     held = self._read(reader, owner, wanted=len(keys))
                     if held.weights is None:
                         tables += [reader.weights(held.state, keys), *self._under(held.state)]
+                        is_whole = False
             states.append(held.state)
             tables += held.weights.tables if held.weights else ()
-        return snapshot_of(states, tables)
+        return snapshot_of(states, tables, is_whole)
 
     def words(self, owners: Sequence[str], keys: Integers) -> Snapshot:
         """Return a snapshot that has the counts of these words, and the vocabulary's summary."""
@@ -207,7 +209,9 @@ def _caught_up(reader: ModelReader, old: _Held | None, state: State) -> _Held:
     return _Held(state, weights, fetched=old.fetched)
 
 
-def snapshot_of(states: Sequence[State], tables: Sequence[Table] = ()) -> Snapshot:
+def snapshot_of(
+    states: Sequence[State], tables: Sequence[Table] = (), is_whole: bool = False
+) -> Snapshot:
     """Return the shared model with any user's on top."""
     spam = ham = 0
     scale = Scale()
@@ -219,4 +223,4 @@ def snapshot_of(states: Sequence[State], tables: Sequence[Table] = ()) -> Snapsh
         margin = max(0.0, 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1)))
         scale = Scale(scale.slope, margin / scale.slope)
     authserv_id = " ".join([state.authserv_id for state in states])
-    return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id)
+    return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id, is_whole=is_whole)
