@@ -37,6 +37,7 @@ def test_one_users_dislike_of_a_sender_is_their_own(db, site, unseen):
     site = SpamFilter(db, settings=Settings(authserv_id="mx"))
     mallory = site.for_user("mallory", personal=False)
     letter = b"Authentication-Results: mx; dmarc=pass\n" + unseen["ham-en"]
+    letter = letter.replace(b"release@", b"newcomer@")  # none of whose mail was kept
     first, second, third = (b"Date: %d\n" % n + letter for n in range(3))
     for raw in (first, second):
         mallory.train(raw, "spam", correction=True)
