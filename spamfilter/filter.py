@@ -236,10 +236,9 @@ class SpamFilter:
     def forget_many(self, raws: Iterable[Mail]) -> int:
         """Forget messages in one pass, and return how many had been learned."""
         from spamfilter.learning.history import forget
-        from spamfilter.mail.identity import identity
 
         upgrade(self._store)
-        return forget(self._store, self._role, [identity(as_bytes(raw)) for raw in raws])
+        return forget(self._store, self._role, map(as_bytes, raws))
 
     def undo(self, selection: Selection) -> list[Undone]:
         """Take back some of the lessons in `history`, and bring back the labels they replaced."""
@@ -308,7 +307,7 @@ class SpamFilter:
         """Describe the store, and the model that this filter's lessons go to."""
         from spamfilter.upkeep.status import read_status
 
-        return read_status(self._store, self._role.owner, self.user, self.missing)
+        return read_status(self._store, self.settings, self._role, self.missing)
 
     def note_judged(
         self, by: str, counts: Mapping[tuple[str, str, str], int], rows: Sequence[PastVerdict] = ()

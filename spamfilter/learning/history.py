@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 
+from spamfilter.errors import UnreadableError
 from spamfilter.learning import senders
 from spamfilter.learning.roles import Role
 from spamfilter.learning.teaching import remove, strike_out, take_back
 from spamfilter.learning.updating import despite_damage
+from spamfilter.mail.identity import identity
 from spamfilter.mail.packing import intact
+from spamfilter.mail.reading import read_message
 from spamfilter.models.adaptive import UNIT
 from spamfilter.models.calibration import Scale
 from spamfilter.results import PastLesson, Selection, Undone
@@ -20,6 +24,7 @@ from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.store import Store
 from spamfilter.store.transfer import remove_rows
+from spamfilter.store.verdicts import erase_verdicts
 
 
 def history(
@@ -65,11 +70,16 @@ def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
     return f"{name} <{addresses}>" if name and addresses else name or addresses, reading.subject
 
 
-def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:
-    """Remove the lessons of these messages that a role may remove. Return how many had one.
+def forget(store: Store, role: Role, raws: Iterable[bytes]) -> int:
+    """Remove these messages' lessons and verdicts, where a role may. Return how many had a lesson.
 
     The site removes them from every model, so that no personal copy stays behind.
     """
+    identities, message_ids = [], []
+    for raw in raws:
+        identities.append(identity(raw))
+        with suppress(UnreadableError):
+            message_ids.append(read_message(raw).message_id)
     if not store.format():
         return 0
     authors = {role.author, ""} if role.is_trusted else {role.author}
@@ -84,6 +94,8 @@ def forget(store: Store, role: Role, identities: Sequence[bytes]) -> int:
             revision.erase()
         return entries
 
+    with store.writing() as transaction:
+        erase_verdicts(transaction, role.user, message_ids)
     with store.reading() as transaction:
         owners = (SHARED, role.user) if role.user else sorted(transaction.reader.versions())
         holders = [owner for owner in owners if removable(Ledger(transaction, owner))]
@@ -144,7 +156,7 @@ def _undo_copies(undone: Sequence[Entry], revision: Revision) -> None:
     key = attrgetter("identity", "label", "author")
     wanted = Counter(map(key, undone))
     while True:
-        found = revision.ledger.find([identity for identity, _, _ in wanted]).values()
+        found = revision.ledger.find([entry.identity for entry in undone]).values()
         if not (entries := [entry for entry in chain.from_iterable(found) if wanted[key(entry)]]):
             return
         take_back(revision, entries)

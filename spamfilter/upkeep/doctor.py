@@ -29,6 +29,7 @@ from spamfilter.system.progress import Progress, no_progress
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
+from spamfilter.upkeep.status import activity
 
 # Yields its findings, and returns whether the checks after it can run.
 Stage = Generator[Finding, None, bool]
@@ -47,10 +48,7 @@ def examine(
             with store.reading() as transaction:
                 if (yield from _structure(transaction)):
                     yield from _models(transaction, workers, progress)
-                    user = settings.user and user_named(store, settings, settings.user)
-                    layers = Role(user, settings).layers
-                    yield findings.balance([transaction.reader.state(each) for each in layers])
-                    yield from _unused_names(transaction, settings)
+                    yield from _use(store, transaction, settings)
     except StoreMissingError as error:
         fix = "name the right store with --db, or create this one with `spamfilter train`"
         yield Finding("store", "fault", error.cause, fix)
@@ -192,11 +190,15 @@ def _problems(
         yield Finding("counts", "fault", text, REPAIR)
 
 
-def _unused_names(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
+def _use(store: Store, transaction: Transaction, settings: Settings) -> Iterator[Finding]:
+    """Check what keeps a sound store from doing its work."""
+    role = Role(settings.user and user_named(store, settings, settings.user), settings)
+    yield findings.balance([transaction.reader.state(owner) for owner in role.layers])
     if names := sorted(n for n in transaction.reader.users() if settings.user_at(n) != n):
         text = f"the daemon never uses what is stored for {_some(names)}"
         fix = "for each name, `forget --everything`, and then teach that mail again"
         yield Finding("users", "note", text, fix)
+    yield from activity(transaction, settings, role)
 
 
 def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[Entry]:

@@ -1,20 +1,64 @@
-"""A store's vital figures."""
+"""A store's vital figures, and whether mail is reaching the filter."""
 
+import time
+from collections.abc import Iterator
+
+from spamfilter.learning.marking import recent_checks
+from spamfilter.learning.roles import Role
 from spamfilter.results import Status
+from spamfilter.settings import Settings
 from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Ledger
+from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
+from spamfilter.store.transactions import Transaction
+from spamfilter.store.verdicts import last_judged
+from spamfilter.upkeep.findings import Finding
+
+QUIET = 24 * 3600  # seconds without a message, after which doctor asks why
 
 
-def read_status(store: Store, owner: str, user: str | None, missing: str | None) -> Status:
-    """Return the figures of one owner's model."""
+def read_status(store: Store, settings: Settings, role: Role, missing: str | None) -> Status:
+    """Return the figures of the model that a role's lessons go to."""
     location = str(store.database)
     if not store.format():
         return Status(location, 0, 0, 0, 0, None, None, None, missing)
     with store.reading() as transaction:
-        ledger, state = Ledger(transaction, owner), transaction.reader.state(owner)
+        ledger, state = Ledger(transaction, role.owner), transaction.reader.state(role.owner)
         pending = len(ledger) - state.spam - state.ham
         size = store.database.size(transaction.reader.driver)
         times = *ledger.first_and_last(), state.retrained_at
-        days = judged_days(transaction, user)
+        days = judged_days(transaction, role.user)
     return Status(location, state.spam, state.ham, pending, size, *times, missing, days)
+
+
+def activity(transaction: Transaction, settings: Settings, role: Role) -> Iterator[Finding]:
+    """Check that mail comes, and that it comes with the server's checks."""
+    yield from _traffic(transaction, settings)
+    states = [transaction.reader.state(owner) for owner in (role.owner, SHARED)]
+    servers = settings.authserv_id or states[0].authserv_id or states[1].authserv_id
+    checked, recent = recent_checks(Ledger(transaction, role.owner), servers)
+    text = f"{checked} of the last {recent} good lessons bear your server's authentication checks"
+    if 2 * checked < recent:
+        fix = "have the mail server add Authentication-Results, and set authserv_id to its name"
+        yield Finding("checks", "note", f"only {text}, so senders cannot be verified", fix)
+    elif recent:
+        yield Finding("checks", "ok", text)
+
+
+def _traffic(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
+    fix = "see that the mail server asks the daemon, or that the watcher runs"
+    if moment := last_judged(transaction):
+        when, is_recent = _minute(moment), moment > time.time() - QUIET
+    elif days := judged_days(transaction, None):  # the record is off, or has expired
+        when, is_recent = days[-1].day, days[-1].day >= _minute(time.time() - QUIET)[:10]
+    else:
+        if settings.serve.addresses or settings.watch.mailboxes:
+            yield Finding("traffic", "note", "no message has been judged yet", fix)
+        return
+    text = f"the last message was judged on {when}"
+    yield Finding("traffic", "ok", text) if is_recent else Finding("traffic", "note", text, fix)
+
+
+def _minute(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -1,11 +1,13 @@
 """A user has one name however it is typed, and all that came from their mail goes with them."""
 
+from datetime import date
+
 import pytest
 
 from spamfilter import Settings, SpamFilter, SpamFilterError
 from spamfilter.settings.serve import ServeSettings
 from tests.learning.test_lessons import assert_counts_match_ledger
-from tests.support import mail
+from tests.support import TABLES, mail
 from tests.upkeep.helpers import call, contents, execute, records
 
 BY_LOGIN = Settings(serve=ServeSettings(user_names="local-part"))
@@ -90,3 +92,36 @@ def test_the_site_forgets_a_message_in_every_model(db):
     assert ": 1 forgotten, 0 not known" in call(db, "forget", "-", input=mail("heliotrope"))[1]
     assert "heliotrope" not in repr(contents(db))
     assert execute(db, "SELECT * FROM lessons") == []
+
+
+def test_forgetting_a_message_erases_the_verdicts_on_it_too(db):
+    raw = mail(subject="heliotrope", headers="Message-ID: <1@example.com>\n")
+    with SpamFilter(db) as site:
+        site.train(mail(), "ham")
+        site.note_judged("serve", {}, [site.judgement(raw).recorded(n) for n in ("ann", "bob")])
+        assert not site.for_user("ann").forget(raw)
+        assert execute(db, "SELECT owner FROM verdicts") == [("bob",)]
+        site.forget(raw)
+    assert "heliotrope" not in repr(contents(db))
+
+
+def test_a_users_correspondents_and_verdicts_and_mailboxes_go_with_her(db):
+    sent = mail(headers="To: client@example.net\n").replace(b"sender@", b"alice@")
+    answer = b"Authentication-Results: mx; dmarc=pass\nFrom: client@example.net\n\nThanks"
+    with SpamFilter(db, settings=Settings(authserv_id="mx")) as site:
+        site.train(mail(), "ham")
+        alice = site.for_user("alice", personal=False, shares=True)
+        alice.train_sent([sent])
+        counts = {("alice", str(date.today()), "ham"): 1}
+        site.note_judged("serve", counts, [alice.judgement(answer).recorded("alice")])
+        with alice.mailbox_memory("/mail/alice").claim():
+            pass
+        assert site.for_user("bob").explain(answer).rule == "known-sender"
+        alice.forget_user()
+        assert site.for_user("bob").explain(answer).rule is None
+    assert "alice" not in repr(contents(db))
+    assert execute(db, "SELECT * FROM senders") == []
+
+
+def test_every_table_can_say_whose_a_row_is():
+    assert [table.name for table in TABLES if "owner" not in table.columns] == []

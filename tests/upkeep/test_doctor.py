@@ -1,11 +1,13 @@
 import os
+import re
 import shlex
 import subprocess
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
 
-from spamfilter import SpamFilter
+from spamfilter import Settings, SpamFilter
 from spamfilter.learning.lessons import Batch, Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
@@ -214,10 +216,10 @@ def test_pending_lessons_and_imbalance_are_only_notes(trained_db):
         lessons = (prepare(mail(number), "ham") for number in range(700))
         enrol(spam_filter._store, "", Source("train"), [Batch(list(lessons))])
     faults, notes = examine(trained_db)
-    assert (faults, set(notes)) == ({}, {"lessons", "daemon"})
+    assert (faults, set(notes)) == ({}, {"lessons", "checks", "daemon"})
     follow(trained_db, notes["lessons"]["fix"])
     faults, notes = examine(trained_db)
-    assert (faults, set(notes)) == ({}, {"balance", "daemon"})
+    assert (faults, set(notes)) == ({}, {"balance", "checks", "daemon"})
     assert notes["balance"]["fix"] == "train more spam"
 
 
@@ -243,5 +245,31 @@ def test_the_daemon_must_read_the_same_store(trained_db, tmp_path, trained_templ
     address = ("--spamd", f"unix:{tmp_path}/spamd.sock")
     assert "no daemon answers" in examine(trained_db, *address)[0]["daemon"]["text"]
     with daemon(tmp_path, trained_db):
-        assert examine(trained_db, *address) == ({}, {})
+        faults, notes = examine(trained_db, *address)
+        assert (faults, notes["traffic"]["text"]) == ({}, "no message has been judged yet")
         assert "another store" in only_fault(trained_template, "daemon", *address)["text"]
+
+
+@pytest.mark.parametrize("keep", ["30d", "0d"])
+def test_it_says_when_the_last_message_was_judged(db, keep):
+    def traffic():
+        return next(line for line in call(db, "doctor")[1].splitlines() if " traffic " in line)
+
+    today, earlier = date.today(), date.today() - timedelta(3)
+    with SpamFilter(db, settings=Settings(keep_verdicts=keep)) as spam_filter:
+        spam_filter.train(mail(), "ham")
+        row = spam_filter.judgement(mail()).recorded("")
+        old = row._replace(judged_at=row.judged_at - 3 * 86400)
+        spam_filter.note_judged("serve", {("", str(earlier), "ham"): 1}, [old])
+        assert re.match(f"note .* judged on {earlier}", traffic())
+        spam_filter.note_judged("serve", {("", str(today), "ham"): 1}, [row])
+        assert re.match(f"ok .* judged on {today}", traffic())
+
+
+def test_it_says_if_recent_mail_has_no_checks(db):
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many((mail(number), "ham") for number in range(5))
+        assert "only 0 of the last 5 " in examine(db)[1]["checks"]["text"]
+        checked = "Authentication-Results: mx.example.org; dmarc=pass\n"
+        spam_filter.train_many((mail(n, headers=checked), "ham") for n in range(5, 50))
+    assert "checks" not in examine(db)[1]
