@@ -1,5 +1,6 @@
 """The [watch] table of the settings file, and the mailboxes' locations in it."""
 
+import os
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
@@ -104,3 +105,9 @@ def parse_location(location: str) -> Account | str:
     if not url.username or not url.hostname or folder not in ("", "INBOX") or url.query:
         raise SettingsError(f"write the URL as {_URL_FORM}")
     return Account(unquote(url.username), url.hostname, port or _PORTS[url.scheme], url.scheme)
+
+
+def resolve_location(location: str) -> Account | str:
+    """Return the account, or the real path, by which the store knows a mailbox."""
+    place = parse_location(location)
+    return place if isinstance(place, Account) else os.path.realpath(os.path.expanduser(place))

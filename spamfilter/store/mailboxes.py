@@ -3,6 +3,7 @@
 The rows are plain here. watch/memory.py gives them their meaning.
 """
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
@@ -12,11 +13,19 @@ from typing import Any
 from sqlalchemy import ColumnElement, Table, bindparam, delete, select, update
 
 from spamfilter.errors import StoreLockedError
+from spamfilter.results import MailboxHealth
+from spamfilter.settings.watch import WatchSettings, resolve_location
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
-from spamfilter.store.schema import watched_copies, watched_mailboxes, watched_states
+from spamfilter.store.schema import announced_moves, mailbox_checks, watched_copies, watched_mailboxes, watched_states
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
+from spamfilter.system.terminal import printable
+
+_DAY = 86400
+_ANNOUNCED_SECONDS = 90 * _DAY
+_LATE_SECONDS = 600  # beyond two missed checks, to allow for a restart or a slow pass
+_ABANDONED_SECONDS = 30 * _DAY
 
 Values = Sequence[Any]  # a row, without its owner and mailbox
 
@@ -56,6 +65,13 @@ class StoredMailbox:
             )
         return own[0][1:] if own else (), copies, states
 
+    def load_mailbox(self) -> Values:
+        """Return only the first of those."""
+        if not self._store.format():
+            return ()
+        with self._store.reading() as transaction:
+            return next(iter(self._rows(transaction, watched_mailboxes)), ())[1:]
+
     def save(
         self,
         mailbox: Mapping[str, Any],
@@ -73,8 +89,8 @@ class StoredMailbox:
             self._write(transaction, watched_copies, {c: m and (m,) for c, m in copies.items()})
             self._write(transaction, watched_states, {(m,): row for m, row in states.items()})
 
-    def is_taught_ham(self, identity: bytes) -> bool:
-        """Whether the ledger holds this message as ham: the owner's, or else the shared one."""
+    def is_taught(self, identity: bytes, label: str, outright: bool = False) -> bool:
+        """Whether the ledger gives a message this label: the owner's, or else the shared one."""
         if not self._store.format():
             return False
         with self._store.reading() as transaction:
@@ -82,8 +98,53 @@ class StoredMailbox:
                 entries = Ledger(transaction, owner).find([identity]).get(identity, ())
                 # What another user did with their own copy is no word on this one.
                 if counted := [e for e in entries if e.author == self._key[0] or not e.bounded]:
-                    return any(entry.label == "ham" for entry in counted)
+                    return any(e.label == label and not (outright and e.inferred) for e in counted)
         return False
+
+    def announce_move(self, identity: bytes, label: str | None) -> None:
+        """Tell this mailbox's watcher to learn no move that means `label`. None ends that."""
+        if label is None and self.announced_move(identity) is None:
+            return
+        now, moves = int(time.time()), announced_moves
+        with self._store.writing() as transaction:
+            is_old = moves.c.moved_at < now - _ANNOUNCED_SECONDS
+            transaction.connection.execute(delete(moves).where(self._of(identity) | is_old))
+            if label:
+                transaction.insert(moves, [(*self._key, identity, label == "spam", now)])
+
+    def announced_move(self, identity: bytes) -> str | None:
+        """Return the label of a message's last announced move."""
+        if not self._store.format():
+            return None
+        with self._store.reading() as transaction:
+            query = select(announced_moves.c.to_junk).where(self._of(identity))
+            to_junk = transaction.connection.execute(query).scalar()
+        return None if to_junk is None else "spam" if to_junk else "ham"
+
+    def note_check(self, error: str | None, every: float | None, now: int) -> None:
+        """Record a check and its `error`, if there is a store. Without `every`, estimate that."""
+        if not self._store.format():
+            return
+        with self._store.writing() as transaction:
+            [last] = self._rows(transaction, mailbox_checks) or [(None,) * 4]
+            checked_at, tried_at, was_every, _ = last
+            if every is None and tried_at:
+                # A run by hand between two of cron's must not make the next one seem late.
+                every = max(now - tried_at, (was_every or 0) // 2)
+            seconds = None if every is None else max(1, round(every))
+            row = checked_at if error else now, now, seconds, error and printable(error)
+            transaction.insert(mailbox_checks, [(*self._key, *row)], replace=True)
+
+    def forget_checks(self) -> None:
+        """Expect no more checks of this mailbox."""
+        if self._store.format():
+            with self._store.writing() as transaction:
+                doomed = mailbox_checks.c.mailbox == self._key[1]
+                transaction.connection.execute(delete(mailbox_checks).where(doomed))
+
+    def _of(self, identity: bytes) -> ColumnElement[bool]:
+        moves = announced_moves.c
+        return (moves.mailbox == self._key[1]) & (moves.identity == identity)
 
     def _rows(self, transaction: Transaction, table: Table) -> Sequence[Values]:
         query = select(*table.columns[2:]).where(self._mine(table))
@@ -103,6 +164,30 @@ class StoredMailbox:
 
     def _mine(self, table: Table) -> ColumnElement[bool]:
         return (table.c.owner == self._key[0]) & (table.c.mailbox == self._key[1])
+
+
+def mailbox_health(
+    transaction: Transaction, user: str | None, settings: WatchSettings
+) -> list[MailboxHealth]:
+    """Return how one user's mailboxes are doing, or everyone's, with those never yet watched."""
+    now, found = time.time(), []
+    listed = {printable(str(resolve_location(m.location))): m.user for m in settings.mailboxes}
+    rows = transaction.connection.execute(select(mailbox_checks)).all()
+    for owner, mailbox, checked_at, tried_at, every, error in rows:
+        # A mailbox that was only named to the command may have been a typing error, or a trial.
+        if mailbox not in listed and now > tried_at + (_ABANDONED_SECONDS if checked_at else _DAY):
+            continue
+        if not checked_at:
+            is_overdue = True
+        elif every:
+            is_overdue = now > checked_at + 2 * every + _LATE_SECONDS
+        else:
+            is_overdue = mailbox in listed and now > checked_at + _DAY + _LATE_SECONDS
+        failed_at = tried_at if error else None
+        found.append(MailboxHealth(owner, mailbox, checked_at, every, error, failed_at, is_overdue))
+    for mailbox in listed.keys() - {row.mailbox for row in rows}:
+        found.append(MailboxHealth(listed[mailbox] or SHARED, mailbox))
+    return sorted((each for each in found if user in (None, each.user)), key=lambda each: each[:2])
 
 
 def upgraded_row(kind: object, old: dict[str, Any]) -> dict[str, Any]:

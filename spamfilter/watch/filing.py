@@ -14,7 +14,7 @@ from spamfilter.mail.identity import identity
 from spamfilter.results import Result
 from spamfilter.watch import policy
 from spamfilter.watch.log import MailboxLog
-from spamfilter.watch.mailbox import BusyError, RefusedError
+from spamfilter.watch.mailbox import JUNK, BusyError, RefusedError
 from spamfilter.watch.policy import Decision, Side, Stage
 from spamfilter.watch.tracker import Tracker
 
@@ -47,7 +47,7 @@ class Filer:
                 self._log.hourly(f"nothing will be filed yet: it needs {missing}")
             # A filter that is not yet trained is unsure of everything.
             apart = result.verdict == "unsure" and self._sets_apart and not missing
-            apart = apart and tracker.where(message).mark != "junk"
+            apart = apart and not tracker.where(message).marks & JUNK
             if (result.verdict == "spam" or apart) and not self._is_taught_ham(raw):
                 changed |= not self._log.dry_run
                 if not self._file(message, raw, result):
@@ -100,8 +100,9 @@ class Filer:
         return policy.may_file(self._memory.states[message], self._tracker.where(message))
 
     def _is_taught_ham(self, raw: bytes) -> bool:
-        """The ledger also knows of `train`, and of a rescue of an earlier delivery."""
-        return self._memory.stored.is_taught_ham(identity(raw))
+        """The store also knows of `train`, `review`, and a rescue of an earlier delivery."""
+        stored, message = self._memory.stored, identity(raw)
+        return stored.is_taught(message, "ham") or stored.announced_move(message) == "ham"
 
     def _unread(self) -> list[bytes]:
         tracker, memory = self._tracker, self._memory
@@ -162,7 +163,7 @@ class Filer:
             memory.note(message, policy.begin_filing(before, where, side, name, count))
             memory.save()
             try:
-                address = tracker.mailbox.move(name, folder)
+                address = tracker.mailbox.move(tracker.layout.inbox, name, folder, is_filing=True)
             except RefusedError:
                 memory.note(message, before)
                 raise

@@ -14,7 +14,7 @@ from spamfilter.watch.folders import FolderRole
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import IDENTITY_BYTES, MailboxError
 from spamfilter.watch.policy import Label
-from spamfilter.watch.teaching import Teacher
+from spamfilter.watch.teaching import Teacher, is_mail
 from spamfilter.watch.tracker import Tracker
 
 BATCH_SECONDS = 180  # the most reading that a crash can waste; each batch ends in a rebuild
@@ -23,6 +23,7 @@ _LESSONS_AT_ONCE = 500
 _ROLE_NAMES = {
     FolderRole.INBOX: "the Inbox",
     FolderRole.GOOD: "good mail",
+    FolderRole.ARCHIVE: "good mail",
     FolderRole.UNSURE: "unsure mail",
     FolderRole.JUNK: "Junk",
     FolderRole.TRASH: "Trash",
@@ -133,6 +134,9 @@ class FirstRun:
             for start in range(0, len(due), _LESSONS_AT_ONCE):
                 for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
                     self._conclude(message, labels[message])
+                    if labels[message] == "ham" and not is_mail(raw):
+                        counts["ham"] -= 1
+                        continue
                     label_at[address := tracker.address(message)] = labels[message]
                     yield Message(address, raw), labels[message]
 

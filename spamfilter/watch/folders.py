@@ -19,8 +19,13 @@ class FolderRole(IntEnum):
     TRASH = 3
     JUNK = 4
     UNSURE = 5
-    GOOD = 6  # the owner's own folders, and archives
-    INBOX = 7
+    ARCHIVE = 6  # mail is put here to be out of sight, which says less than a choice of folder
+    GOOD = 7  # the owner's own folders
+    INBOX = 8
+
+
+class JunkFolderError(SettingsError):
+    """There is no Junk folder, or more than one."""
 
 
 class Layout(NamedTuple):
@@ -65,17 +70,20 @@ _SENT = _names("""
     Odeslaná pošta, Gönderilmiş Öğeler, Отправленные, 送信済み, 送信済みアイテム, 送信済みメール,
     已发送, 已发送邮件, 寄件備份, 보낸 편지함, 보낸편지함
 """)
-# Drafts, what is not mail, and mail that is waiting for something.
+# Drafts, and mail that is waiting for something.
 _UNSORTED = _names("""
     Drafts, Draft, Entwürfe, Brouillons, Borradores, Bozze, Rascunhos, Concepten, Utkast, Kladder,
     Luonnokset, Piszkozatok, Kopie robocze, Wersje robocze, Koncepty, Taslaklar, Черновики, 下書き,
     草稿, 草稿箱, 임시 보관함, 임시보관함, Outbox, Postausgang, Unsent Messages, Templates,
-    Scheduled, Snoozed, Notes, Calendar, Contacts, Tasks, Journal, Sync Issues,
-    Conversation History, RSS Feeds, Unsure, Starred, Blocked, Virus, Viruses, Infected
+    Scheduled, Snoozed, Unsure, Starred, Blocked, Virus, Viruses, Infected
 """)
 _ALL = _names("""
     All Mail, Alle Nachrichten, Tous les messages, Todos, Tutti i messaggi, Todos os e-mails,
     Alle berichten, Вся почта, すべてのメール, 所有邮件, 전체보관함
+""")
+_ARCHIVE = _names("""
+    Archive, Archives, Archiv, Archivo, Archivio, Arquivo, Archief, Arkiv, Arkisto, Archívum,
+    Archiwum, Arşiv, Архив, アーカイブ, 归档, 存档, 封存, 보관함
 """)
 # A copy of a whole account in an archive brings these along.
 _NEVER_HAM = _JUNK | _TRASH | _SENT | _UNSORTED
@@ -107,6 +115,7 @@ def lay_out(
         each for name in chosen.ham_folders or () for each in _named(rest, name, "ham_folders")
     ]
     aside = [junk, *unsure, *(each for each in rest if each.flags & {r"\junk", r"\drafts"})]
+    archives = [each for each in rest if r"\archive" in each.flags or _short(each) in _ARCHIVE]
 
     roles = {inbox: FolderRole.INBOX} | ({junk: FolderRole.JUNK} if junk.name else {})
     for folder in rest:
@@ -122,9 +131,10 @@ def lay_out(
             roles[folder] = FolderRole.GOOD
         elif r"\sent" in folder.flags or _short(folder) in _SENT:
             roles[folder] = FolderRole.SENT
+        elif _within(folder, aside) or not _may_hold_ham(folder, named):
+            roles[folder] = FolderRole.OTHER
         else:
-            is_good = not _within(folder, aside) and _may_hold_ham(folder, named)
-            roles[folder] = FolderRole.GOOD if is_good else FolderRole.OTHER
+            roles[folder] = FolderRole.ARCHIVE if _within(folder, archives) else FolderRole.GOOD
 
     ordered = sorted(roles, key=lambda folder: (roles[folder], folder.path))
     return Layout(
@@ -158,10 +168,10 @@ def _find_junk(
             return folder, "as before"
     fix = "with --junk or the junk setting; nothing was moved"
     if found:
-        raise SettingsError(f"Junk could be any of {_list(found)}: name one {fix}")
+        raise JunkFolderError(f"Junk could be any of {_list(found)}: name one {fix}")
     if chosen.learn_only:  # a server makes it only when the first spam comes
         return _NONE, ""
-    raise SettingsError(f"there is no Junk folder: create one, or name yours {fix}")
+    raise JunkFolderError(f"there is no Junk folder: create one, or name yours {fix}")
 
 
 def _find_unsure(
@@ -193,7 +203,8 @@ def _named(folders: list[MailFolder], name: str, setting: str | None) -> list[Ma
     ]
     if setting and not found:
         choices = _list(folders) or "none"
-        raise SettingsError(f"{setting} cannot be {name!r}; the folders to choose from: {choices}")
+        kind = JunkFolderError if setting == "junk" else SettingsError
+        raise kind(f"{setting} cannot be {name!r}; the folders to choose from: {choices}")
     return found
 
 

@@ -13,22 +13,33 @@ from typing import Literal, NamedTuple, Protocol
 
 from imapclient import imap_utf7
 
-from spamfilter.errors import SpamFilterError
+from spamfilter.errors import SettingsError, SpamFilterError
 from spamfilter.mail.headers import Headers
 from spamfilter.mail.identity import identity, identity_of
 from spamfilter.mail.mime import parse
 
-Mark = Literal["unread", "read", "junk"]
+# A copy's marks, as bits. They are plain numbers because each pass tests them for every message.
+Marks = int
+READ, FLAGGED, ANSWERED, JUNK, NOT_JUNK = 1, 2, 4, 8, 16
+FILED = 32  # a watcher has moved it, perhaps one that had another store
+
+Copy = tuple[str, str]  # a folder, and a name within it
 # How much of a message to read, at least. An outline may lack the middle of a large message.
 Extent = Literal["whole", "outline", "headers"]
 
-# Each copy's name and mark, without those flagged as deleted. A name lasts while the copy stays in
+# Each copy's name and marks, without those flagged as deleted. A name lasts while the copy stays in
 # its folder. Any part before a "/" changes when the whole folder is numbered afresh.
-Listing = dict[str, Mark]
+Listing = dict[str, Marks]
 
-# Keywords, in lower case. A message that has both kinds has neither (RFC 9051, 2.3.2).
-JUNK_KEYWORDS = frozenset({"$junk", "junk"})
-NOT_JUNK_KEYWORDS = frozenset({"$notjunk", "notjunk", "nonjunk"})
+FILED_KEYWORD = "spamfilter-filed"
+KEYWORDS = {  # in lower case
+    "$junk": JUNK,
+    "junk": JUNK,
+    "$notjunk": NOT_JUNK,
+    "notjunk": NOT_JUNK,
+    "nonjunk": NOT_JUNK,
+    FILED_KEYWORD: FILED,
+}
 
 IDENTITY_BYTES = 16
 TAG_BYTES = 28  # a fingerprint has 24
@@ -41,12 +52,20 @@ class MailboxError(SpamFilterError):
     code = "mailbox-unavailable"
 
 
+class LoginError(SettingsError):
+    """The server has refused the password or the token."""
+
+
 class RefusedError(MailboxError):
     """One folder or message cannot be read or moved. The rest of the mailbox is in reach."""
 
 
 class BusyError(RefusedError):
     """The server is holding back. The same request may well succeed later."""
+
+
+class WithheldError(BusyError):
+    """The server refuses all of a folder, and has not said that it is busy."""
 
 
 class Summary(NamedTuple):
@@ -91,11 +110,20 @@ class Mailbox(Protocol):
     def address(self, folder: str, name: str) -> str:
         """Name a copy as `explain` and the other commands take it."""
 
-    def move(self, name: str, target: str) -> str | None:
-        """Move a copy out of the Inbox. Return its new address, or None if it had gone."""
+    def copy_at(self, address: str) -> Copy | None:
+        """Return the copy that an address names, if it is still there."""
+
+    def search(self, folder: str, header: str, text: str) -> Iterator[str]:
+        """Yield, newest first, the names of the copies whose header may hold this text."""
+
+    def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
+        """Move a copy, and return its new address, or None if it had gone.
+
+        If this `is_filing`, the copy is marked as FILED, where the mailbox allows that.
+        """
 
     def finish_move(self, name: str) -> None:
-        """Remove what an interrupted `move` left behind. The copy is known to have arrived."""
+        """Remove what an interrupted filing left in the Inbox. The copy is known to have arrived."""
 
     def wait(self, seconds: float, stop: Event) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""

@@ -21,17 +21,23 @@ from watchdog.observers import Observer
 
 from spamfilter.errors import InputError
 from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.mail.mime import parse
 from spamfilter.sources.opener import stored_message
-from spamfilter.sources.signatures import DBOX
+from spamfilter.sources.signatures import DBOX, format_of
 from spamfilter.system.terminal import printable
 from spamfilter.watch.mailbox import (
-    JUNK_KEYWORDS,
-    NOT_JUNK_KEYWORDS,
+    ANSWERED,
+    FILED,
+    FILED_KEYWORD,
+    FLAGGED,
+    KEYWORDS,
+    READ,
+    Copy,
     Extent,
     Listing,
     MailboxError,
     MailFolder,
-    Mark,
+    Marks,
     RefusedError,
     Summary,
     decode_name,
@@ -41,6 +47,9 @@ _PARTS = ("new", "cur")  # in the order that mail passes through them, so that a
 _INFO = re.compile(r"([:;!]2,)([A-Za-z]*)$")  # ";" or "!" stands in where a colon is not allowed
 _UID = re.compile(r",U=\d+")  # mbsync adds this when it likes, and it holds in one folder only
 _SIZE = re.compile(r",[SW]=\d+")
+_FLAGS = {"S": READ, "F": FLAGGED, "R": ANSWERED}
+_FILED_NAME = re.compile(r"\.M\d+R[0-9a-f]{16}\.spamfilter\b")  # as `_new_name` makes it
+_HEAD_BYTES = 1 << 16
 _CLOCK_TICK_NS = 2_000_000_000  # a folder can change twice within this and keep its time stamp
 _EVENTS: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -74,7 +83,6 @@ class Maildir:
         self._root = root
         self._links = links
         self._warn = warn
-        self._inbox = ""
         self._places: dict[str, str] = {}
         self._scans: dict[str, _Scan] = {}
         self._events: FileEvents | None = None
@@ -92,7 +100,7 @@ class Maildir:
         if inbox is None:
             raise InputError("not a Maildir: it has no cur/, and no INBOX/cur/")
         folders = []
-        self._inbox, self._places = inbox, {}
+        self._places = {}
         for place in _walk(self._root):
             if not self._links and any(is_linked(f"{self._root}/{place}/{p}") for p in _PARTS):
                 continue
@@ -137,7 +145,7 @@ class Maildir:
     ) -> Iterator[tuple[str, bytes]]:
         for name in names:
             try:
-                raw = stored_message(_read(self._file(folder, name)))
+                raw = _read(self._file(folder, name), extent)
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -149,13 +157,27 @@ class Maildir:
     def address(self, folder: str, name: str) -> str:
         return printable(os.path.normpath(self._file(folder, name)))
 
-    def move(self, name: str, target: str) -> str | None:
-        source = Path(self._file(self._inbox, name))
+    def copy_at(self, address: str) -> Copy | None:
+        path = Path(address)
+        name = _parse(path.name, {})[0]  # the rest changes when the message is read
+        for folder, place in self._places.items():
+            if printable(os.path.normpath(place)) == str(path.parent.parent):
+                return (folder, name) if name in self.listing(folder) else None
+        return None
+
+    def search(self, folder: str, header: str, text: str) -> Iterator[str]:
+        names = sorted(self.listing(folder), reverse=True)  # they begin with the time
+        for name, head in self.read(folder, names, "headers"):
+            if any(text.lower() in value.lower() for value in parse(head).headers.get(header, ())):
+                yield name
+
+    def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
+        source = Path(self._file(folder, name))
         place = Path(self._places[target])
         part = source.parent.name if (place / source.parent.name).is_dir() else "cur"
         try:
             keywords = _keywords(str(place))
-            new_name = _new_name(source.name, self._scans[self._inbox].keywords, keywords)
+            new_name = _new_name(source.name, self._scans[folder].keywords, keywords, is_filing)
             os.rename(source, place / part / new_name)
         except OSError as error:
             if isinstance(error, FileNotFoundError) and not os.path.lexists(source):
@@ -167,7 +189,7 @@ class Maildir:
             _sync(source.parent)
         except OSError as error:
             raise MailboxError(f"cannot write the Maildir to disk: {error.strerror}") from error
-        return printable(str(place / part / new_name))
+        return printable(os.path.normpath(place / part / new_name))
 
     def finish_move(self, name: str) -> None:
         """A rename leaves nothing behind."""
@@ -286,9 +308,9 @@ def _scan(place: str, last: _Scan | None) -> _Scan:
                     del paths[name], listing[name]
         for part, before, after in zip(_PARTS, last.files, files, strict=True):
             for file in after - before:
-                name, mark = _parse(file, keywords)
-                if mark and not file.startswith("."):
-                    paths[name], listing[name] = f"{part}/{file}", mark
+                name, marks = _parse(file, keywords)
+                if marks is not None and not file.startswith("."):
+                    paths[name], listing[name] = f"{part}/{file}", marks
     return _Scan(stamps if settled else None, keywords, files, paths, listing)
 
 
@@ -300,18 +322,17 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return status.st_ino, status.st_ctime_ns  # rsync and tar set the other time back
 
 
-def _parse(file: str, keywords: dict[str, str]) -> tuple[str, Mark | None]:
-    """Return a file's lasting name, and its mark unless it is flagged as deleted."""
+def _parse(file: str, keywords: dict[str, str]) -> tuple[str, Marks | None]:
+    """Return a file's lasting name, and its marks unless it is flagged as deleted."""
     info = _INFO.search(file)
     name, flags = (file[: info.start()], info[2]) if info else (file, "")
     name = printable(_UID.sub("", name) if ",U=" in name else name)
     if "T" in flags:
         return name, None
-    if keywords:
-        words = {keywords.get(flag) for flag in flags}
-        if words & JUNK_KEYWORDS and not words & NOT_JUNK_KEYWORDS:
-            return name, "junk"
-    return name, "read" if "S" in flags else "unread"
+    marks = FILED if _FILED_NAME.search(name) else 0
+    for flag in flags:
+        marks |= _FLAGS.get(flag) or KEYWORDS.get(keywords.get(flag, ""), 0)
+    return name, marks
 
 
 def _keywords(place: str) -> dict[str, str]:
@@ -324,26 +345,31 @@ def _keywords(place: str) -> dict[str, str]:
     return {chr(ord("a") + int(index)): word.lower() for index, word in found if int(index) < 26}
 
 
-def _new_name(file: str, keywords: dict[str, str], target_keywords: dict[str, str]) -> str:
+def _new_name(file: str, keywords: dict[str, str], target_keywords: dict[str, str], is_filing: bool) -> str:
     """Name a file for another folder. It keeps its flags, and the keywords that folder knows."""
     seconds, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
-    name = f"{seconds}.M{nanoseconds // 1000}R{token_hex(8)}.spamfilter"
+    name = f"{seconds}.M{nanoseconds // 1000}R{token_hex(8)}."
+    name += "spamfilter" if is_filing else "moved"
     name += "".join(_SIZE.findall(file))
     info = _INFO.search(file)
     if not info:
         return name
     letters = {word: letter for letter, word in target_keywords.items()}
+    letters.pop(FILED_KEYWORD, None)  # here it is the name that says so
     flags = [letters.get(keywords[flag], "") if flag in keywords else flag for flag in info[2]]
     return name + info[1] + "".join(sorted(flags))
 
 
-def _read(path: str) -> bytes:
+def _read(path: str, extent: Extent) -> bytes:
     # A link could lead out of the mailbox, and a pipe would never end.
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         status = os.fstat(descriptor)
-        is_file = stat.S_ISREG(status.st_mode)
-        return os.read(descriptor, min(status.st_size, MAX_BYTES)) if is_file else b""
+        if not stat.S_ISREG(status.st_mode):
+            return b""
+        if extent == "headers" and not format_of(start := os.pread(descriptor, _HEAD_BYTES, 0)):
+            return start
+        return stored_message(os.read(descriptor, min(status.st_size, MAX_BYTES)))
     finally:
         os.close(descriptor)
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from spamfilter.filter import SpamFilter
+from spamfilter.watch.mailbox import Copy
 from spamfilter.watch.policy import Decision, MessageState, Side, Stage
 
-Copy = tuple[str, str]  # a folder, and a name within it
 
 
 class MailboxState(NamedTuple):
@@ -52,6 +52,8 @@ class MailboxMemory:
         """Read everything from the store."""
         mailbox, copies, messages = self.stored.load()
         self.mailbox = self._saved_mailbox = MailboxState(*mailbox)
+        for known in (self.states, self.details, self.folders, self.copies, self._aliases):
+            known.clear()
         for message, side, stage, since, filing, decision, *rest, alias, time, size in messages:
             state = MessageState(Side(side), Stage(stage), since, filing, Decision(decision), *rest)
             self.states[message] = state
@@ -122,6 +124,12 @@ class MailboxMemory:
             self.copies[message] = rest
         self._changed_copies[folder, name] = None
         return message
+
+    def copies_of(self, identity: bytes) -> list[Copy]:
+        """Return the copies of each delivery of a message whose content is known."""
+        named = {key: key for key in self.copies} | self._aliases
+        messages = {message for name, message in named.items() if name.startswith(identity)}
+        return [copy for message in messages for copy in self.copies.get(message, ())]
 
     def messages(self, folder: str) -> set[bytes]:
         """Return the messages in a folder."""

@@ -10,13 +10,32 @@ from enum import StrEnum
 from typing import Literal, NamedTuple
 
 from spamfilter.watch.folders import FolderRole
-from spamfilter.watch.mailbox import Mark
+from spamfilter.watch.mailbox import ANSWERED, FILED, FLAGGED, JUNK, NOT_JUNK, READ, Marks
 
 PAIRING_SECONDS = 3600  # a copy whose original outlasts this was not half of a move
 MEMORY_SECONDS = 90 * 86400  # how long a message is remembered after its last copy has gone
-_BY_WEIGHT = ("junk", "read", "unread")
+IN_OWN_FOLDER = 64  # a sign beside the marks
+_WANTED = ANSWERED | FLAGGED | NOT_JUNK
+_BOTH_KEYWORDS = JUNK | NOT_JUNK
 
 Label = Literal["spam", "ham"]
+Reason = Literal[
+    "move",
+    "answered",
+    "flagged",
+    "$NotJunk keyword",
+    "own folder",
+    "grace period",
+    "left in Junk",
+    "$Junk keyword",
+]
+# The signs that the owner wants a message, strongest first.
+SIGNS: dict[int, Reason] = {
+    ANSWERED: "answered",
+    FLAGGED: "flagged",
+    NOT_JUNK: "$NotJunk keyword",
+    IN_OWN_FOLDER: "own folder",
+}
 
 
 class Side(StrEnum):
@@ -44,7 +63,7 @@ class Decision(StrEnum):
     NONE = "none"
     SPAM = "spam"  # this and HAM were inferred, though the lesson may have been passed over
     HAM = "ham"
-    FILED = "filed"  # the watcher has moved it to Junk
+    FILED = "filed"  # a watcher has moved it, so its place says nothing
     MOVED = "moved"  # the owner has moved it, so nothing more is inferred
 
 
@@ -59,7 +78,7 @@ class MessageState(NamedTuple):
     copies: int = 0  # the most that it has had on its side
     copies_across: int = 0
     copies_kept: int = 0  # while UNSURE
-    signs: int = 0
+    signs: int = 0  # those that it has now, so that each teaches only when it appears
     is_sent: bool = False  # its recipients have been learned
 
 
@@ -67,7 +86,8 @@ class Labelling(NamedTuple):
     """A label, and what it rests on."""
 
     label: Label
-    reason: Literal["move", "grace period", "left in Junk", "$Junk keyword"]
+    reason: Reason
+    is_inferred: bool = True
 
 
 class Whereabouts(NamedTuple):
@@ -80,27 +100,29 @@ class Whereabouts(NamedTuple):
     unsure: int
     kept: int  # in the Inbox and the folders of good mail
     outside: int  # in any folder but Junk, Trash and All Mail
-    mark: Mark | None  # the most telling mark among the kept copies
+    marks: Marks  # of the kept copies
+    junk_marks: Marks
+    signs: int
+    is_filed: bool  # it lies where a watcher has put it
 
 
-def locate(copies: Iterable[tuple[FolderRole, Mark]]) -> Whereabouts:
+def locate(copies: Iterable[tuple[FolderRole, Marks]]) -> Whereabouts:
     """Sum up a message's copies. All Mail counts only for mail that is nowhere else."""
-    counts = [0] * len(FolderRole)
-    marks, marks_in_all = [], []
-    for role, mark in copies:
+    counts, marks = [0] * len(FolderRole), [0] * len(FolderRole)
+    for role, marked in copies:
         counts[role] += 1
-        if role >= FolderRole.GOOD:
-            marks.append(mark)
-        elif role is FolderRole.ALL:
-            marks_in_all.append(mark)
-    total, kept = sum(counts), len(marks)
-    if total == len(marks_in_all):
-        marks = marks_in_all
-    telling = min(marks, key=_BY_WEIGHT.index) if marks else None
-    junk, trash = counts[FolderRole.JUNK], counts[FolderRole.TRASH]
-    inbox, unsure = counts[FolderRole.INBOX], counts[FolderRole.UNSURE]
-    outside = total - junk - trash - len(marks_in_all)
-    return Whereabouts(total, junk, trash, inbox, unsure, kept, outside, telling)
+        # A copy that has both keywords has neither (RFC 9051, 2.3.2).
+        marks[role] |= marked ^ _BOTH_KEYWORDS if marked & JUNK and marked & NOT_JUNK else marked
+    in_all, _, _, trash, junk, unsure, archive, own, inbox = counts
+    of_all, _, _, _, of_junk, of_unsure, of_archive, of_own, of_inbox = marks
+    total, kept = sum(counts), archive + own + inbox
+    of_kept = of_all if total == in_all else of_archive | of_own | of_inbox
+    signs = (of_kept | of_unsure) & _WANTED | (IN_OWN_FOLDER if own else 0)
+    is_filed = bool((of_junk | of_unsure | of_archive | of_own) & FILED)
+    outside = total - junk - trash - in_all
+    return Whereabouts(
+        total, junk, trash, inbox, unsure, kept, outside, of_kept, of_junk, signs, is_filed
+    )
 
 
 # Meeting a message.
@@ -109,9 +131,11 @@ def locate(copies: Iterable[tuple[FolderRole, Mark]]) -> Whereabouts:
 def arrive(where: Whereabouts, is_new: bool, now: int | None = None) -> MessageState:
     """Return a message's first state. Given `now`, one that is in Junk begins a grace period."""
     state = accept(MessageState(stage=Stage.NEW if is_new else Stage.SETTLED), where)
+    if where.is_filed:
+        return state._replace(decision=Decision.FILED)
     if now and state.side is Side.JUNK:
         return _enter(state, Stage.NEW if is_new else Stage.GRACE, now)
-    return state
+    return state._replace(signs=0) if is_new else state
 
 
 def accept(state: MessageState, where: Whereabouts, in_junk: bool | None = None) -> MessageState:
@@ -121,18 +145,26 @@ def accept(state: MessageState, where: Whereabouts, in_junk: bool | None = None)
     side = Side.JUNK if in_junk else Side.UNSURE if where.unsure else Side.KEPT
     own, across = _count_sides(where, side)
     state = state._replace(side=side, copies=own, copies_across=across, copies_kept=where.kept)
+    state = ignore_signs(state, where)
     return _enter(state, Stage.NEW if state.stage is Stage.NEW else Stage.SETTLED)
 
 
 def first_label(where: Whereabouts) -> Label | None:
     """The label of mail that was there before the first run."""
+    if where.is_filed:  # or a new store would take the last one's verdicts for the owner's
+        return None
     if where.junk:
-        return None if where.kept else "spam"
+        return None if where.kept or where.junk_marks & (ANSWERED | NOT_JUNK) else "spam"
     if where.unsure:
         return None
-    if where.mark == "junk":
+    if where.marks & JUNK:
         return "spam"
-    return "ham" if where.mark == "read" else None
+    return "ham" if where.marks & (READ | _WANTED) else None
+
+
+def ignore_signs(state: MessageState, where: Whereabouts) -> MessageState:
+    """Take a message's present signs as no news."""
+    return state._replace(signs=where.signs)
 
 
 def conclude(state: MessageState, label: Label) -> MessageState:
@@ -159,14 +191,16 @@ def may_file(state: MessageState, where: Whereabouts) -> bool:
     """Whether this is mail in the Inbox that the owner has not dealt with."""
     was_sorted = state.side is not Side.KEPT or state.decision is Decision.MOVED
     is_elsewhere = where.junk or where.unsure
-    return bool(where.inbox) and not (was_sorted or is_elsewhere) and where.mark != "read"
+    # $NotJunk alone is not enough: a client's own filter gives it to unread mail.
+    was_seen = where.marks & (READ | FLAGGED | ANSWERED) and not where.marks & JUNK
+    return bool(where.inbox) and not (was_sorted or is_elsewhere or was_seen)
 
 
 def begin_filing(
     state: MessageState, where: Whereabouts, side: Side, name: str, count: int
 ) -> MessageState:
     """Expect the copies as they will be once `count` have left the Inbox, the last being `name`."""
-    state = _enter(state, Stage.FILING)._replace(side=side, filing=name)
+    state = _enter(state, Stage.FILING)._replace(side=side, filing=name, signs=where.signs)
     if side is Side.JUNK:
         return state._replace(copies=count, copies_across=where.kept - count)
     return state._replace(copies=where.outside, copies_kept=where.kept - count)
@@ -237,6 +271,11 @@ def review(
         state = _enter(state, Stage.SETTLED)
     if own > state.copies or across != state.copies_across:
         state = state._replace(copies=max(own, state.copies), copies_across=across)
+    if where.signs != state.signs and (where.kept or where.unsure or where.signs):
+        lesson = _new_sign(state, where, is_new)
+        state = ignore_signs(state, where)
+        if lesson:
+            return conclude(_enter(state, Stage.SETTLED), "ham"), lesson
     return _infer(state, where, now, grace)
 
 
@@ -257,7 +296,27 @@ def _set_apart(state: MessageState, where: Whereabouts, is_new: bool) -> Message
 
 def _move(state: MessageState, where: Whereabouts, label: Label) -> tuple[MessageState, Labelling]:
     moved = accept(state, where, label == "spam")._replace(decision=Decision.MOVED)
-    return moved, Labelling(label, "move")
+    return moved, Labelling(label, "move", is_inferred=False)
+
+
+def _new_sign(state: MessageState, where: Whereabouts, is_new: bool) -> Labelling | None:
+    """Return what a sign teaches that has appeared since the last review."""
+    if not _is_left_alone(state, where) or where.marks & JUNK:
+        return None
+    signs = where.signs & ~state.signs
+    # Rules sort mail too. But they do not read it, and they may leave a copy in the Inbox.
+    if not where.marks & READ or (is_new and where.inbox):
+        signs &= ~IN_OWN_FOLDER
+    for sign, reason in SIGNS.items():
+        if signs & sign:
+            # With nobody watching, a rule that marks mail as read looks just like the owner.
+            return Labelling("ham", reason, is_inferred=is_new and sign == IN_OWN_FOLDER)
+    return None
+
+
+def _is_left_alone(state: MessageState, where: Whereabouts) -> bool:
+    """Whether a message is outside Junk, and not because the owner took it out."""
+    return not (state.decision is Decision.MOVED or state.side is Side.JUNK or where.junk)
 
 
 def _infer(
@@ -267,12 +326,16 @@ def _infer(
     settled = state if state.stage is Stage.SETTLED else _enter(state, Stage.SETTLED)
     # Only delivery to Junk begins a grace period there, so the watcher's own filing has none.
     if state.side is Side.JUNK and state.stage is Stage.GRACE and where.junk and not where.kept:
+        if where.junk_marks & (ANSWERED | NOT_JUNK):
+            return settled, None
         lesson = Labelling("spam", "left in Junk")
-    elif state.decision is Decision.MOVED or state.side is Side.JUNK or where.junk or where.unsure:
+    elif not _is_left_alone(state, where) or where.unsure or where.is_filed:
         return settled, None
-    elif where.mark == "junk" and state.decision is not Decision.SPAM:
+    elif where.marks & JUNK:
+        if state.decision is Decision.SPAM:
+            return settled, None
         return conclude(settled, "spam"), Labelling("spam", "$Junk keyword")
-    elif where.mark == "read" and state.decision is not Decision.HAM:
+    elif where.marks & READ and state.decision is not Decision.HAM:
         lesson = Labelling("ham", "grace period")
     else:
         return settled, None

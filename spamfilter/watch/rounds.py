@@ -13,12 +13,13 @@ from threading import Event
 
 from spamfilter.errors import InputError, SettingsError, SpamFilterError
 from spamfilter.filter import SpamFilter
+from spamfilter.settings import Settings
 from spamfilter.settings.watch import Account
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.maildir import Maildir, is_linked
 from spamfilter.watch.target import Target
-from spamfilter.watch.watcher import REST_RATIO, Session
+from spamfilter.watch.watcher import REST_RATIO, HealthReporter, Session
 
 MIN_LESSONS = 200  # of each user's first run, however many share the store
 _FIELD = re.compile(r"\{(user|domain)\}")
@@ -29,7 +30,7 @@ def is_pattern(place: Account | str) -> bool:
     return isinstance(place, str) and "{user}" in place
 
 
-def find_maildirs(pattern: str, with_domain: bool = True) -> dict[str, str]:
+def find_maildirs(pattern: str, settings: Settings) -> dict[str, str]:
     """Return each path that fits, with its user's name as the daemon spells it."""
     pieces = _FIELD.split(pattern)
     texts, fields = pieces[::2], pieces[1::2]
@@ -40,8 +41,9 @@ def find_maildirs(pattern: str, with_domain: bool = True) -> dict[str, str]:
     for path in sorted(glob.glob("*".join(map(glob.escape, texts)))):
         if (match := shape.fullmatch(path)) and os.path.isdir(path):
             named = dict(zip(fields, match.groups(), strict=True))
-            domain = f"@{named['domain']}" if with_domain and "domain" in named else ""
-            found[path] = (named["user"] + domain).lower()
+            domain = f"@{named['domain']}" if "domain" in named else ""
+            if user := settings.user_at(named["user"] + domain):
+                found[path] = user
     return found
 
 
@@ -63,7 +65,9 @@ class Rounds:
             raise SettingsError("a pattern names its own users, so it cannot be given one")
         learn_only = target.settings.learn_only is not False
         self.log = MailboxLog(str(target.place), dry_run)
-        self._target = target._replace(settings=target.settings._replace(learn_only=learn_only))
+        settings = target.settings._replace(learn_only=learn_only)
+        self._target = target._replace(settings=settings, fits_a_pattern=True)
+        self._health = HealthReporter(spam_filter, self.log, stop)
         self._filter, self._stop, self._sweep = spam_filter, stop, sweep
         self._visited: dict[str, _Visited] = {}
 
@@ -71,10 +75,29 @@ class Rounds:
         """Let go of the store."""
         self._filter.close()
 
-    def catch_up(self) -> None:
-        """Make one round."""
-        with_domain = self._filter.settings.serve.user_names == "address"
-        found = find_maildirs(str(self._target.place), with_domain)
+    def catch_up(self, every: float | None = None) -> None:
+        """Make one round. The next is due in `every` seconds, if that is known."""
+        try:
+            self._visit_all()
+        except SpamFilterError as error:
+            self._health.report(str(error), every)
+            raise
+        self._health.report(None, every)
+
+    def follow(self) -> None:
+        """Make rounds until stopped, with more rest between them than they take."""
+        rest = self._target.poll
+        while not self._stop.is_set():
+            began = time.monotonic()
+            try:
+                self.catch_up(rest)
+            except SpamFilterError as error:
+                self.log.warn_hourly(str(error))
+            rest = max(self._target.poll, REST_RATIO * (time.monotonic() - began))
+            self._stop.wait(rest)
+
+    def _visit_all(self) -> None:
+        found = find_maildirs(str(self._target.place), self._filter.settings)
         if not found:
             raise InputError("nothing fits this pattern")
         self._visited = {path: each for path, each in self._visited.items() if path in found}
@@ -91,16 +114,6 @@ class Rounds:
         if failed:
             raise MailboxError(f"{failed} of {len(found)} Maildirs could not be watched")
 
-    def follow(self) -> None:
-        """Make rounds until stopped, with more rest between them than they take."""
-        while not self._stop.is_set():
-            began = time.monotonic()
-            try:
-                self.catch_up()
-            except SpamFilterError as error:
-                self.log.warn_hourly(str(error))
-            self._stop.wait(max(self._target.poll, REST_RATIO * (time.monotonic() - began)))
-
     def _visit(self, target: Target, user: str) -> None:
         path, settings = str(target.place), self._filter.settings
         personal = settings.serve.personal_models
@@ -111,7 +124,7 @@ class Rounds:
             return
         if path not in self._visited:
             theirs = self._filter.for_user(user, shares=True, personal=personal)
-            session = Session(target, theirs, self._stop, self.log.dry_run, self._sweep, True)
+            session = Session(target, theirs, self._stop, self.log.dry_run, self._sweep)
             self._visited[path] = _Visited(session, Maildir(path, session.log.warn_hourly, False))
         visited = self._visited[path]
         if visited.maildir.stamps() == visited.stamps and time.time() < visited.due:

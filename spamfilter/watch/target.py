@@ -17,7 +17,7 @@ from spamfilter.settings.watch import (
     MailboxSettings,
     WatchSettings,
     check_mailbox,
-    parse_location,
+    resolve_location,
 )
 
 _typed: dict[Account, str] = {}  # passwords that were asked for, since a later login cannot ask
@@ -31,6 +31,7 @@ class Target(NamedTuple):
     poll: float
     settings: MailboxSettings
     keep: int | None = None  # the most lessons of a first run, if not all that the store keeps
+    fits_a_pattern: bool = False  # it is one of many users', so none of its links is followed
 
 
 def find_targets(
@@ -38,10 +39,10 @@ def find_targets(
 ) -> list[Target]:
     """Return the mailboxes at `locations`, or else those in the settings. `options` win."""
     check_mailbox(options)
-    listed = {_place(mailbox.location): mailbox for mailbox in settings.mailboxes}
+    listed = {resolve_location(mailbox.location): mailbox for mailbox in settings.mailboxes}
     if len(listed) < len(settings.mailboxes):
         raise SettingsError("[[watch.mailboxes]] lists the same mailbox twice")
-    places = dict.fromkeys(map(_place, locations)) or listed
+    places = dict.fromkeys(map(resolve_location, locations)) or listed
     if not places:
         raise SettingsError("name a Maildir or an imaps:// URL, or list some in the settings")
     return [_merge(place, settings, listed.get(place, options), options) for place in places]
@@ -55,6 +56,12 @@ def ask_for_password(target: Target) -> None:
         return
     if isinstance(account, Account) and account not in _typed and sys.stdin and sys.stdin.isatty():
         _typed[account] = getpass(f"Password for {account}: ")
+
+
+def use_password(target: Target, secret: str) -> None:
+    """Have this process log in to an account with a password that is stored nowhere yet."""
+    if isinstance(target.place, Account):
+        _typed[target.place] = secret
 
 
 def read_secret(settings: MailboxSettings, account: Account | None = None) -> str:
@@ -106,8 +113,3 @@ def _merge(place: Account | str, *layers: WatchSettings | MailboxSettings) -> Ta
     del values["mailboxes"]
     grace, poll = parse_duration(values["grace"]), parse_duration(values["poll"])
     return Target(place, grace, poll, MailboxSettings(**values))
-
-
-def _place(location: str) -> Account | str:
-    place = parse_location(location)
-    return place if isinstance(place, Account) else os.path.realpath(os.path.expanduser(place))

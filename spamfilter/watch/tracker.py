@@ -11,15 +11,17 @@ from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole, Layout
 from spamfilter.watch.mailbox import (
     BusyError,
+    Copy,
     Extent,
     Listing,
     Mailbox,
     RefusedError,
     Summary,
+    WithheldError,
     fingerprint,
     is_tag,
 )
-from spamfilter.watch.memory import Copy, Details, MailboxMemory, MailboxState
+from spamfilter.watch.memory import Details, MailboxMemory, MailboxState
 from spamfilter.watch.policy import Stage, Whereabouts
 
 Item = TypeVar("Item")
@@ -107,7 +109,7 @@ class Tracker:
             return
         known = self.memory.folders[folder]
         self._drop(folder, known.keys() - listing.keys())
-        changed = [name for name, mark in listing.items() if last.get(name) != mark]
+        changed = [name for name, marks in listing.items() if last.get(name) != marks]
         self.touched.update(known[name] for name in changed if name in known)
         waiting = (*self._unknown.get(folder, ()), *changed)
         self._unknown[folder] = {name for name in waiting if name in listing and name not in known}
@@ -144,7 +146,7 @@ class Tracker:
     def where(self, message: bytes) -> Whereabouts:
         """Return a message's whereabouts at the last listing."""
         return policy.locate(
-            (self._roles[folder], self.listings.get(folder, {}).get(name, "unread"))
+            (self._roles[folder], self.listings.get(folder, {}).get(name, 0))
             for folder, name in self.memory.copies.get(message, ())
         )
 
@@ -252,9 +254,12 @@ class Tracker:
             yield from reading
         except RefusedError as error:
             role, is_first_run = self._roles[folder], self.memory.mailbox.junk is None
-            if is_first_run and role not in (FolderRole.OTHER, FolderRole.TRASH):
+            is_busy = isinstance(error, BusyError)
+            if role in _ESSENTIAL and (is_busy or is_first_run):
                 raise
-            if isinstance(error, BusyError) and role in _ESSENTIAL:
+            # Exchange withholds its calendars for ever, so a first run cannot wait for those.
+            will_pass = is_busy and not isinstance(error, WithheldError)
+            if is_first_run and will_pass and role not in (FolderRole.OTHER, FolderRole.TRASH):
                 raise
             self._warn(str(error))
 

@@ -2,11 +2,11 @@
 
 import os
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from tempfile import TemporaryDirectory
 from threading import Event
 
-from spamfilter.errors import SettingsError, SpamFilterError
+from spamfilter.errors import SettingsError, SpamFilterError, StoreError
 from spamfilter.filter import SpamFilter
 from spamfilter.settings.watch import Account
 from spamfilter.watch.filing import Filer
@@ -30,6 +30,7 @@ REST_RATIO = 4  # between full passes there is this much more time for quick one
 _REFUSED_SECONDS = 60  # servers lock an account whose wrong password keeps coming
 _HEALTHY_SECONDS = 30  # a session that lasts this long starts the back-off afresh
 _FILING_ROUNDS = 5
+_HEALTH_SECONDS = 60  # an unchanged outcome is written no more often than this
 
 
 class Watcher:
@@ -128,11 +129,34 @@ class Watcher:
         return not self._stop.is_set() and self.teacher.review(changed, int(time.time()))
 
 
-class Session:
-    """One mailbox, with its claim, its connection and its watcher, all opened on demand.
+def open_mailbox(target: Target, log: MailboxLog, stop: Event | None = None) -> Mailbox:
+    """Log in, or make sure of the Maildir. In a dry run, an account is opened read-only."""
+    if isinstance(target.place, Account):
+        return Imap(target.place, target.settings, log.warn_hourly, log.dry_run, stop)
+    maildir = Maildir(target.place, log.warn_hourly, links=not target.fits_a_pattern)
+    maildir.folders()
+    return maildir
 
-    One that is `among_many` leaves its filter open for the others, and follows no links.
-    """
+
+class HealthReporter:
+    """Tells the store how each check of a mailbox went, for `status` and `doctor`."""
+
+    def __init__(self, spam_filter: SpamFilter, log: MailboxLog, stop: Event) -> None:
+        self._stored, self._log, self._stop = spam_filter.mailbox_memory(log.subject), log, stop
+        self._last: tuple[float, object] = 0, None
+
+    def report(self, error: str | None, every: float | None) -> None:
+        """Report a check. The next is due in `every` seconds, if that is known."""
+        written_at, outcome = self._last
+        is_news = outcome != (error, bool(every)) or time.time() > written_at + _HEALTH_SECONDS
+        if is_news and not (self._log.dry_run or self._stop.is_set()):
+            with suppress(StoreError):  # the watcher's own work will meet it too, and say so
+                self._stored.note_check(error, every, int(time.time()))
+                self._last = time.time(), (error, bool(every))
+
+
+class Session:
+    """One mailbox, with its claim, its connection and its watcher, all opened on demand."""
 
     def __init__(
         self,
@@ -141,11 +165,11 @@ class Session:
         stop: Event,
         dry_run: bool = False,
         sweep: bool = False,
-        among_many: bool = False,
     ) -> None:
         self.log = MailboxLog(str(target.place), dry_run)
         self._target, self._filter, self._stop = target, spam_filter, stop
-        self._sweep, self._among_many = sweep, among_many
+        self._sweep = sweep
+        self._health = HealthReporter(spam_filter, self.log, stop)
         self._resources = ExitStack()
         self._watcher: Watcher | None = None
 
@@ -156,9 +180,15 @@ class Session:
 
     def catch_up(self) -> float:
         """Do all that waits, unless another watcher has the mailbox. Return when more is due."""
-        watcher = self._open()
-        while watcher and self._pass(watcher):
-            pass
+        try:
+            watcher = self._open()
+            while watcher and self._pass(watcher):
+                pass
+        except SpamFilterError as error:
+            self._report(str(error))
+            raise
+        if watcher:
+            self._report(None)
         return watcher.teacher.next_due() if watcher else 0
 
     def follow(self) -> None:
@@ -177,6 +207,7 @@ class Session:
                 pause, delay = delay, min(2 * delay, LAST_RETRY_SECONDS)
                 if isinstance(error, SettingsError):
                     pause = max(pause, _REFUSED_SECONDS)
+                self._report(str(error), self._target.poll)
                 self.log.error(f"{error}; trying again in {pause} s")
             finally:
                 self.close()
@@ -186,6 +217,7 @@ class Session:
         while not self._stop.is_set():
             began = time.monotonic()
             behind = self._pass(watcher)
+            self._report(None, self._target.poll)
             ended = time.monotonic()
             soonest = ended + min(self._target.poll, REST_RATIO * (ended - began))
             # A move's second half may come unannounced.
@@ -196,6 +228,10 @@ class Session:
                     watcher.file_new_mail()
                     due = min(due, soonest)
 
+    def _report(self, error: str | None, every: float | None = None) -> None:
+        if not self._target.fits_a_pattern:  # the pattern reports for all of its mailboxes
+            self._health.report(error, every)
+
     def _pass(self, watcher: Watcher) -> bool:
         behind = watcher.catch_up(self._sweep)
         self._sweep = False
@@ -204,20 +240,17 @@ class Session:
     def _open(self) -> Watcher | None:
         if self._watcher:
             return self._watcher
-        target, place, log = self._target, self._target.place, self.log
-        if not self._among_many:
+        target, log = self._target, self.log
+        if not target.fits_a_pattern:  # those share their filter's connections
             self._resources.enter_context(self._filter)
-        mailbox: Mailbox
-        if not isinstance(place, Account):
-            mailbox = Maildir(place, log.warn_hourly, links=not self._among_many)
-            mailbox.folders()  # so that a mistyped path leaves nothing in the store
+        # A mistyped path must leave nothing in the store, and standing by needs no login.
+        maildir = None if isinstance(target.place, Account) else open_mailbox(target, log)
         memory = MailboxMemory(self._filter, log.subject)
         if not log.dry_run and not self._resources.enter_context(memory.stored.claim()):
             log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()
             return None
-        if isinstance(place, Account):
-            mailbox = Imap(place, target.settings, log.warn_hourly, log.dry_run, self._stop)
+        mailbox = maildir or open_mailbox(target, log, self._stop)
         self._resources.enter_context(closing(mailbox))
         memory.load()
         # With nothing learned yet, a dry run could not say what would be filed.

@@ -7,12 +7,15 @@ from itertools import count
 
 from imapclient import IMAPClient, imap_utf7
 
+from spamfilter.watch.mailbox import FILED_KEYWORD
 from tests.servers.dovecot import IMAP_PORT, PASSWORD
 from tests.watch.server import PORT
 
 FOLDERS = ("Junk", "Trash", "Archive", "Drafts", "Lists", "Sent")
 SEEN, DELETED = r"\Seen", r"\Deleted"
-_LETTERS = {SEEN: "S", DELETED: "T"}
+FLAGGED, ANSWERED = r"\Flagged", r"\Answered"
+_LETTERS = {SEEN: "S", DELETED: "T", FLAGGED: "F", ANSWERED: "R"}
+_UNSHOWN = (b"\\Recent", FILED_KEYWORD.encode())
 _numbers = count(1)
 
 
@@ -152,7 +155,7 @@ class ImapOwner(Owner):
         return {
             uid: (
                 reply[b"BODY[]"].replace(b"\r\n", b"\n"),
-                sorted(flag.decode() for flag in reply[b"FLAGS"] if flag != b"\\Recent"),
+                sorted(flag.decode() for flag in reply[b"FLAGS"] if flag not in _UNSHOWN),
             )
             for uid, reply in replies.items()
             if b"BODY[]" in reply

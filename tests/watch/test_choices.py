@@ -112,10 +112,11 @@ def test_roles():
     expected = {
         "JUNK": ["X \\junk"],
         "SENT": ["Out \\sent", "INBOX/Gesendet"],
-        "GOOD": ["Old \\archive", "Work", "INBOX/Work", "Spam research", "Spam research/2024"],
+        "ARCHIVE": ["Old \\archive", "Old/2024", "INBOX/Archiv"],
+        "GOOD": ["Calendar", "Work", "INBOX/Work", "Spam research", "Spam research/2024"],
         "OTHER": [
             *("Junk", "X/Kept", "Old/Sent", "Old/Junk", "Old spam", "Phishing", "Entwürfe"),
-            *("Later \\drafts", "Calendar/Birthdays", "Spam research/Trash"),
+            *("Later \\drafts", "Templates/Birthdays", "Spam research/Trash"),
         ],
     }
     entries = [entry for group in expected.values() for entry in group]

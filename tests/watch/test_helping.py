@@ -8,6 +8,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.mail import reading
+from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import Result
 from spamfilter.watch import teaching
 from tests.watch.harness import DAY, variant
@@ -25,11 +26,16 @@ def kind(request):
 @pytest.fixture
 def doubting(owner, unstarted, monkeypatch):
     """A watcher that sets unsure mail apart, and stays unsure of one kind whatever it learns."""
-    real = SpamFilter.classify
+    classify, judgement = SpamFilter.classify, SpamFilter.judgement
     monkeypatch.setattr(
         SpamFilter,
         "classify",
-        lambda self, raw: Result("unsure", 0.7, 0.85) if b"qqq" in raw else real(self, raw),
+        lambda self, raw: Result("unsure", 0.7, 0.85) if b"qqq" in raw else classify(self, raw),
+    )
+    monkeypatch.setattr(
+        SpamFilter,
+        "judgement",
+        lambda self, raw: Judgement("unsure", 0.7) if b"qqq" in raw else judgement(self, raw),
     )
     owner.create("Maybe")
     unstarted(unsure="Maybe")

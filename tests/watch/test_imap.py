@@ -12,7 +12,7 @@ import pytest
 from spamfilter.errors import SettingsError
 from spamfilter.watch import imap
 from spamfilter.watch.imap import connection, fetching
-from spamfilter.watch.mailbox import MailboxError
+from spamfilter.watch.mailbox import READ, MailboxError
 from tests.servers.dovecot import PASSWORD
 from tests.watch.harness import Watch, connect, variant
 from tests.watch.owners import DELETED, SEEN, ImapOwner
@@ -85,12 +85,12 @@ def test_long_listings_and_fetches_come_in_parts(owner, ham, monkeypatch):
     owner.delete(mail.pop(0), "INBOX")
     with connect(owner) as mailbox:
         listing = mailbox.listing("INBOX")
-        assert list(listing.values()) == ["read", "unread"] * 4 + ["read"]
+        assert list(listing.values()) == [READ, 0] * 4 + [READ]
         assert mailbox.listing("INBOX") is listing
         owner.delete(mail.pop(3), "INBOX")  # it vanishes after the listing
         read = [raw for _, raw in mailbox.read("INBOX", list(listing))]
         assert [raw.replace(b"\r\n", b"\n") for raw in read] == mail
-        assert not mailbox.move(list(listing)[3], "Junk")
+        assert not mailbox.move("INBOX", list(listing)[3], "Junk")
 
 
 def deliver_damaged(owner, raw, folder="INBOX"):

@@ -94,10 +94,10 @@ def test_a_file_that_is_renamed_at_the_worst_moment(owner, watch, spam, step, mo
 def test_mail_that_moves_during_the_first_run_is_not_new(owner, unstarted, spam, monkeypatch):
     real = maildir._read
 
-    def racing(path):
+    def racing(*arguments):
         monkeypatch.setattr(maildir, "_read", real)
         owner.move(spam, "Lists", "INBOX")
-        return real(path)
+        return real(*arguments)
 
     owner.deliver(spam, "Lists")
     monkeypatch.setattr(maildir, "_read", racing)

@@ -19,13 +19,14 @@ from spamfilter.mail.reading import read_message
 from spamfilter.settings import RetrainSettings
 from spamfilter.watch import filing, first_run
 from spamfilter.watch.imap import connection, fetching
-from spamfilter.watch.mailbox import BusyError, MailboxError
+from spamfilter.watch.mailbox import READ, BusyError, MailboxError
 from tests.servers.dovecot import IMAP_PORT
 from tests.servers.sandbox import program
 from tests.watch.harness import DAY, connect, variant
 from tests.watch.owners import SEEN
 from tests.watch.proxy import Proxy
 from tests.watch.server import FULL, PORT
+from tests.watch.test_access import opened
 
 REFUSALS = {
     "gmail": b"%s NO Some messages could not be FETCHed (Failure)\r\n",
@@ -133,16 +134,16 @@ def test_a_message_that_is_always_refused_holds_up_no_other(
 def test_a_calendar_that_cannot_be_fetched_holds_up_no_mail(owner, proxy, unstarted, spam, ham):
     def answer(tag, command, session):
         if command.startswith((b"SELECT", b"EXAMINE")):
-            (session.add if b"Calendar" in command else session.discard)("calendar")
+            (session.add if b"Kalender" in command else session.discard)("calendar")
         if b"FETCH" in command and session:
             refused.append(command)
             return tag + b" NO The requested message could not be converted\r\n"
         return None
 
     proxy.answer, refused = answer, []
-    owner.create("Calendar")
+    owner.create("Kalender")
     for number in range(2):
-        owner.deliver(variant(ham, number), "Calendar")
+        owner.deliver(variant(ham, number), "Kalender")
     unstarted()
     asked = len(refused)
     owner.deliver(spam)
@@ -268,7 +269,7 @@ def test_a_search_reply_in_several_lines(owner, proxy, ham):
     for number in range(4):
         owner.deliver(variant(ham, number), "INBOX", [SEEN] * (number % 2))
     with connect(owner) as mailbox:
-        assert list(mailbox.listing("INBOX").values()) == ["unread", "read"] * 2
+        assert list(mailbox.listing("INBOX").values()) == [0, READ] * 2
 
 
 def test_news_before_idle_begins(owner, proxy):
@@ -289,7 +290,7 @@ def test_news_before_idle_begins(owner, proxy):
     ],
 )
 def test_too_many_connections_is_not_a_wrong_password(owner, proxy, reason, error):
-    refuse(proxy, b"AUTHENTICATE", b"%s NO " + reason + b"\r\n")
+    refuse(proxy, b"LOGIN", b"%s NO " + reason + b"\r\n")
     with pytest.raises(error, match="cannot log in"):
         connect(owner)
 
@@ -381,3 +382,37 @@ def test_an_ordinary_private_authority_under_strict_defaults(owner, dovecot, tmp
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         with pytest.raises(SettingsError, match="key usage extension"):
             connect(owner, ca_file=None)
+
+
+def offer(proxy, mechanisms):
+    proxy.downward = lambda data: re.sub(rb"AUTH=PLAIN AUTH=XOAUTH2", mechanisms, data)
+
+
+def test_a_server_that_offers_plain_but_takes_only_login(owner, proxy):
+    proxy.answer = lambda tag, command, _: (
+        b"* BYE Authentication failed\r\n" if command.startswith(b"AUTHENTICATE") else None
+    )
+    with connect(owner) as mailbox:
+        assert mailbox.listing("INBOX") == {}
+
+
+@pytest.mark.parametrize("has_plain", [True, False])
+def test_login_is_never_sent_where_it_is_disabled(owner, proxy, has_plain):
+    offer(proxy, b"AUTH=PLAIN " * has_plain + b"AUTH=XOAUTH2 LOGINDISABLED")
+    with connect(owner, oauth2=not has_plain) as mailbox:
+        assert mailbox.listing("INBOX") == {}
+    refuse(proxy, b"AUTHENTICATE PLAIN", b"%s NO AUTHENTICATE failed.\r\n")
+    with pytest.raises(SettingsError, match=r"cannot log in.*use --oauth2"):
+        connect(owner)
+    assert not any(command.startswith(b"LOGIN") for command in proxy.commands)
+
+
+def test_a_server_that_keeps_no_keywords(owner, proxy, watch, spam):
+    refuse(proxy, b"STORE.*spamfilter", b"%s BAD Command Argument Error. 11\r\n")
+    owner.deliver(spam)
+    watch()
+    watch.close()
+    assert owner.folders_of(spam) == ["Junk"]
+    with opened(watch) as box:
+        assert box.put_back() == 1
+    assert owner.folders_of(spam) == ["INBOX"]

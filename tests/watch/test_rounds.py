@@ -7,6 +7,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import InputError, SettingsError
+from spamfilter.settings import Settings
 from spamfilter.settings.serve import ServeSettings
 from spamfilter.watch import maildir
 from spamfilter.watch.mailbox import MailboxError
@@ -103,7 +104,7 @@ def test_a_maildir_is_opened_only_when_it_changes_or_is_due(home, watch, ham, la
     monkeypatch.setattr(maildir, "_CLOCK_TICK_NS", 0)
     ann, _ = home("ann"), home("bob")
     assert (visits(), visits()) == (2, 0)
-    ann.deliver(ham, "Lists", [SEEN])
+    ann.deliver(ham, "Archive", [SEEN])
     assert (visits(), visits()) == (1, 0)
     later(8 * DAY)
     assert (visits(), visits()) == (1, 0)
@@ -131,10 +132,15 @@ def test_patterns(home, watch, tmp_path):
     with pytest.raises(InputError, match="nothing fits"):
         watch()
     ann = home("A[n]n")
-    assert find_maildirs(f"{ann.root.parents[1]}/{{user}}/Maildir") == {ann.location: "a[n]n"}
-    assert find_maildirs(watch.owner.location, with_domain=False) == {ann.location: "a[n]n"}
+    by_local_part = Settings(serve=ServeSettings(user_names="local-part"))
+    for pattern, settings, name in (
+        (f"{ann.root.parents[1]}/{{user}}/Maildir", Settings(), "a[n]n"),
+        (watch.owner.location, by_local_part, "a[n]n"),
+        (watch.owner.location, Settings(), Settings().user_at("A[n]n@example.test")),
+    ):
+        assert find_maildirs(pattern, settings) == {ann.location: name}
     with pytest.raises(SettingsError, match="once each"):
-        find_maildirs("/{user}/{user}")
+        find_maildirs("/{user}/{user}", Settings())
     with pytest.raises(SettingsError, match="names its own users"):
         watch(user="ann")
 

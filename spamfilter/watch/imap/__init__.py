@@ -5,27 +5,30 @@ the rest, read-only.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from threading import Event
-from urllib.parse import quote
-
-from imapclient import DELETED
+from urllib.parse import quote, unquote
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.settings.watch import Account, MailboxSettings
 from spamfilter.watch.imap.connection import ImapConnection, Opened, Reply, plain_errors
 from spamfilter.watch.imap.fetching import Backoff, Fetcher, FetchRequest, sections
 from spamfilter.watch.mailbox import (
-    JUNK_KEYWORDS,
-    NOT_JUNK_KEYWORDS,
+    ANSWERED,
+    FILED_KEYWORD,
+    FLAGGED,
+    KEYWORDS,
+    READ,
+    Copy,
     TAG_HEADERS,
     BusyError,
     Extent,
     Listing,
     MailboxError,
     MailFolder,
-    Mark,
+    Marks,
     RefusedError,
     Summary,
     decode_name,
@@ -42,7 +45,12 @@ LARGE_BYTES = 256 << 10
 # An outline is both ends of a large message, since its text can come before or after attachments.
 START_BYTES, END_BYTES = 96 << 10, 32 << 10
 
-_Found = tuple[list[int], dict[int, Mark]]  # a folder's UIDs, and the marks of those not just read
+# A folder, and then a copy as the log names it, or as RFC 5092 does. UIDVALIDITY is optional.
+_PATH = re.compile(
+    r"(.*?)(?::(?:(\d+)/)?(\d+)|(?:;UIDVALIDITY=(\d+))?/?;UID=(\d+))?", re.IGNORECASE | re.DOTALL
+)
+
+_Found = tuple[list[int], dict[int, Marks]]  # a folder's UIDs, and the marks of those not just read
 
 
 class Imap:
@@ -61,7 +69,7 @@ class Imap:
         self._account, self._settings = account, settings
         self._readonly = readonly
         self._listings: dict[str, tuple[Opened, _Found | None, Listing]] = {}
-        self._paths: dict[str, str] = {}
+        self._paths = {INBOX: INBOX}
         self._backoff = Backoff(warn, stop or Event())
         self._fetcher = Fetcher(self._connection, self._reconnect, self._backoff, warn)
         self._missed_news = False
@@ -122,7 +130,7 @@ class Imap:
         # Naming every copy takes longer than the search, so that waits for a change.
         if (opened, found) != (last_opened, last_found):
             uids, marks = found
-            listing = {f"{opened.validity}/{uid}": marks.get(uid, "read") for uid in uids}
+            listing = {f"{opened.validity}/{uid}": marks.get(uid, READ) for uid in uids}
             listing = last | listing if since else listing
             last = last if listing == last else listing
         self._listings[folder] = opened, (None if since else found), last
@@ -154,28 +162,44 @@ class Imap:
         place = f"{self._account}/{quote(self._paths.get(folder, folder))}"
         return f"{place}:{name}" if name else place
 
-    def move(self, name: str, target: str) -> str | None:
-        connection, uids = self._inbox_connection, _uids([name], self._inbox)
+    def copy_at(self, address: str) -> Copy | None:
+        login, path, validity, uid = split_url(address)
+        folder = next((name for name, known in self._paths.items() if known == path), None)
+        if login != str(self._account) or not (folder and validity and uid):
+            return None
+        with plain_errors(f"read {decode_name(folder)}"):
+            opened, name = self._open(folder), f"{validity}/{uid}"
+            return (folder, name) if self._holds(opened, name) else None
+
+    def search(self, folder: str, header: str, text: str) -> Iterator[str]:
+        # Mail chooses this text. Its longest plain run needs no quoting and no charset.
+        plain = max(re.findall(r"[\w.@+=$-]*", text, re.ASCII), key=len)[:200]
+        with plain_errors(f"search {decode_name(folder)}"):
+            opened, connection = self._open(folder), self._connection(folder)
+            connection.noop()
+            uids = connection.find(f'UNDELETED HEADER {header} "{plain}"')
+        return (f"{opened.validity}/{uid}" for uid in sorted(set(uids), reverse=True))
+
+    def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
+        connection = self._connection(folder)
         with plain_errors("move it"):
             if not connection.has_capability("MOVE") and not connection.has_capability("UIDPLUS"):
                 raise RefusedError(
                     "the server has neither MOVE nor UIDPLUS, so a move could expunge other mail"
                 )
-            # Moving a message that has gone is no error in IMAP, so look first.
-            connection.noop()
-            if not connection.search(f"UID {uids[0]} UNDELETED"):
+            opened = self._inbox if folder == INBOX else connection.open(folder, readonly=False)
+            if not self._holds(opened, name):  # moving what has gone is no error in IMAP
                 return None
-            new_name = connection.move_one(uids[0], target)
-            if not connection.has_capability("MOVE"):
-                self.finish_move(name)
+            [uid] = _uids([name], opened)
+            connection.set_keyword(uid, FILED_KEYWORD, is_filing)
+            new_name = connection.move_one(uid, target)
         return self.address(target, new_name or "")
 
     def finish_move(self, name: str) -> None:
-        connection, uids = self._inbox_connection, _uids([name], self._inbox)
         with plain_errors("finish a move"):
-            if uids and connection.has_capability("UIDPLUS"):
-                connection.add_flags(uids, [DELETED], silent=True)
-                connection.uid_expunge(uids)
+            if self._inbox_connection.has_capability("UIDPLUS"):
+                for uid in _uids([name], self._inbox):
+                    self._inbox_connection.expunge_one(uid)
 
     def wait(self, seconds: float, stop: Event) -> bool:
         seconds = min(seconds, IDLE_SECONDS)
@@ -196,6 +220,11 @@ class Imap:
 
     def _connection(self, folder: str) -> ImapConnection:
         return self._inbox_connection if folder == INBOX else self._folder_connection
+
+    def _holds(self, opened: Opened, name: str) -> bool:
+        connection = self._connection(opened.folder)
+        connection.noop()
+        return any(connection.search(f"UID {uid} UNDELETED") for uid in _uids([name], opened))
 
     def _connect(self, secret: str) -> ImapConnection:
         connection = ImapConnection(self._account, self._settings.ca_file)
@@ -255,6 +284,16 @@ class Imap:
             yield group, whole
 
 
+def split_url(url: str) -> tuple[str, str, str | None, str | None]:
+    """Return a URL's account and folder, and its UIDVALIDITY and UID if it has them."""
+    scheme, _, rest = url.partition("://")
+    login, _, path = rest.partition("/")
+    parts = _PATH.fullmatch(path)
+    assert parts  # anything can be a folder's name
+    folder = unquote(parts[1]).strip("/") or INBOX
+    return f"{scheme}://{login}", folder, parts[2] or parts[4], parts[3] or parts[5]
+
+
 def _summary(reply: Reply) -> Summary:
     size, date = reply.get(b"RFC822.SIZE") or 0, reply.get(b"INTERNALDATE")
     arrived_at = int(date.timestamp()) if date else 0
@@ -275,12 +314,12 @@ def _joined(reply: Reply) -> bytes:
 def _search(connection: ImapConnection, since: int = 0) -> _Found:
     """List the open folder. Searches are many times quicker than fetching every flag."""
     uids = sorted(connection.find("UNDELETED", since))
-    marks: dict[int, Mark] = dict.fromkeys(connection.find("UNSEEN", since), "unread")
-    not_junk = [word for word in connection.keywords if word.lower() in NOT_JUNK_KEYWORDS]
-    for word in connection.keywords:
-        if word.lower() in JUNK_KEYWORDS:
-            criteria = " UNKEYWORD ".join([f"KEYWORD {word}", *not_junk])
-            marks |= dict.fromkeys(connection.find(criteria, since), "junk")
+    marks = dict.fromkeys(connection.find("UNSEEN", since), 0)
+    keywords = {f"KEYWORD {word}": KEYWORDS.get(word.lower()) for word in connection.keywords}
+    for criteria, mark in ({"FLAGGED": FLAGGED, "ANSWERED": ANSWERED} | keywords).items():
+        if mark:
+            for uid in connection.find(criteria, since):
+                marks[uid] = marks.get(uid, READ) | mark
     return uids, marks
 
 

@@ -12,12 +12,12 @@ from importlib.metadata import version
 from threading import Event
 from typing import Any, NamedTuple
 
-from imapclient import IMAPClient, SocketTimeout, exceptions
+from imapclient import DELETED, IMAPClient, SocketTimeout, exceptions
 from imapclient.response_parser import parse_fetch_response, parse_message_list
 
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import Account
-from spamfilter.watch.mailbox import BusyError, MailboxError, RefusedError
+from spamfilter.watch.mailbox import BusyError, LoginError, MailboxError, RefusedError
 
 TIMEOUT_SECONDS = 120
 GREETING_SECONDS = 15  # a port that expects TLS says nothing at all
@@ -31,6 +31,7 @@ _BUSY = re.compile(
     re.IGNORECASE,
 )
 
+_USE_OAUTH = "use --oauth2, with a --password-command that prints an access token"
 _VERSION = version("spamfilter")
 
 Reply = dict[bytes, Any]
@@ -74,21 +75,21 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
     def log_in(self, user: str, secret: str, oauth2: bool) -> None:
         """Log in with a password, or with an access token."""
         with plain_errors("log in"):
+            wants_token = not oauth2 and self.has_capability("LOGINDISABLED")
             try:
                 if oauth2 and self.has_capability("AUTH=XOAUTH2"):
                     self.oauth2_login(user, secret)
                 elif oauth2:
                     self.oauthbearer_login(user, secret)
-                elif self.has_capability("AUTH=PLAIN"):
-                    self.plain_login(user, secret)
                 else:
-                    # imaplib quotes only the password.
-                    self.login(self._imap._quote(user), secret)
+                    self._log_in_by_password(user, secret)
             except exceptions.LoginError as error:
                 reason = str(error).replace(secret, "...")
                 dropped = isinstance(error.__context__, exceptions.IMAPClientAbortError)
-                kind = MailboxError if dropped or is_busy(error) else SettingsError
-                raise kind(f"cannot log in: {reason}") from None
+                if dropped or is_busy(error):
+                    raise MailboxError(f"cannot log in: {reason}") from None
+                fix = _USE_OAUTH if wants_token else None
+                raise LoginError(f"cannot log in: {reason}", fix) from None
             if self.has_capability("ID"):  # some servers open no folder until they have it
                 self._imap._simple_command("ID", f'("name" "spamfilter" "version" "{_VERSION}")')
             if self.has_capability("CONDSTORE") and self.has_capability("ENABLE"):
@@ -141,12 +142,28 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         return dict(parse_fetch_response(lines, normalise_times=False)), words
 
     def move_one(self, uid: int, target: str) -> str | None:
-        """Move a message, or copy it if the server cannot. Return its new name, if that is told."""
+        """Move a message, by MOVE or else by UIDPLUS. Return its new name, if that is told."""
         self._imap.untagged_responses.pop("COPYUID", None)
         (self.move if self.has_capability("MOVE") else self.copy)([uid], target)
         told = self._imap.untagged_responses.pop("COPYUID", [b""])[-1] or b""
+        if not self.has_capability("MOVE"):
+            self.expunge_one(uid)
         found = re.fullmatch(rb"(\d+) \d+ (\d+)", told)
         return b"/".join(found.groups()).decode() if found else None
+
+    def expunge_one(self, uid: int) -> None:
+        """Remove a message, and none of those that the owner has flagged as deleted."""
+        self.add_flags([uid], [DELETED], silent=True)
+        self.uid_expunge([uid])
+
+    def set_keyword(self, uid: int, keyword: str, is_on: bool) -> None:
+        """Give a message a keyword or take it away, unless the server keeps none, like Exchange."""
+        try:
+            (self.add_flags if is_on else self.remove_flags)([uid], [keyword], silent=True)
+        except exceptions.IMAPClientAbortError:
+            raise
+        except exceptions.IMAPClientError:
+            pass
 
     def idle(self) -> None:
         """Begin IDLE. Microsoft's servers give any news before they agree to it."""
@@ -173,6 +190,17 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
             heard = bool(select.select([self.socket()], [], [], min(left, 0.5))[0])
         # This awaits a reply, and so finds out if the connection has silently died.
         return bool(self.idle_done()[1]) or heard
+
+    def _log_in_by_password(self, user: str, secret: str) -> None:
+        """Prefer LOGIN, as iCloud offers PLAIN but can refuse it. Only PLAIN is made for UTF-8."""
+        may_log_in = not self.has_capability("LOGINDISABLED")
+        is_ascii = (user + secret).isascii() and (user + secret).isprintable()
+        if self.has_capability("AUTH=PLAIN") and not (may_log_in and is_ascii):
+            self.plain_login(user, secret)
+        elif may_log_in:
+            self.login(self._imap._quote(user), secret)  # imaplib quotes only the password
+        else:
+            raise LoginError("cannot log in: the server takes no passwords", _USE_OAUTH)
 
     def _start_tls(self, context: ssl.SSLContext) -> None:
         try:

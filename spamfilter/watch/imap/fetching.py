@@ -12,7 +12,7 @@ from threading import Event
 from imapclient import exceptions
 
 from spamfilter.watch.imap.connection import HANG_UPS, ImapConnection, Opened, Reply, is_busy
-from spamfilter.watch.mailbox import BusyError, RefusedError, decode_name
+from spamfilter.watch.mailbox import BusyError, RefusedError, WithheldError, decode_name
 
 # UIDs, and the items to fetch. The last item must be in a reply.
 FetchRequest = tuple[list[int], str]
@@ -41,7 +41,8 @@ class Backoff:
                 pause = min(max(pause, int(suggested[1]) / 1000), MAX_PAUSE_SECONDS)
             self._warn(f"the server is holding back ({answer}); waiting {pause:.0f} s")
         if pause is None or self._stop.wait(pause):
-            raise BusyError(f"the server is still holding back ({answer})")
+            kind = BusyError if pause or is_busy(answer) else WithheldError
+            raise kind(f"the server is still holding back ({answer})")
 
 
 class Fetcher:
@@ -64,7 +65,7 @@ class Fetcher:
     ) -> Iterator[tuple[int, Reply]]:
         """Yield each UID with its reply, unless the message has gone or is damaged."""
         if time.monotonic() < self._withheld.get(opened.folder, 0):
-            raise BusyError(f"the server has been holding back {decode_name(opened.folder)}")
+            raise WithheldError(f"the server has been holding back {decode_name(opened.folder)}")
         try:
             yield from self._fetch(opened, requests)
         except BusyError:
