@@ -17,7 +17,13 @@ from spamfilter.results import MailboxHealth
 from spamfilter.settings.watch import WatchSettings, resolve_location
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
-from spamfilter.store.schema import announced_moves, mailbox_checks, watched_copies, watched_mailboxes, watched_states
+from spamfilter.store.schema import (
+    announced_moves,
+    mailbox_checks,
+    watched_copies,
+    watched_mailboxes,
+    watched_states,
+)
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.system.terminal import printable

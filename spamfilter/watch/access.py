@@ -16,7 +16,7 @@ from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.watch.folders import FolderRole, JunkFolderError, Layout, find_folder, lay_out
 from spamfilter.watch.imap import Imap, split_url
 from spamfilter.watch.log import MailboxLog, start_log
-from spamfilter.watch.mailbox import FILED, Copy, LoginError, Mailbox, RefusedError
+from spamfilter.watch.mailbox import FILED, Copy, Mailbox, RefusedError
 from spamfilter.watch.maildir import is_linked
 from spamfilter.watch.memory import MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState
@@ -116,7 +116,7 @@ class MailAccess:
 
     def from_sender(self, entry: str, in_junk: bool, limit: int = 200) -> list[Located]:
         """Return the newest mail from an address or an @domain, in Junk or else in the Inbox."""
-        entry = usual_form(f"x{entry}")[1:] if entry.startswith("@") else usual_form(entry)
+        entry = usual_form(entry)
         folder = self._layout.junk if in_junk else self._layout.inbox
 
         def is_theirs(address: str) -> bool:

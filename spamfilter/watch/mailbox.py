@@ -6,6 +6,7 @@ both parts. A second delivery of the same spam has its own route, so it cannot b
 first one coming back out of Junk. Stores hold these names, so their recipes cannot change.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from threading import Event
@@ -114,7 +115,7 @@ class Mailbox(Protocol):
         """Return the copy that an address names, if it is still there."""
 
     def search(self, folder: str, header: str, text: str) -> Iterator[str]:
-        """Yield, newest first, the names of the copies whose header may hold this text."""
+        """Yield, newest first, the copies whose header holds `plain_run(text)`."""
 
     def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
         """Move a copy, and return its new address, or None if it had gone.
@@ -139,6 +140,12 @@ def decode_name(name: str) -> str:
         return decoded if imap_utf7.encode(decoded) == name.encode() else name
     except UnicodeError:
         return name
+
+
+def plain_run(text: str) -> str:
+    """Return the longest part of a header's text that needs neither quoting nor a charset."""
+    runs: list[str] = re.findall(r"[\w.@+=$-]*", text, re.ASCII)
+    return max(runs, key=len)[:200]
 
 
 def fingerprint(raw: bytes) -> bytes:

@@ -41,6 +41,7 @@ from spamfilter.watch.mailbox import (
     RefusedError,
     Summary,
     decode_name,
+    plain_run,
 )
 
 _PARTS = ("new", "cur")  # in the order that mail passes through them, so that a scan misses none
@@ -167,8 +168,9 @@ class Maildir:
 
     def search(self, folder: str, header: str, text: str) -> Iterator[str]:
         names = sorted(self.listing(folder), reverse=True)  # they begin with the time
+        run = plain_run(text).lower()
         for name, head in self.read(folder, names, "headers"):
-            if any(text.lower() in value.lower() for value in parse(head).headers.get(header, ())):
+            if any(run in value.lower() for value in parse(head).headers.get(header, ())):
                 yield name
 
     def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
@@ -345,7 +347,9 @@ def _keywords(place: str) -> dict[str, str]:
     return {chr(ord("a") + int(index)): word.lower() for index, word in found if int(index) < 26}
 
 
-def _new_name(file: str, keywords: dict[str, str], target_keywords: dict[str, str], is_filing: bool) -> str:
+def _new_name(
+    file: str, keywords: dict[str, str], target_keywords: dict[str, str], is_filing: bool
+) -> str:
     """Name a file for another folder. It keeps its flags, and the keywords that folder knows."""
     seconds, nanoseconds = divmod(time.time_ns(), 1_000_000_000)
     name = f"{seconds}.M{nanoseconds // 1000}R{token_hex(8)}."

@@ -12,7 +12,6 @@ from spamfilter.watch.mailbox import Copy
 from spamfilter.watch.policy import Decision, MessageState, Side, Stage
 
 
-
 class MailboxState(NamedTuple):
     """The folders that were last in use, and where old mail ends. The first run sets them."""
 

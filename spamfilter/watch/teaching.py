@@ -12,7 +12,6 @@ from spamfilter.errors import UnreadableError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.identity import identity
 from spamfilter.mail.mime import Splitter, parse
-from spamfilter.mail.reading import read_message
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole
 from spamfilter.watch.log import MailboxLog
@@ -213,9 +212,7 @@ class Teacher:
         judged = self._filter.judgement(raw)
         if self._filter.missing or judged.verdict == "ham":
             return False
-        if judged.verdict == "unsure" and judged.probability <= 0.5:
-            return False
-        return True
+        return judged.verdict == "spam" or judged.probability > 0.5
 
 
 def is_mail(raw: bytes) -> bool:

@@ -1,6 +1,7 @@
 """Finding and moving mail for `review`, and what `setup` needs."""
 
 import re
+import socket
 from contextlib import contextmanager
 
 import pytest
@@ -66,7 +67,7 @@ def test_text_from_mail_is_only_searched_for(owner, watch, ham):
     owner.deliver(odd, "Lists")
     with opened(watch) as box:
         assert box.find(message_id=id_of(odd)).folder == "Lists"
-        for place, message_id in (("/etc/passwd", '"\r\nA LOGOUT'), ("", ""), ("../x", "é")):
+        for place, message_id in ((str(watch.db), '"\r\nA LOGOUT'), ("", ""), ("../x", "é")):
             with pytest.raises(MessageGoneError):
                 box.find(place, message_id)
         assert box.find(message_id=id_of(ham)).folder == "INBOX"
@@ -182,9 +183,12 @@ def test_a_login_check_names_what_is_wrong(owner, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["maildir", "imap"])
 def test_a_mailbox_out_of_reach_is_not_a_message_that_has_gone(owner, unstarted, kind):
-    owner.location = f"{owner.location}/typo" if kind == "maildir" else "imaps://a@127.0.0.1:9"
-    with pytest.raises((InputError, MailboxError), match="cannot") as error, opened(unstarted):
-        pass
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        closed = f"imaps://a@127.0.0.1:{unused.getsockname()[1]}"
+        owner.location = f"{owner.location}/typo" if kind == "maildir" else closed
+        with pytest.raises((InputError, MailboxError), match="cannot") as error, opened(unstarted):
+            pass
     assert not isinstance(error.value, MessageGoneError)
 
 

@@ -49,10 +49,10 @@ def test_a_plain_folder_is_refused(tmp_path):
 def test_a_filed_name_keeps_flags_and_size_but_no_uid(owner, watch, spam):
     (owner.root / "dovecot-keywords").write_text("0 work\n1 $label1\n")
     (owner.root / ".Junk/dovecot-keywords").write_text("0 other\n1 more\n2 work\n")
-    (owner.root / "cur/1.2.host,S=99,U=12:2,Fab").write_bytes(spam)
+    (owner.root / "cur/1.2.host,S=99,U=12:2,Pab").write_bytes(spam)
     watch()
     [filed] = (owner.root / ".Junk/cur").iterdir()
-    assert filed.name.endswith(".spamfilter,S=99:2,Fc")
+    assert filed.name.endswith(".spamfilter,S=99:2,Pc")
     assert filed.read_bytes() == spam
 
 

@@ -21,9 +21,9 @@ from spamfilter.watch.mailbox import (
     FLAGGED,
     KEYWORDS,
     READ,
-    Copy,
     TAG_HEADERS,
     BusyError,
+    Copy,
     Extent,
     Listing,
     MailboxError,
@@ -32,6 +32,7 @@ from spamfilter.watch.mailbox import (
     RefusedError,
     Summary,
     decode_name,
+    plain_run,
     tag_of_headers,
     tag_of_id,
 )
@@ -172,12 +173,10 @@ class Imap:
             return (folder, name) if self._holds(opened, name) else None
 
     def search(self, folder: str, header: str, text: str) -> Iterator[str]:
-        # Mail chooses this text. Its longest plain run needs no quoting and no charset.
-        plain = max(re.findall(r"[\w.@+=$-]*", text, re.ASCII), key=len)[:200]
         with plain_errors(f"search {decode_name(folder)}"):
             opened, connection = self._open(folder), self._connection(folder)
             connection.noop()
-            uids = connection.find(f'UNDELETED HEADER {header} "{plain}"')
+            uids = connection.find(f'UNDELETED HEADER {header} "{plain_run(text)}"')
         return (f"{opened.validity}/{uid}" for uid in sorted(set(uids), reverse=True))
 
     def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
