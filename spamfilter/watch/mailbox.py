@@ -124,7 +124,7 @@ class Mailbox(Protocol):
         """
 
     def finish_move(self, name: str) -> None:
-        """Remove what an interrupted filing left in the Inbox. The copy is known to have arrived."""
+        """Remove what an interrupted filing left in the Inbox. Its copy has arrived."""
 
     def wait(self, seconds: float, stop: Event) -> bool:
         """Return true as soon as something may have changed, or false when the time is up."""

@@ -117,7 +117,11 @@ class Rounds:
     def _visit(self, target: Target, user: str) -> None:
         path, settings = str(target.place), self._filter.settings
         personal = settings.serve.personal_models
-        if settings.teachers and user not in settings.teachers and not personal:
+        if (
+            settings.teachers
+            and user not in map(settings.user_at, settings.teachers)
+            and not personal
+        ):
             return  # there is no model that this user may teach
         if is_linked(path):  # or one user could have another's mail learned under their own name
             self.log.warn_hourly(f"{path} is left out, as it is reached by a symbolic link")

@@ -55,7 +55,7 @@ class Watcher:
         self._keep = target.keep or spam_filter.settings.retrain.keep
         learn_only = bool(target.settings.learn_only)
         self._tracker = tracker = Tracker(mailbox, memory, log.warn_hourly, stop, learn_only)
-        self._filer = Filer(tracker, spam_filter, log, stop, bool(target.settings.unsure))
+        self.filer = Filer(tracker, spam_filter, log, stop, bool(target.settings.unsure))
         self.teacher = Teacher(tracker, spam_filter, log, target.grace)
         self._first_run = FirstRun(tracker, self.teacher, self._learner, self._keep, log, stop)
         self._interrupted = [key for key, of in memory.states.items() if of.stage is Stage.FILING]
@@ -63,7 +63,7 @@ class Watcher:
     def file_new_mail(self) -> None:
         """The quick pass, between full ones: scan only where mail is filed, and learn nothing."""
         self._scan_filing(hurry=True)
-        self._filer.file_new_mail()
+        self.filer.file_new_mail()
         self._memory.save()
 
     def catch_up(self, sweep: bool = False) -> bool:
@@ -79,7 +79,7 @@ class Watcher:
         if self._stop.is_set():  # the policy must never see half a scan
             return False
         while self._interrupted:
-            self._filer.resume(self._interrupted.pop())
+            self.filer.resume(self._interrupted.pop())
             tracker.scan([layout.inbox])
         self._follow_layout()
 
@@ -87,10 +87,10 @@ class Watcher:
         self.teacher.learn_sent(tracker.touched, self._keep)
         self._review()  # the owner's corrections count towards new mail's verdicts
         if sweep and layout.junk:
-            self._filer.sweep()
+            self.filer.sweep()
             self._scan_filing()
         for _ in range(_FILING_ROUNDS):
-            if not self._filer.file_new_mail():
+            if not self.filer.file_new_mail():
                 behind = self._review()
                 break
             self._scan_filing()
@@ -98,14 +98,13 @@ class Watcher:
             behind = True
         tracker.drop_cache()
         self._memory.save()
-        self._filer.save_counts()
         return behind
 
     def _say_what_is_next(self, sweep: bool) -> None:
         if self._learner and (missing := self._filter.missing):
             self._log.hourly(f"nothing will be filed yet: it needs {missing}")
         elif not (sweep or self._settings.learn_only):
-            self._log.info(f"first run: {self._filer.foresee_sweep()}")
+            self._log.info(f"first run: {self.filer.foresee_sweep()}")
 
     def _follow_layout(self) -> None:
         """Another folder may now be Junk, or for unsure mail. That is nobody's verdict on any."""
@@ -235,6 +234,7 @@ class Session:
     def _pass(self, watcher: Watcher) -> bool:
         behind = watcher.catch_up(self._sweep)
         self._sweep = False
+        watcher.filer.save_verdicts()
         return behind
 
     def _open(self) -> Watcher | None:
@@ -258,6 +258,7 @@ class Session:
         is_scratch = is_scratch and memory.mailbox.junk is None
         spam_filter = self._scratch_filter() if is_scratch else self._filter
         self._watcher = Watcher(mailbox, memory, spam_filter, target, log, self._stop, is_scratch)
+        self._resources.callback(self._watcher.filer.save_verdicts)  # even after an error
         return self._watcher
 
     def _scratch_filter(self) -> SpamFilter:

@@ -7,12 +7,15 @@ from itertools import count
 import pytest
 
 from spamfilter import SpamFilter
+from spamfilter.errors import StoreLockedError
 from spamfilter.mail import reading
+from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.results import Result
+from spamfilter.results import VerdictQuery
 from spamfilter.watch import teaching
 from tests.watch.harness import DAY, variant
 from tests.watch.owners import SEEN
+from tests.watch.test_access import opened
 from tests.watch.test_crashes import crash_after
 
 UNSURE = b"Message-ID: <q@example.net>\nSubject: qqq\n\nzzz\n"
@@ -26,12 +29,7 @@ def kind(request):
 @pytest.fixture
 def doubting(owner, unstarted, monkeypatch):
     """A watcher that sets unsure mail apart, and stays unsure of one kind whatever it learns."""
-    classify, judgement = SpamFilter.classify, SpamFilter.judgement
-    monkeypatch.setattr(
-        SpamFilter,
-        "classify",
-        lambda self, raw: Result("unsure", 0.7, 0.85) if b"qqq" in raw else classify(self, raw),
-    )
+    judgement = SpamFilter.judgement
     monkeypatch.setattr(
         SpamFilter,
         "judgement",
@@ -237,3 +235,43 @@ def test_a_message_that_cannot_be_read_is_named_and_stays(owner, unstarted, spam
     assert len(re.findall(r"learned nothing from \S+Junk", said.err)) == 2
     assert said.err.count("left in the Inbox") == 1
     assert (owner.folders_of(new), owner.folders_of(spam)) == (["INBOX"], ["Junk"])
+
+
+def recorded(watch):
+    with SpamFilter(watch.db) as spam_filter:
+        return spam_filter.verdicts(VerdictQuery())
+
+
+def test_each_verdict_is_recorded_with_the_place_that_the_mail_has_now(owner, unstarted, spam, ham):
+    owner.deliver(swept := variant(spam, 1))
+    unstarted(user="ann")
+    owner.deliver(spam)
+    owner.deliver(ham)
+    unstarted(sweep=True, dry_run=True)
+    assert recorded(unstarted) == []
+    unstarted(sweep=True)
+    unstarted()
+    rows = {row.identity: row for row in recorded(unstarted)}
+    assert len(recorded(unstarted)) == 3
+    with opened(unstarted) as box:
+        for raw, verdict in ((swept, "spam"), (spam, "spam"), (ham, "ham")):
+            row, read = rows[identity(raw)], reading.read_message(raw)
+            assert (row.user, row.verdict, row.standing) == ("ann", verdict, "unknown")
+            assert (row.sender, row.subject) == (read.senders[0], read.subject)
+            assert (row.message_id, bool(row.reasons)) == (read.message_id, True)
+            assert box.find(row.place).in_junk == (verdict == "spam")
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_filing_goes_on_while_verdicts_cannot_be_recorded(owner, watch, spam, capfd):
+    def locked(*_):
+        assert owner.folders_of(spam) == ["Junk"]  # so it has not had to wait
+        raise StoreLockedError("it is locked")
+
+    owner.deliver(spam)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SpamFilter, "note_judged", locked)
+        watch()
+    assert "cannot record the verdicts yet" in capfd.readouterr().err
+    watch()
+    assert [row.verdict for row in recorded(watch)] == ["spam"]
