@@ -116,6 +116,18 @@ class Listed(NamedTuple):
     entry: str
 
 
+class MailboxHealth(NamedTuple):
+    """How the watching of one mailbox is going. Times are seconds since 1970."""
+
+    user: str  # or "" for the shared model
+    mailbox: str
+    checked_at: int | None = None  # the last good check
+    every: int | None = None  # seconds between checks, once that is known
+    error: str | None = None  # the last one since the last good check
+    failed_at: int | None = None
+    is_overdue: bool = False
+
+
 class Status(NamedTuple):
     """A model at a glance. Times are seconds since 1970."""
 
