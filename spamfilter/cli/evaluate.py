@@ -11,10 +11,8 @@ from spamfilter.cli.inputs import LabelledCommand, labelled_mail
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.evaluation import measures
-from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import HAM_LOST, Trace
-from spamfilter.evaluation.replay import Feedback, evaluate, live_through
-from spamfilter.evaluation.scenarios import SCENARIOS
+from spamfilter.evaluation.replay import SCENARIOS, Corpus, Feedback, evaluate, play_scenario
 from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.models.rates import Rate
 from spamfilter.settings import MODELS
@@ -84,7 +82,7 @@ def command(
         if not mail["index"]:
             corpus.interleave()
         if scenario:
-            traces = live_through(scenario, corpus, settings, progress)
+            traces = play_scenario(scenario, corpus, settings, progress)
         else:
             traces = evaluate(corpus, settings, models, feedback, progress)
 

@@ -7,19 +7,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _TOPICS = {
-    "bayes": ["naive_log_likelihood", "naive_posterior", "posterior", "revise"],
-    "conjugate": ["Beta", "Gamma", "InverseGamma", "Normal"],
-    "decision": [
+    "bayes": [
         "REJECT",
         "decide",
         "decision_boundaries",
         "discriminants",
         "expected_loss",
+        "naive_log_likelihood",
+        "naive_posterior",
+        "posterior",
         "reject_thresholds",
+        "revise",
     ],
-    "dirichlet": ["Dirichlet"],
+    "conjugate": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "Normal"],
     "gaussian": ["GaussianClassifier", "GaussianNB"],
-    "logspace": ["log_sum_exp", "logistic", "logit", "normalise"],
+    "logspace": [
+        "log_sum_exp",
+        "logistic",
+        "logit",
+        "normalise",
+        "smoothed_log_prob",
+        "smoothed_log_ratio",
+    ],
     "mcmc": ["Chains", "effective_sample_size", "metropolis", "r_hat"],
     "mixture": ["GaussianMixture", "choose_mixture"],
     "naive_bayes": ["BernoulliNB", "CategoricalNB", "MultinomialNB"],
@@ -31,32 +40,33 @@ _TOPICS = {
         "least_squares",
         "polynomial_basis",
     ],
-    "smoothing": ["smoothed_log_prob", "smoothed_log_ratio"],
 }
 _TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names}
 
 if TYPE_CHECKING:
+    from .bayes import REJECT as REJECT
+    from .bayes import decide as decide
+    from .bayes import decision_boundaries as decision_boundaries
+    from .bayes import discriminants as discriminants
+    from .bayes import expected_loss as expected_loss
     from .bayes import naive_log_likelihood as naive_log_likelihood
     from .bayes import naive_posterior as naive_posterior
     from .bayes import posterior as posterior
+    from .bayes import reject_thresholds as reject_thresholds
     from .bayes import revise as revise
     from .conjugate import Beta as Beta
+    from .conjugate import Dirichlet as Dirichlet
     from .conjugate import Gamma as Gamma
     from .conjugate import InverseGamma as InverseGamma
     from .conjugate import Normal as Normal
-    from .decision import REJECT as REJECT
-    from .decision import decide as decide
-    from .decision import decision_boundaries as decision_boundaries
-    from .decision import discriminants as discriminants
-    from .decision import expected_loss as expected_loss
-    from .decision import reject_thresholds as reject_thresholds
-    from .dirichlet import Dirichlet as Dirichlet
     from .gaussian import GaussianClassifier as GaussianClassifier
     from .gaussian import GaussianNB as GaussianNB
     from .logspace import log_sum_exp as log_sum_exp
     from .logspace import logistic as logistic
     from .logspace import logit as logit
     from .logspace import normalise as normalise
+    from .logspace import smoothed_log_prob as smoothed_log_prob
+    from .logspace import smoothed_log_ratio as smoothed_log_ratio
     from .mcmc import Chains as Chains
     from .mcmc import effective_sample_size as effective_sample_size
     from .mcmc import metropolis as metropolis
@@ -75,8 +85,6 @@ if TYPE_CHECKING:
     from .regression import UnknownNoiseRegression as UnknownNoiseRegression
     from .regression import least_squares as least_squares
     from .regression import polynomial_basis as polynomial_basis
-    from .smoothing import smoothed_log_prob as smoothed_log_prob
-    from .smoothing import smoothed_log_ratio as smoothed_log_ratio
 else:
     # `import *` must work without the plot extra.
     __all__ = sorted(name for name, topic in _TOPIC_OF.items() if topic != "plots")

@@ -27,7 +27,11 @@ _MOST_FRACTIONAL_LABELS = 20
 
 
 class Classifier(Estimator, ABC):
-    """A generative classifier. Unless given, its priors are the classes' shares of the rows."""
+    """A generative classifier. Unless given, its priors are the classes' shares of the rows.
+
+    Priors given by label may name classes that have yet to appear. More than 20 labels that are
+    fractional and mostly distinct are refused, as they look like a regression's targets.
+    """
 
     classes_: Labels
     class_count_: Floats

@@ -1,9 +1,10 @@
-"""Expectation-maximisation (EM) for a mixture of normals, on rows in standard units.
+"""Fit a mixture of normals to standardised rows: k-means, then expectation-maximisation (EM).
 
 The variance floor is a constraint under which each M step is an exact maximum, and a jump is kept
 only if it gains. So the likelihood never falls, even when a component settles on duplicate points.
 """
 
+import math
 from collections.abc import Iterator
 from functools import cache, cached_property
 
@@ -14,20 +15,22 @@ from . import tables
 from .checks import Floats
 from .multivariate import Gaussians
 
-# Sums of products lose as many digits as a component's precision has. Past this, that is too many.
+# The quick step, by sums of products, loses digits as a component's precision (1 / variance) grows.
 _SHARPEST_FOR_PRODUCTS = 1e6
 _MOST_FEATURES_FOR_PRODUCTS = 24
 _MOST_PRODUCTS_KEPT = 2**22
 # In a table this small, picking out each component's rows costs more than it saves.
 _FEW_CELLS = 4096
-# A component holds at least e to this power of each row. None is then left without a mean, and
-# no product is subnormal, which would be slow.
+# A floor on each log-responsibility, so that every component has a mean and no product is
+# subnormal, which would be slow.
 _LEAST_LOG_RESPONSIBILITY = -80.0
-# A part of a row too small to move the likelihood, since the M step is at a maximum.
+# A responsibility too small to move the likelihood, since the M step is at a maximum.
 _NEGLIGIBLE = 1e-8
 # Exponentials are most of a step's cost, and several times quicker in single precision. That moves
 # a score by about 1e-8, so it serves for any tolerance from this one up.
 _FINEST_FOR_SINGLE = 5e-7
+_K_MEANS_ROUNDS = 10
+_K_MEANS_ROUNDS_FOR_ALL = 2  # after which only the tightest try goes on
 
 
 class Mixture:
@@ -53,8 +56,8 @@ class Mixture:
         return Gaussians.factorise(self.means, self.covariances)
 
 
-class Data:
-    """Rows that each count for a share of 1, kept as columns of z = (1, row)."""
+class WeightedRows:
+    """Rows with weights (`shares`) that sum to 1, kept as columns of z = (1, row)."""
 
     def __init__(self, rows: Floats, shares: Floats, tolerance: float) -> None:
         self.rows, self.shares = np.ascontiguousarray(rows), shares
@@ -160,17 +163,17 @@ class Data:
             yield self.shares[block], products
 
 
-class Run:
+class EmRun:
     """EM from one start. It may be stopped at a rough tolerance and taken up at a finer one."""
 
-    def __init__(self, data: Data, start: Mixture) -> None:
+    def __init__(self, data: WeightedRows, start: Mixture) -> None:
         self._data, self.mixture = data, start
         score, self._next = data.step(start)
         self.history = [score]
-        # Clusters far apart are their own fixed point, and need no second look.
+        # Clusters far apart have converged already.
         self._gain = 0.0 if np.abs(self._next.packed - start.packed).max() < 1e-14 else np.inf
         self._before: Mixture | None = None
-        self._reach = 4.0
+        self._longest_jump = 4.0
 
     def advance(self, tolerance: float, limit: int) -> bool:
         """Go on until a plain step gains under `tolerance`, or for `limit` steps in all."""
@@ -185,10 +188,12 @@ class Run:
         return self._gain < tolerance
 
     def _jump(self, before: Mixture) -> bool:
-        """Leap along the curve through three successive mixtures, if that gains (SQUAREM)."""
+        """Extrapolate from three successive mixtures, if that gains (SQUAREM)."""
         first = self.mixture.packed - before.packed
         bend = self._next.packed - self.mixture.packed - first
-        length = min((np.vdot(first, first) / (np.vdot(bend, bend) or 1)) ** 0.5, self._reach)
+        length = min(
+            (np.vdot(first, first) / (np.vdot(bend, bend) or 1)) ** 0.5, self._longest_jump
+        )
         if length < 1.5:
             return False
         landing = Mixture(before.packed + 2 * length * first + length**2 * bend)
@@ -199,9 +204,9 @@ class Run:
             if score > self.history[-1]:
                 self.mixture, self._next = landing, following
                 self.history.append(score)
-                self._reach = max(self._reach, 2 * length)
+                self._longest_jump = max(self._longest_jump, 2 * length)
                 return True
-        self._reach = max(length / 2, 2)
+        self._longest_jump = max(length / 2, 2)
         return False
 
 
@@ -212,3 +217,51 @@ def _pairs(size: int) -> tuple[NDArray[np.intp], Floats, NDArray[np.intp]]:
     place = np.empty((size, size), dtype=np.intp)
     place[i, j] = place[j, i] = np.arange(len(i))
     return i * size + j, np.where(i == j, -0.5, -1.0), place
+
+
+def k_means(
+    rows: Floats, shares: Floats, k: int, tries: int, rng: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Which rows belong to each of k clusters, in the tightest of `tries` clusterings.
+
+    The tries run side by side, so arrays are laid out (try, cluster, row).
+    """
+    # |row - point|^2 = (-2 point, |point|^2, 1) . (row, 1, |row|^2), which is one matrix product.
+    columns = np.ones((rows.shape[1] + 2, len(rows)))
+    columns[:-2], columns[-1] = rows.T, np.einsum("nd,nd->n", rows, rows)
+
+    def squared_distances(points: Floats) -> Floats:
+        flat = points.reshape(-1, rows.shape[1])
+        terms = np.ones((len(flat), len(columns)))
+        terms[:, :-2], terms[:, -2] = -2 * flat, np.einsum("kd,kd->k", flat, flat)
+        distances: Floats = (terms @ columns).reshape(*points.shape[:2], -1)
+        return distances
+
+    # Greedy k-means++: draw a few rows that lie far from the centres so far, and keep the best.
+    centres, each_try = np.empty((tries, k, rows.shape[1])), np.arange(tries)
+    nearest = np.full((tries, 1, len(rows)), np.inf)
+    odds = shares.cumsum()[None, None]
+    for cluster in range(k):
+        draws = rng.random((tries, 2 + int(math.log(k)) if cluster else 1, 1))
+        candidates = rows[(odds >= draws * odds[..., -1:]).argmax(axis=2)]
+        outcomes = np.minimum(nearest, squared_distances(candidates))
+        best = each_try, (outcomes @ shares).argmin(axis=1)
+        centres[:, cluster], nearest = candidates[best], outcomes[best][:, None]
+        odds = (shares * np.maximum(nearest, 0)).cumsum(axis=2)
+
+    # Lloyd's rounds. A row that ties belongs to each of its nearest clusters.
+    members = np.zeros((tries, k, len(rows)), dtype=np.bool_)
+    for done in range(_K_MEANS_ROUNDS):
+        distances = squared_distances(centres)
+        nearest = distances.min(axis=1, keepdims=True)
+        before, members = members, distances == nearest
+        if (members == before).all():
+            break
+        if done == _K_MEANS_ROUNDS_FOR_ALL:
+            kept = [(nearest @ shares).argmin()]
+            centres, members, nearest = centres[kept], members[kept], nearest[kept]
+        weights = (members * shares).reshape(-1, len(rows))
+        sums = (weights @ columns[:-1].T).reshape(len(members), k, -1)
+        np.divide(sums[..., :-1], sums[..., -1:], out=centres, where=sums[..., -1:] > 0)
+    tightest: NDArray[np.bool_] = members[(nearest @ shares).argmin()]
+    return tightest

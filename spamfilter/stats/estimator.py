@@ -1,6 +1,7 @@
 """What the fitted models share: settings, remembered columns, and scikit-learn's protocol.
 
-Nothing here needs scikit-learn. It is imported only inside methods that it alone calls.
+Nothing here needs scikit-learn. It is imported only inside methods that it alone calls. Where
+its metadata routing is on, every model asks for `sample_weight`.
 """
 
 import inspect

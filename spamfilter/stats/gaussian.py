@@ -105,7 +105,10 @@ class GaussianNB(_Moments):
 
 
 class GaussianClassifier(_Moments):
-    """Each class is a multivariate normal with its sample mean and full sample covariance."""
+    """Each class is a multivariate normal with its sample mean and full sample covariance.
+
+    The divisor is n - 1. With weights below 1, a typical row's weight is taken off in place of 1.
+    """
 
     covariances_: Floats
 

@@ -1,11 +1,14 @@
-"""Sums and odds in log space, free of overflow. These are hot paths and check nothing."""
+"""Odds, sums and smoothed counts in log space. These hot paths broadcast and check nothing."""
 
 import math
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .checks import Floats
+
+Counts = float | NDArray[np.integer[Any]] | NDArray[np.floating[Any]]
 
 
 @overload
@@ -55,3 +58,15 @@ def normalise(log_weights: Floats, axis: int = -1) -> Floats:
     np.exp(weights, out=weights)
     weights /= np.add.reduce(weights, axis=axis, keepdims=True)
     return weights
+
+
+def smoothed_log_prob(count: Counts, total: Counts, outcomes: Counts, alpha: float) -> Floats:
+    """ln P(outcome) after `count` of `total` draws, with `alpha` added to each of `outcomes`."""
+    log_prob: Floats = np.log(np.divide(count + alpha, total + alpha * outcomes))
+    return log_prob
+
+
+def smoothed_log_ratio(count: Counts, other: Counts, alpha: float) -> Floats:
+    """ln of the ratio of two counts, with `alpha` added to each."""
+    log_ratio: Floats = np.log(np.divide(count + alpha, other + alpha))
+    return log_ratio

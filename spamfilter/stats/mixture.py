@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
 from .checks import Floats
-from .em import Data, Run
+from .em import EmRun, WeightedRows, k_means
 from .estimator import Estimator
-from .kmeans import k_means
 from .logspace import log_sum_exp, normalise
 from .multivariate import VARIANCE_FLOOR, centre, feature_scale
 from .tables import Table
@@ -25,7 +24,12 @@ _THINNING = 8
 
 
 class GaussianMixture(Estimator):
-    """Clusters as a weighted sum of multivariate normals: the best of `restarts` starts."""
+    """Clusters as a weighted sum of multivariate normals: the best of `restarts` starts.
+
+    The k-means starts are compared on a weighted sample if there are many rows, and the best is
+    then run on them all. A variance under 1e-12 of the data's own is treated as that floor, so
+    duplicate points are safe.
+    """
 
     weights_: Floats
     means_: Floats
@@ -53,7 +57,8 @@ class GaussianMixture(Estimator):
     def fit(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Run EM until a step adds under `tolerance` times the score's own error.
 
-        `y` is ignored: a pipeline passes one to every model.
+        That error is 1 / sqrt(rows) + 2 * parameters / rows, and at most 1. `history_` holds the
+        score at each step of the last run. `y` is ignored: a pipeline passes one to every model.
         """
         self._check_settings()
         rng = checks.generator(self.seed)
@@ -79,10 +84,10 @@ class GaussianMixture(Estimator):
         run = self._best_start(trial_rows, trial_shares, scale, tolerance, rng)
         if len(rows) // _THINNING > 2 * size:
             thinned = _sample(rows, shares, len(rows) // _THINNING, rng)
-            run = Run(Data(*thinned, tolerance), run.mixture)
+            run = EmRun(WeightedRows(*thinned, tolerance), run.mixture)
             run.advance(tolerance, self.max_iterations)
         if trial_rows is not rows:
-            run = Run(Data(rows, shares, tolerance), run.mixture)
+            run = EmRun(WeightedRows(rows, shares, tolerance), run.mixture)
         self.converged_ = run.advance(tolerance, self.max_iterations)
 
         self._remember_columns(X, rows)
@@ -175,11 +180,11 @@ class GaussianMixture(Estimator):
         scale: Floats,
         tolerance: float,
         rng: np.random.Generator,
-    ) -> Run:
-        data = Data(rows, shares, tolerance)
+    ) -> EmRun:
+        data = WeightedRows(rows, shares, tolerance)
         # The more starts there are, the closer the best of them finish.
         rough = max(tolerance, _TRIAL_TOLERANCE / self.restarts**2)
-        runs: dict[frozenset[bytes], Run] = {}
+        runs: dict[frozenset[bytes], EmRun] = {}
         for restart in range(self.restarts):
             # k-means depends on the units, so starts alternate between given and standard ones.
             # The first of each is the best of a few tries; later ones are there for variety.
@@ -188,7 +193,7 @@ class GaussianMixture(Estimator):
             members = k_means(points, shares, self.n_components, tries, rng)
             partition = frozenset(cluster.tobytes() for cluster in members)
             if partition not in runs:
-                runs[partition] = Run(data, data.start(members))
+                runs[partition] = EmRun(data, data.start(members))
                 runs[partition].advance(rough, self.max_iterations)
         # A component that collapses onto a few points has a huge likelihood and no meaning.
         return min(
@@ -205,7 +210,12 @@ def choose_mixture(
     sample_weight: ArrayLike | None = None,
     **settings: Any,
 ) -> GaussianMixture:
-    """The fitted mixture whose size has the lowest criterion. `settings` go to each mixture."""
+    """The fitted mixture whose size has the lowest criterion. `settings` go to each mixture.
+
+    A component that collapses onto an outlier or a repeated value has a misleadingly high
+    likelihood. It is judged as if it had the least variance that the data have in any direction,
+    so `criteria_` may exceed `bic` or `aic`.
+    """
     if criterion not in ("bic", "aic"):
         raise ValueError(f"criterion must be 'bic' or 'aic', not {criterion!r}")
     if not isinstance(sizes, Iterable):

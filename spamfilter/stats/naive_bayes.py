@@ -9,7 +9,7 @@ import numpy as np
 from . import checks, tables
 from .checks import Floats, Indices
 from .classifier import Classifier, Priors, Widen, check_priors
-from .smoothing import Counts, smoothed_log_prob
+from .logspace import Counts, smoothed_log_prob
 from .tables import Table
 
 
@@ -160,7 +160,10 @@ class BernoulliNB(_Linear):
 
 
 class CategoricalNB(_Smoothed):
-    """Naive Bayes for categories: strings or numbers. One never learned gives no evidence."""
+    """Naive Bayes for categories: strings or numbers. One never learned gives no evidence.
+
+    It smooths over the categories that occur, so it equals scikit-learn's after `OrdinalEncoder`.
+    """
 
     # Each (feature, category) has a slot in one table of counts. Slot 0 is for the unseen.
 

@@ -102,7 +102,7 @@ def _band(mass: float, kind: str) -> dict[str, Any]:
 
 
 def _unit_sphere(dimensions: int) -> Floats:
-    """A circle, or a sphere's three great circles with a NaN after each to lift the pen."""
+    """A circle, or a sphere's three great circles with a NaN after each to break the line."""
     angles = np.append(np.linspace(0, 2 * np.pi, 100), np.nan)
     circle = np.column_stack([np.cos(angles), np.sin(angles)])
     if dimensions == 2:

@@ -219,6 +219,9 @@ class UnknownNoiseRegression(_Regression):
 
     The prior is normal-inverse-gamma: `prior_covariance` is in units of the noise variance. With
     no `noise_prior`, that variance has the density 1 / variance, which favours no scale.
+
+    Each coefficient with a flat prior uses up one degree of freedom. With two or fewer left,
+    variances are infinite but intervals are not. With none, both are refused.
     """
 
     def __init__(

@@ -15,9 +15,8 @@ from benchmarks import disguises, personal
 from spamfilter import SpamFilter
 from spamfilter.cli import main
 from spamfilter.evaluation import curves, measures
-from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
-from spamfilter.evaluation.replay import Feedback, evaluate, play
+from spamfilter.evaluation.replay import Corpus, Feedback, evaluate, play
 from spamfilter.mail.reading import read_message
 from spamfilter.models.rates import Rate
 from spamfilter.results import Result

@@ -73,7 +73,7 @@ COSTLY = {
         f'<p style="opacity:0;a:{n}{chr(39) * 1900}">x</p>' for n in range(1050)
     ),
     "a sheet of short rules": lambda: (
-        f"<style>{'a,b{all:0}' * 9990}</style><body bgcolor=white>"
+        f"<style>{'a,b{all:0}' * 4990}</style><body bgcolor=white>"
         + "".join(f'<p style="{each.replace("|", ";")}">x</p>' for each in HIDING.split(";"))
     ),
     "misnested end tags": lambda: f"<b>{'<ul>' * 2490}{'</b>' * 2490}",

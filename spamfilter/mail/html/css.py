@@ -9,7 +9,7 @@ import re
 from functools import cached_property, lru_cache
 
 MAX_STYLE_CHARS = 2000  # of one attribute or rule; a longer one may show anything
-MAX_SHEET_CHARS = 100_000  # of a page's sheets together; likewise
+MAX_SHEET_CHARS = 50_000  # of a page's sheets together; likewise
 MAX_HIDING_SELECTORS = 20  # each costs a search of the page; later ones hide nothing
 
 _END = r" *+(?:!important *+)?(?![^;])"

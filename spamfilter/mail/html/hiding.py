@@ -1,5 +1,6 @@
 """Take the text that is plainly hidden out of a document. In any doubt, text shows."""
 
+from collections.abc import Iterator
 from itertools import islice
 
 from turbohtml import Document, Element, Text
@@ -120,9 +121,7 @@ class _Search:
     def _sheets_may_give(self, element: Element, wanted: Declarations) -> bool:
         subjects = self._sheets.subjects(wanted)
         if subjects and (element, wanted) not in self._answers:
-            classes = [f".{name}" for name in (element.attr("class") or "").split()]
-            names = map(str.lower, ["*", element.tag, f"#{element.attr('id')}", *classes])
-            self._answers[element, wanted] = not subjects.isdisjoint(names)
+            self._answers[element, wanted] = not subjects.isdisjoint(_names(element))
         return self._answers.get((element, wanted), False)
 
     def _page_has(self, wanted: Declarations) -> bool:
@@ -144,6 +143,12 @@ class _Search:
                 style += ";background:url()" if element.attr("background") else ""
             self._styles[element] = style + self._given.get(element, "")
         return self._styles[element]
+
+
+def _names(element: Element) -> Iterator[str]:
+    yield from ("*", element.tag.lower(), f"#{element.attr('id') or ''}".lower())
+    for name in (element.attr("class") or "").lower().split():
+        yield f".{name}"
 
 
 def _as_css(name: str, colour: str | None) -> str:
