@@ -31,7 +31,7 @@ from corpora.build_starter import labelled as read_set
 from spamfilter import Settings, SpamFilter
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import Verdicts
-from spamfilter.evaluation.scenarios import Pupil, halves, inbox, judged, labelled, server
+from spamfilter.evaluation.replay import Trainable, halves, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
 from spamfilter.models.rates import Rate
 from spamfilter.system.parallel import ordered_map
@@ -40,7 +40,7 @@ BAD_MOVES, READ_SPAM, PADDING_CHARS, MALICE = 10, 50, 3000, 500
 
 
 @contextmanager
-def untrained(starter: str | bool | None) -> Iterator[Pupil]:
+def untrained(starter: str | bool | None) -> Iterator[Trainable]:
     """Give our filter with this starter, or for None bogofilter."""
     with TemporaryDirectory() as folder:
         settings = Settings(":memory:", starter=starter or False)

@@ -1,7 +1,7 @@
 """Time `spamfilter.stats` beside scikit-learn: `python -m benchmarks.stats`.
 
 Both get the same arrays, default settings and one thread. They take turns and are timed by CPU
-time, so that a busy machine slows both alike. Prints the tables of docs/stats.md, and exits with 1
+time, so that a busy machine slows both alike. Prints markdown tables, and exits with 1
 if a target is missed.
 """
 

@@ -19,9 +19,8 @@ from benchmarks.rivals import RIVALS, started
 from spamfilter import Settings, SpamFilter
 from spamfilter.cli.inputs import labelled_mail
 from spamfilter.errors import SpamFilterError
-from spamfilter.evaluation.corpus import Corpus
 from spamfilter.evaluation.measures import Trace
-from spamfilter.evaluation.replay import Feedback, Labelled, play
+from spamfilter.evaluation.replay import Corpus, Feedback, Labelled, play
 from spamfilter.models.rates import Rate
 from spamfilter.settings import MODELS
 from spamfilter.system.parallel import cores, ordered_map
@@ -58,7 +57,12 @@ def parser(description: str | None, peers: Sequence[str] = ()) -> argparse.Argum
     made.add_argument("--jobs", type=int, default=cores(), help="trials to run at once")
     if peers:
         starters.add_options(made)
-        made.add_argument("--cache", type=Path, metavar="DIR", help="keep scores and starters here")
+        made.add_argument(
+            "--cache",
+            type=Path,
+            metavar="DIR",
+            help="keep scores and starters here; empty it when the tokens or a peer change",
+        )
         made.add_argument(
             "--no-peers",
             dest="peers",
