@@ -1,21 +1,23 @@
 """Build the starter model from labelled mail: build_starter.py [--out FILE] INDEX...
 
-The one in the package is made from the sets that spamfilter/models/starter.txt names.
+With --reference, build the reference mail instead. Those in the package are made from the
+sets that spamfilter/models/starter.txt names.
 """
 
 import argparse
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
+from random import Random
 
 import numpy as np
 
 from spamfilter.mail.reading import read_message
-from spamfilter.models import adaptive, settling, starter
+from spamfilter.models import adaptive, reference, settling, starter, tuning
 from spamfilter.sources.batches import batches
 from spamfilter.sources.finding import find_mail, open_mail, read_index
 from spamfilter.system.bundled import bundled
-from spamfilter.tokens.tokenizer import FIELD_MASK, tokenize
+from spamfilter.tokens.tokenizer import FIELD_MASK, MAX_BATCH, tokenize
 
 MAX_TOKENS = 350_000  # of 8 bytes each
 # What a message says. Headers would teach only where and when each set was collected.
@@ -52,15 +54,22 @@ def build(lessons: list[tuple[bytes, str]]) -> bytes:
     spam = int(is_spam.sum())
     aims = [settling.aim(each, False, False, spam, len(is_spam) - spam) for each in is_spam]
     rows, weights = np.zeros((len(mail.keys), 2), np.int32), [0] * len(aims)
-    for step in (settling.FIRST_STEP, *[settling.LATER_STEP] * settling.SWEEPS):
+    for step in (tuning.FIRST_STEP, *[tuning.LATER_STEP] * tuning.SWEEPS):
         weights, _ = settling.settle(mail, rows, aims, weights, step)
 
     # One number a token: the weight in one class that gives the same ratio.
     ratios = adaptive.log_ratios(rows)
-    net = np.sign(ratios) * adaptive.SMOOTHING * np.expm1(np.abs(ratios))
+    net = np.sign(ratios) * tuning.SMOOTHING * np.expm1(np.abs(ratios))
     use = np.abs(ratios) * spread.take(keys.searchsorted(mail.keys)) * (np.abs(net) > 10)
     kept = np.sort(np.argsort(-use, kind="stable")[:MAX_TOKENS])
     return starter.pack(mail.keys[kept], net[kept], fingerprint())
+
+
+def build_reference(lessons: list[tuple[bytes, str]]) -> bytes:
+    """Return the reference mail's file, from a sample of the good messages."""
+    raws = Random(0).sample([raw for raw, label in lessons if label == "ham"], MAX_BATCH)
+    found = adaptive.distinct_tokens(tokenize([read_message(raw) for raw in raws]))
+    return found.tags.astype("<i8").tobytes()
 
 
 def _is_in_a_known_language(mail: settling.Numbered, is_spam: np.ndarray) -> np.ndarray:
@@ -84,10 +93,13 @@ def labelled(index: str) -> list[tuple[bytes, str]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("indexes", nargs="+", metavar="INDEX")
-    parser.add_argument("--out", type=Path, default=Path(starter.BUNDLED), metavar="FILE")
+    parser.add_argument("--out", type=Path, metavar="FILE")
+    parser.add_argument("--reference", action="store_true")
     args = parser.parse_args()
-    data = build([lesson for index in args.indexes for lesson in labelled(index)])
+    make = build_reference if args.reference else build
+    out = args.out or Path(reference.BUNDLED if args.reference else starter.BUNDLED)
+    data = make([lesson for index in args.indexes for lesson in labelled(index)])
     # A running filter has the old file mapped, so that is replaced and never overwritten.
-    (draft := args.out.with_suffix(".partial")).write_bytes(data)
-    draft.replace(args.out)
-    print(f"{args.out}: {len(data) // 8 - 1:,} tokens, {len(data):,} bytes")
+    (draft := out.with_suffix(".partial")).write_bytes(data)
+    draft.replace(out)
+    print(f"{out}: {len(data):,} bytes")

@@ -13,8 +13,8 @@ from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import SCENARIOS, Corpus, Feedback, evaluate, play_scenario
-from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.models.rates import Rate
+from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.settings import MODELS
 
 

@@ -17,7 +17,7 @@ from spamfilter.learning.lessons import Batch, Tokenized, tokenize_lessons
 from spamfilter.learning.marking import lesson_marks, sender_marks
 from spamfilter.mail.packing import intact, unpack_reading
 from spamfilter.mail.reading import Reading
-from spamfilter.models import settling
+from spamfilter.models import settling, tuning
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
 from spamfilter.models.mixing import mixed
@@ -115,7 +115,7 @@ class Settler:
         self,
         new: Sequence[Entry],
         older: Sequence[Entry] = (),
-        sweeps: int = settling.SWEEPS,
+        sweeps: int = tuning.SWEEPS,
         ready: NewLessons | None = None,
         workers: int = 1,
         progress: Progress = no_progress,
@@ -128,7 +128,7 @@ class Settler:
         swept = _Swept()
         # Surprise means little while only one class is being learned.
         for entries, numbered in self._blocks(mixed(*classes), ready, workers):
-            stepped = self._step(entries, numbered, [0] * len(entries), settling.FIRST_STEP, 1)
+            stepped = self._step(entries, numbered, [0] * len(entries), tuning.FIRST_STEP, 1)
             self._settled |= {e.id: e for e in limits.freed_if_backed(stepped, self._model.scale)}
             if sweeps:
                 is_swept = [bool(entry.weight or entry.bounded) for entry in stepped]
@@ -162,7 +162,7 @@ class Settler:
             for entries, numbered in swept:
                 latest = self._outcome(entries)
                 weights = [entry.weight or 0 for entry in latest]
-                stepped = self._step(latest, numbered, weights, settling.LATER_STEP, times)
+                stepped = self._step(latest, numbered, weights, tuning.LATER_STEP, times)
                 self._settled |= {entry.id: entry for entry in stepped}
 
     def _step(

@@ -15,8 +15,8 @@ from spamfilter.learning.updating import despite_damage
 from spamfilter.mail.identity import identity
 from spamfilter.mail.packing import intact
 from spamfilter.mail.reading import read_message
-from spamfilter.models.adaptive import UNIT
 from spamfilter.models.calibration import Scale
+from spamfilter.models.tuning import UNIT
 from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import SHARED

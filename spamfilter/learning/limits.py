@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from spamfilter.mail.packing import intact
-from spamfilter.models.adaptive import UNIT, distinct_tokens, field_numbers, log_ratios
+from spamfilter.models.adaptive import distinct_tokens, field_numbers, log_ratios
 from spamfilter.models.calibration import Scale
 from spamfilter.models.settling import Numbered
+from spamfilter.models.tuning import UNIT
 from spamfilter.results import Selection
 from spamfilter.store.ledger import Entry
 from spamfilter.store.revision import Revision
@@ -75,6 +76,7 @@ def capped(revision: Revision, report: Entry) -> list[Entry]:
 
     users = len({entry.author for entry in (report, *alike)})
     score = float(log_ratios(revision.weights(keys[0])) @ lessons.shares[: len(keys[0])])
+    score += lessons.priors()[0]
     # Light reports of like mail must not add up to the model's backing.
     is_backed = _is_backed(report.label, scale.log_odds(score)) and not _light(alike)
     earlier = ledger.reports(COMPARED, Selection(report.author, label=report.label))

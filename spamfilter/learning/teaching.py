@@ -15,7 +15,7 @@ from spamfilter.learning.limits import is_report
 from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.updating import despite_damage, rebuild, step
 from spamfilter.mail.packing import intact
-from spamfilter.models.calibration import MIN_LESSONS
+from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.store.ledger import READINGS_AT_ONCE, Entry, Ledger, LostTextError
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store

@@ -11,7 +11,7 @@ from spamfilter.learning import limits
 from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, start_afresh
 from spamfilter.models.counts import Rows
-from spamfilter.models.settling import SWEEPS
+from spamfilter.models.tuning import SWEEPS
 from spamfilter.results import Selection
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import Entry, Ledger, LostTextError

@@ -4,8 +4,9 @@ A message's score is the sum, over its distinct tokens, of
 
     ln((spam weight + a) / (ham weight + a)) / sqrt((tokens in the field + 4) * (fields + 1))
 
-so that neither a long field nor many fields can shout the rest down. There is no class prior:
-people choose what they train, so the ratio of their lessons says nothing about their mail.
+so that neither a long field nor many fields can shout the rest down. Four signs also have a prior,
+which is added whole. There is no class prior: people choose what they train, so the ratio of their
+lessons says nothing about their mail.
 """
 
 import numpy as np
@@ -14,6 +15,7 @@ from spamfilter.models.calibration import SURE
 from spamfilter.models.counts import HAM, SPAM, Rows, run_starts
 from spamfilter.models.model import Evidence, Features, Floats
 from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.tuning import FIELD_PADDING, LONG_BODY, OPENING_WORDS, SIGN_PRIORS, SMOOTHING
 from spamfilter.stats import smoothed_log_ratio
 from spamfilter.tokens.fields import FIELDS
 from spamfilter.tokens.tokenizer import (
@@ -22,18 +24,12 @@ from spamfilter.tokens.tokenizer import (
     Integers,
     Tokens,
     cells_of,
+    key_of,
     keys_of,
     messages_of,
     spell_pairs,
     spell_words,
 )
-
-UNIT = 1000  # weights are whole thousandths of a message, so that taking one away is exact
-SMOOTHING = 300
-
-# Good text after a pitch would hide it, so a long message is also judged as if it stopped early.
-OPENING_WORDS = 50
-LONG_BODY = 200  # distinct words
 
 
 def field_numbers(*names: str) -> list[int]:
@@ -41,7 +37,9 @@ def field_numbers(*names: str) -> list[int]:
     return [number for number, field in enumerate(FIELDS) if field.name in names]
 
 
-[_BODY] = field_numbers("body")
+_BODY, _SIGN = field_numbers("body", "sign")
+# Each key, and then the next, between which a search finds every token that has it.
+_PRIOR_KEYS = np.array([[key_of(sign, _SIGN)] for sign in SIGN_PRIORS]) + np.arange(2)
 _PADDED = field_numbers("body", "pairs", "link", "site")  # the fields that padding fills
 _UNPADDED = np.array([field not in _PADDED for field in range(FIELD_MASK + 1)])
 _EARLY_WORDS, _EARLY_PAIRS = np.arange(OPENING_WORDS), np.arange(OPENING_WORDS - 1)
@@ -58,6 +56,8 @@ class Adaptive:
     def evidence(self, tokens: Tokens, features: Features, snapshot: Snapshot) -> Evidence:
         slope, middle = snapshot.scale
         ratios = log_ratios(snapshot.rows(features.keys))
+        for places, prior in priors(features.keys):
+            ratios[places] += prior / features.shares[places]
         ratios *= slope
         evidence = Evidence(features, ratios * features.shares, {"prior": -slope * middle or 0.0})
         _weigh_openings(tokens, evidence, ratios, SURE + slope * middle)
@@ -88,15 +88,24 @@ def log_ratios(rows: Rows) -> Floats:
     return smoothed_log_ratio(rows[:, SPAM], rows[:, HAM], SMOOTHING)
 
 
+def priors(keys: Integers) -> list[tuple[slice, float]]:
+    """Return where each sign that has a prior lies among sorted keys, and that prior."""
+    spans = zip(keys.searchsorted(_PRIOR_KEYS).tolist(), SIGN_PRIORS.values(), strict=True)
+    return [(slice(start, end), prior) for (start, end), prior in spans if end > start]
+
+
 def _shares(sizes: Integers) -> Floats:
     """Return a token's share of the score, for each cell of a grid of the fields' sizes."""
     fields = np.add.reduce(sizes > 0, axis=1, keepdims=True)
-    shares: Floats = ((sizes + 4) * (fields + 1)) ** -0.5
+    shares: Floats = ((sizes + FIELD_PADDING) * (fields + 1)) ** -0.5
     return shares
 
 
 def _weigh_openings(tokens: Tokens, evidence: Evidence, ratios: Floats, enough: float) -> None:
-    """Keep only a long message's opening, if that is `enough` for spam and the whole is less."""
+    """Keep only a long message's opening, if that is `enough` for spam and the whole is less.
+
+    Good text after a pitch would otherwise hide it.
+    """
     features = evidence.features
     is_long = features.sizes[:, _BODY] >= LONG_BODY
     if not len(firsts := tokens.firsts.compress(is_long)[:, None]):

@@ -1,23 +1,21 @@
-"""From the adaptive model's scores to log-odds, by the scores that its lessons get when held out.
+"""From the adaptive model's scores to log-odds: where good mail ends, and spam may begin.
 
-Only quantiles of each class are used, so neither a few slips nor the ratio of the classes moves
-the fit. The constants were fitted on replays of real mail: see docs/how-it-works.md.
+Only quantiles of good mail are used, so neither a few slips nor the amount of spam moves it.
 """
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
-SAMPLE = 1000  # the newest scores of each class
-BALANCED = 3  # spam lessons to each of ham, up to which the weights make up for the difference
+from spamfilter.models import tuning
+
 SURE = math.log(0.97 / 0.03)  # the log-odds from which mail is spam, at the default costs
 
 
 class Scale(NamedTuple):
     """log-odds = slope * (score - middle). The default serves until there is a fit."""
 
-    slope: float = 1.5
+    slope: float = tuning.SLOPE
     middle: float = 0.0
 
     def log_odds(self, score: float) -> float:
@@ -30,16 +28,20 @@ class Scale(NamedTuple):
         return held_out is not None and sign * self.log_odds(held_out) >= SURE
 
 
-def fit_scale(spam: Sequence[float], ham: Sequence[float], ham_lessons: int) -> Scale | None:
-    """Return the scale for each class's held-out scores, or None from too few."""
-    if min(len(spam), len(ham)) < MIN_LESSONS:
-        return None
-    ham_edge = sorted(ham)[int(0.9 * len(ham))]
-    clear = sorted(score for score in spam if score > ham_edge)  # the rest may well be slips
-    spam_edge = min(max(clear[int(0.16 * len(clear))], -1), 5) if clear else 5
-    # Held-out scores flatter, as threads repeat. This allows for good mail of kinds not yet met.
-    excess = max(1, len(spam) / len(ham) / BALANCED)
-    unmet = 24 * excess**0.3 / math.sqrt(min(ham_lessons, 2000) + 100)
-    sure_from = max(0.31 * spam_edge + unmet, ham_edge + 2.1)
-    middle = min(0.2 * (ham_edge + spam_edge) - 0.1, sure_from - 1)
-    return Scale(SURE / (sure_from - middle), middle)
+def fit_scale(reference: Sequence[float], ham: Sequence[float] = (), ham_lessons: int = 0) -> Scale:
+    """Return the scale for the scores of the reference mail, and of the mailbox's own ham.
+
+    The mailbox may hold no receipts, and may have been taught their imitations. The reference mail
+    is of such kinds, so it keeps the threshold from sinking until all that is unfamiliar is spam.
+    """
+    threshold = _edge(reference)
+    if ham:
+        # Held-out scores flatter, as threads repeat, and most of all while there are few.
+        unmet = tuning.UNMET_HAM / math.sqrt(ham_lessons)
+        margin = min(max(unmet - _edge(ham), tuning.MIN_MARGIN), tuning.MAX_MARGIN)
+        threshold = max(threshold, _edge(ham) + margin)
+    return Scale(tuning.SLOPE, threshold - SURE / tuning.SLOPE)
+
+
+def _edge(scores: Sequence[float]) -> float:
+    return sorted(scores)[int(tuning.EDGE * len(scores))]

@@ -16,16 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamfilter.models.adaptive import UNIT, log_ratios
-from spamfilter.models.calibration import BALANCED
+from spamfilter.models import tuning
+from spamfilter.models.adaptive import log_ratios, priors
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
-from spamfilter.models.model import Features
+from spamfilter.models.model import Features, Floats
 from spamfilter.tokens.tokenizer import Integers, messages_of
-
-FULL_WEIGHT = 2 * UNIT
-MIN_WEIGHT = 30  # a smaller weight, or a smaller change to one, is not worth writing
-FIRST_STEP, LATER_STEP = 0.25, 0.5
-SWEEPS = 3  # after the first pass, over the lessons that have any weight
 
 
 class Aim(NamedTuple):
@@ -34,7 +29,7 @@ class Aim(NamedTuple):
     is_spam: bool
     full: float  # its weight if it were a complete surprise, and certainly true
     doubt: float  # the odds that its label is a slip
-    most: float = math.inf  # its author's allowance, in a shared model
+    most: float = math.inf  # a cap on one user's lesson, in a shared model
 
 
 class Numbered(NamedTuple):
@@ -90,6 +85,14 @@ class Numbered(NamedTuple):
         sums = np.bincount(cells, np.repeat(weights, sizes), minlength=2 * len(self.keys))
         return self.counts(sums.astype(np.int32).reshape(-1, 2))
 
+    def priors(self) -> Floats:
+        """Return what each lesson's signs add to its score."""
+        added = np.zeros(len(self.bounds) - 1)
+        for numbers, prior in priors(self.keys):
+            places = np.flatnonzero(self.numbers == numbers.start)
+            added[self.bounds.searchsorted(places, "right") - 1] = prior
+        return added
+
     def counts(self, rows: Rows) -> Counts:
         """Return a row for each of `keys` as a table."""
         kept = occupied(rows)
@@ -98,36 +101,15 @@ class Numbered(NamedTuple):
 
 def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) -> Aim:
     """Return a lesson's aim, in a model that has so many lessons of each class."""
-    own, other = (spam, ham) if is_spam else (ham, spam)
-    rarity = max(1, (other + 10) / (own + 10))
-    full = FULL_WEIGHT * rarity ** (1 / 3)
-    doubt = 0.8 if inferred else 0.3 if is_spam else 0.03 if correction else 0.25
-    rarer = min(spam, ham)  # a model that hardly knows one class cannot contradict anyone
-    doubt *= rarer / (rarer + 30)
-    odds = doubt / (1 - doubt)
-    if not (is_spam or inferred or correction):
-        # While good mail is scarce, an odd piece of it is more likely a new kind than a slip. And
-        # it must hold its own against the spam that users go on reporting.
-        odds *= ham / (ham + 400)
-        full = max(full, FULL_WEIGHT * min(rarity, BALANCED))
-    if correction and is_spam:  # the more good mail there is, the more of it can slip into Junk
-        odds *= math.sqrt(rarity)
-    elif correction:  # a rescue, and to lose more such mail would be the worst error
-        full *= 4
-    return Aim(is_spam, full, odds)
-
-
-def allowance(is_spam: bool, log_odds: Sequence[float]) -> int:
-    """Return the most that a user's lesson may weigh in a shared model.
-
-    `log_odds` are those of the user's newest lessons of this class. Missed spam mostly leaned to
-    spam already, while good mail that is junked does not. So each lesson that the others contradict
-    halves the allowance, unless one that they do not makes up for it. Every rescue is contradicted,
-    so there it takes four.
-    """
-    against = sum(1 if (each < -1 if is_spam else each > 1) else -1 for each in log_odds)
-    most = UNIT * 0.5 ** (max(against, 0) / (1 if is_spam else 4))
-    return int(most) if most >= MIN_WEIGHT else 0
+    if is_spam:
+        scarcity = (ham / max(spam, 1)) ** tuning.SCARCE_SPAM_POWER
+    else:  # it must hold its own against the spam that people go on reporting
+        scarcity = min(spam / max(ham, 1), tuning.MAX_SCARCE_HAM)
+    kind = "inferred" if inferred else "spam" if is_spam else "rescue" if correction else "ham"
+    doubt = tuning.SLIP_CHANCE[kind] / (1 - tuning.SLIP_CHANCE[kind])
+    if kind == "ham":  # while there is little, an odd piece is more likely a new kind than a slip
+        doubt *= ham / (ham + tuning.HALF_DOUBTED_HAM)
+    return Aim(is_spam, tuning.FULL_WEIGHT * max(scarcity, 1), doubt)
 
 
 def settle(
@@ -135,7 +117,8 @@ def settle(
 ) -> tuple[list[int], list[float]]:
     """Step each lesson in turn, and return the new weights and the held-out scores.
 
-    `rows` has the model's weights for `lessons.keys`, and is changed in place.
+    `rows` has the model's weights for `lessons.keys`, and is changed in place. The signs' priors
+    are in the scores, but have no say in the weights: the words must learn to stand without them.
     """
     ratios, bounds = log_ratios(rows), lessons.bounds.tolist()
     numbers, shares = lessons.numbers.astype(np.int64), lessons.shares.astype(np.float64)
@@ -151,16 +134,16 @@ def settle(
             ratios[tokens] = log_ratios(rows.take(tokens, axis=0))
         settled.append(moved)
         scores.append(score)
-    return settled, scores
+    return settled, (lessons.priors() + scores).tolist()
 
 
 def _next_weight(weight: int, held_out: float, lesson: Aim, step: float) -> int:
     margin = held_out if lesson.is_spam else -held_out
     expected = 1 / (1 + math.exp(-min(max(margin, -30), 30)))
     goal = lesson.full * (1 - expected) * expected / (expected + lesson.doubt * (1 - expected))
-    if margin < 0:  # a foothold, so that lessons which agree can find each other
-        goal = max(goal, MIN_WEIGHT)
     moved = round(weight + step * (goal - weight))
-    if max(goal, moved) < MIN_WEIGHT:
+    if max(goal, moved) < tuning.MIN_WEIGHT:
         return 0
-    return int(min(weight if weight and abs(moved - weight) < MIN_WEIGHT else moved, lesson.most))
+    if weight and abs(moved - weight) < tuning.MIN_WEIGHT:
+        moved = weight
+    return int(min(moved, lesson.most))

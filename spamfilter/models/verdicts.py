@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamfilter.models.calibration import MIN_LESSONS
 from spamfilter.models.model import Evidence
 from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.results import FieldEvidence, Result, Verdict
 from spamfilter.stats import logistic
 from spamfilter.tokens.fields import FIELDS

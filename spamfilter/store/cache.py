@@ -217,10 +217,13 @@ def snapshot_of(
     scale = Scale()
     for state in states:
         spam, ham = spam + state.spam, ham + state.ham
-        scale = Scale(state.scale, state.middle) if state.scale else scale
+        if state.scale:
+            scale = Scale(state.scale, state.middle)
+        else:  # it has no fit of its own, and can only add to the one beneath
+            scale = Scale(scale.slope, scale.middle + state.middle)
     if states and states[0].tokenizer < TOKENIZER_VERSION:
         # Older counts score until they are rebuilt, and need a margin while ham is scarce.
         margin = max(0.0, 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1)))
-        scale = Scale(scale.slope, margin / scale.slope)
+        scale = Scale(scale.slope, max(scale.middle, margin / scale.slope))
     authserv_id = " ".join([state.authserv_id for state in states])
     return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id, is_whole=is_whole)

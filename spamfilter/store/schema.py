@@ -161,7 +161,7 @@ models = Table(
     Column("spam_words", BigInteger, nullable=False),
     Column("ham_words", BigInteger, nullable=False),
     Column("histogram", LargeBinary, nullable=False),
-    Column("middle", Double, nullable=False, server_default="0"),
+    Column("middle", Double, nullable=False, server_default="0"),  # with no scale, a rise in it
     Column("authserv_id", Text, nullable=False, server_default=""),  # as the lessons show it
 )
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spamfilter.mail.excerpts import whole_words
 from spamfilter.mail.reading import Reading
 from spamfilter.tokens.folding import fold
+from spamfilter.tokens.signs import signs
 
 # Raise this with any change to the tokens. Stores then rebuild their counts from their ledgers.
 TOKENIZER_VERSION = 3
@@ -67,6 +68,7 @@ FIELDS = (
     Field("disguise", _WHOLE),
     Field("to", _WHOLE),
     Field("signer", _WHOLE),
+    Field("sign", _WHOLE, is_literal=True),
 )
 # The textbook models count single words in the fields up to here: what a person reads or clicks.
 TEXTBOOK_FIELDS = 7
@@ -77,12 +79,13 @@ def field_texts(reading: Reading) -> list[bytes]:
     """Return the text of each of FIELDS, as UTF-8."""
     body = f"{reading.subject} {reading.text}"
     zone = reading.date.rpartition(":")[2][2:]
+    hosts = _SITE.findall(reading.links)
     texts = [
         body,
         reading.subject,
         " ".join([*reading.senders, reading.reply_to]),
         reading.links,
-        _sites(reading.links),
+        _sites(hosts),
         reading.attachments,
         reading.name,
         reading.received,
@@ -97,6 +100,7 @@ def field_texts(reading: Reading) -> list[bytes]:
         "",  # disguise, which folding finds
         reading.recipients,
         " ".join(reading.signers),
+        signs(reading, hosts),
     ]
     if not all(map(str.isascii, texts)):
         disguises: set[str] = set()
@@ -107,8 +111,7 @@ def field_texts(reading: Reading) -> list[bytes]:
     return list(map(str.encode, texts))
 
 
-def _sites(links: str) -> str:
-    hosts = _SITE.findall(links)
+def _sites(hosts: list[str]) -> str:
     # A long word counts as its beginning, but it is a host's end that says whose it is.
-    hosts += [host[-WORD_BYTES - 1 :].partition(".")[2] for host in hosts if len(host) > WORD_BYTES]
-    return " ".join(hosts)
+    ends = [host[-WORD_BYTES - 1 :].partition(".")[2] for host in hosts if len(host) > WORD_BYTES]
+    return " ".join(hosts + ends)

@@ -91,6 +91,12 @@ def tokenize(readings: Sequence[Reading]) -> Tokens:
     )
 
 
+def key_of(word: str, field: int) -> int:
+    """Return the key of one word, in lower case, in the field of this number."""
+    letters = np.array([word], f"S{WORD_BYTES}").view(np.uint64)
+    return int(keys_of(_tags(_hashes(letters[None]), _PLACES[field]))[0])
+
+
 def keys_of(tags: Integers) -> Integers:
     """Return each token's key, which is the same in any message."""
     return tags >> MESSAGE_BITS

@@ -7,6 +7,7 @@ import pytest
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.learning import counting
+from spamfilter.models.tuning import SIGN_PRIORS
 from tests.learning.test_lessons import assert_counts_match_ledger, entries
 from tests.upkeep.helpers import call, records
 
@@ -193,3 +194,47 @@ def test_evaluate_replays_a_scenario(tmp_path, scenario, stages):
         assert stage["spam_caught"]["share"] > 0.6
     assert call(tmp_path / "unused.db", *words, "--delay", 5)[0] == 3
     assert not (tmp_path / "unused.db").exists()
+
+
+def phishing(count):
+    """Imitations of codes and receipts, from senders whose parts do not agree."""
+    pitches = (
+        "Confirm your email address. Click the link below to verify your account",
+        "Someone has requested a link to reset your password. Click here to change your password",
+        "Thank you for your order. Your payment has been received. View your order and invoice",
+    )
+    for number in range(count):
+        head = f"Authentication-Results: mx; dkim=none\nFrom: Support <a@x{number}.example>"
+        pitch = pitches[number % 3]
+        yield f"{head}\nSubject: {pitch[:26]}\n\n{pitch} https://y{number}.example\n".encode()
+
+
+RECEIPT = (
+    b"Authentication-Results: mx; dkim=pass header.d=kestrelbay.example\n"
+    b"From: Kestrel Bay <orders@kestrelbay.example>\nSubject: Thank you for your order\n\n"
+    b"Your payment has been received. View your order at https://kestrelbay.example/7\n"
+)
+
+
+@pytest.mark.parametrize("user", [None, "alice"])
+def test_phishing_raises_the_threshold_and_a_real_receipt_is_kept(user):
+    site = taught(50, 600)
+    owner = site.for_user(user) if user else site
+    before = {f.name: f.log_odds for f in owner.explain(RECEIPT).fields}["prior"]
+    *past, later = phishing(61)
+    for raw in past:
+        owner.train(raw, "spam", correction=True)
+    explanation = owner.explain(RECEIPT)
+    assert {field.name: field.log_odds for field in explanation.fields}["prior"] < before - 0.5
+    assert (explanation.result.verdict, owner.classify(later).verdict) == ("ham", "spam")
+
+
+def test_a_lessons_held_out_score_has_its_signs_prior_but_its_weight_does_not():
+    def lesson(raw):
+        spam_filter = SpamFilter(":memory:", settings=Settings(starter=False))
+        spam_filter.train(raw, "ham")
+        return entries(spam_filter)[-1]
+
+    coherent, bare = lesson(RECEIPT), lesson(RECEIPT.partition(b"\n\n")[2].decode())
+    assert (coherent.score, bare.score) == pytest.approx((SIGN_PRIORS["coherent"], 0))
+    assert coherent.weight == bare.weight > 0

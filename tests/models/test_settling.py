@@ -8,9 +8,10 @@ import pytest
 from corpora.build_starter import build, fingerprint
 from spamfilter import Settings, SpamFilter, SpamFilterError
 from spamfilter.mail.reading import read_message
-from spamfilter.models import settling
+from spamfilter.models import reference, settling, tuning
 from spamfilter.models.adaptive import distinct_tokens, log_ratios
 from spamfilter.models.calibration import SURE, fit_scale
+from spamfilter.models.counts import Counts
 from spamfilter.models.settling import Numbered
 from spamfilter.models.starter import BUNDLED, Starter
 from spamfilter.tokens.tokenizer import tokenize
@@ -27,7 +28,7 @@ def settled(lessons, sweeps=12):
     aims = [settling.aim(each, False, False, 100, 100) for each in is_spam]
     rows, weights = np.zeros((len(mail.keys), 2), np.int32), [0] * len(lessons)
     for _ in range(sweeps):
-        weights, scores = settling.settle(mail, rows, aims, weights, settling.LATER_STEP)
+        weights, scores = settling.settle(mail, rows, aims, weights, tuning.LATER_STEP)
     return mail, is_spam, rows, weights, scores
 
 
@@ -56,20 +57,29 @@ def test_runs_of_lessons_join_and_part_without_loss():
         assert all(map(np.array_equal, ours, numbered(due)))
 
 
-def test_the_scale_holds_at_any_ratio_of_the_classes_and_despite_slips():
+def threshold(*fitted_to):
+    scale = fit_scale(*fitted_to)
+    return scale.middle + SURE / scale.slope
+
+
+def test_spam_begins_above_both_the_reference_mail_and_the_mailboxs_own():
     normal = np.random.default_rng(0).normal
-    spam, ham = normal(5, 1.5, 1000).tolist(), normal(-5, 1.5, 1000).tolist()
+    low, high, ham = (normal(mean, 1, 1000).tolist() for mean in (-9, 1, -3))
+    assert threshold(high, ham, 1000) == threshold(high) == pytest.approx(2.28, abs=0.1)
+    usual = threshold(low, ham, 1000)
+    assert max(ham) < usual < 1
+    assert threshold(low, ham + [9.0] * 30, 1000) == pytest.approx(usual, abs=0.2)  # slips
+    assert threshold(low, ham, 30) > usual + 1  # scarce ham asks for more evidence
+    assert threshold(low, high, 10**6) > max(high)
 
-    def threshold(spam, ham):
-        scale = fit_scale(spam, ham, 1000)
-        return scale.middle + SURE / scale.slope
 
-    usual = threshold(spam, ham)
-    assert max(ham) < usual < np.quantile(spam, 0.05)
-    assert threshold(spam[:50], ham) == pytest.approx(usual, abs=0.2)
-    assert threshold(spam + ham[:100], ham + spam[:50]) == pytest.approx(usual, abs=0.2)
-    assert fit_scale(spam, ham, 30).log_odds(usual) < SURE  # scarce ham asks for more evidence
-    assert fit_scale(spam[:19], ham, 1000) is None
+def test_the_reference_mail_is_small_and_suits_this_tokenizer():
+    """Its messages all have these tokens, whose keys would change with the tokenizer."""
+    assert os.path.getsize(reference.BUNDLED) <= 1_000_000
+    keys = numbered([b"MIME-Version: 1.0\nFrom: a@example.org\n\n."]).keys
+    spam = Counts(keys, np.tile(np.array([[3000, 0]], np.int32), (len(keys), 1)))
+    assert reference.reference_scores(Counts.empty().get) == [0.0] * 256
+    assert min(reference.reference_scores(spam.get)) > 0
 
 
 def test_the_bundled_starter_is_small_and_suits_this_tokenizer():
