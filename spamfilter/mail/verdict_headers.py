@@ -92,8 +92,8 @@ def reasons(judgement: Judgement) -> list[str]:
     None of it is the message's own text, or a learned word.
     """
     fields = [field for field in judgement.fields if field[0] != "prior"]  # the same for all mail
-    strongest = sorted(fields, key=lambda field: -abs(field[1]))[:MAX_REASONS]
-    evidence = [f"{name}={log_odds:+.1f}" for name, log_odds in strongest]
+    fields.sort(key=lambda field: (field[0] != "familiar-sender", -abs(field[1])))
+    evidence = [f"{name}={log_odds:+.1f}" for name, log_odds in fields[:MAX_REASONS]]
     why = f" ({judgement.standing_reason})" if judgement.standing_reason else ""
     standing = [f"sender {judgement.standing}{why}"] if judgement.standing else []
     return ([judgement.rule] if judgement.rule else evidence) + standing

@@ -23,11 +23,12 @@ from spamfilter.settings import Settings
 from spamfilter.system.log import cause, log
 
 BATCH = 16  # messages that are judged together
+MAX_USER_FILTERS = 10_000
 
 # Seconds after which mail goes on unscored, when it waits for the store or behind large mail.
 STORE_TIMEOUT, LARGE_TIMEOUT = 5.0, 60.0
 
-REFRESH = 0.25
+REFRESH, NAME_CHECK = 0.25, 60.0
 # After SLOW seconds without an answer the store counts as down. After STUCK more, the thread and
 # the connections are given up for new ones.
 SLOW, STUCK = 2.0, 5.0
@@ -57,7 +58,9 @@ class Dispatcher:
 
     def __init__(self, settings: Settings, to_trainer: socket.socket) -> None:
         self._filter = SpamFilter(settings=settings, max_age=math.inf)
-        self._max_scan_bytes = settings.serve.max_scan_bytes
+        self._user_filters: dict[tuple[str | None, bool], SpamFilter] = {}
+        self._next_name_check = 0.0
+        self._settings = settings
         self._to_trainer = to_trainer
         self._store_thread = ThreadPoolExecutor(1)
         self._large_mail_thread = ThreadPoolExecutor(1)
@@ -95,29 +98,50 @@ class Dispatcher:
             sent = self._lesson_thread.submit(trainer.send_lesson, self._to_trainer, first)
             return [Deferred(first, sent, trainer.TIMEOUT)]
 
-        spam_filter = filter_for(self._filter, first.user, first.personal)
         if self._store_fault == StoreMissingError.code:
             thread, score, timeout = self._store_thread, self._score_by_rule, STORE_TIMEOUT
-        elif not spam_filter.is_in_memory:
+        elif not self._is_in_memory(first):
             if self._store_fault:
                 return [Judgement(error=self._store_fault)] * len(batch)
             thread, score, timeout = self._store_thread, self._load_and_score, STORE_TIMEOUT
         elif first.message.size > IN_MEMORY:
             thread, score, timeout = self._large_mail_thread, self._score, LARGE_TIMEOUT
         else:
-            return spam_filter.judgements([job.message.read(self._max_scan_bytes) for job in batch])
-        return [Deferred(job, thread.submit(score, spam_filter, job), timeout) for job in batch]
+            return self._score_batch(batch)
+        return [Deferred(job, thread.submit(score, job), timeout) for job in batch]
 
-    def _score(self, spam_filter: SpamFilter, job: Job) -> Judgement:
-        return spam_filter.judgement(job.message.read(self._max_scan_bytes))
+    def _is_in_memory(self, job: Job) -> bool:
+        # Only the store can say whether "Ann" stands for "ann", or is a user of its own.
+        is_known = self._is_usual(job.user) or (job.user, job.personal) in self._user_filters
+        return is_known and self._filter_for(job).is_in_memory
 
-    def _load_and_score(self, spam_filter: SpamFilter, job: Job) -> Judgement:
-        spam_filter.preload()
-        return self._score(spam_filter, job)
+    def _is_usual(self, user: str | None) -> bool:
+        return user is None or user == self._settings.user_at(user)
 
-    def _score_by_rule(self, spam_filter: SpamFilter, job: Job) -> Judgement:
+    def _filter_for(self, job: Job) -> SpamFilter:
+        key = job.user, job.personal
+        if not (spam_filter := self._user_filters.get(key)):
+            if len(self._user_filters) >= MAX_USER_FILTERS:
+                self._user_filters.clear()
+            spam_filter = self._user_filters[key] = filter_for(self._filter, *key)
+        return spam_filter
+
+    def _score_batch(self, batch: list[Job]) -> list[Judgement]:
+        spam_filter, most = self._filter_for(batch[0]), self._settings.serve.max_scan_bytes
+        for job in batch:
+            job.user = spam_filter.user  # as the store names them
+        return spam_filter.judgements([job.message.read(most) for job in batch])
+
+    def _score(self, job: Job) -> Judgement:
+        return self._score_batch([job])[0]
+
+    def _load_and_score(self, job: Job) -> Judgement:
+        self._filter_for(job).preload()
+        return self._score(job)
+
+    def _score_by_rule(self, job: Job) -> Judgement:
         """Before the first lesson only GTUBE gets a verdict, so that a setup can be tested."""
-        judgement = self._score(spam_filter, job)
+        judgement = self._score(job)
         return judgement if judgement.rule else Judgement(error=StoreMissingError.code)
 
     def _keep_refreshing(self) -> None:
@@ -135,6 +159,11 @@ class Dispatcher:
     def _refresh(self) -> None:
         self._filter.require_store()
         self._filter.preload()
+        if time.monotonic() >= self._next_name_check:
+            self._next_name_check = time.monotonic() + NAME_CHECK
+            for key, spam_filter in self._user_filters.copy().items():
+                if not self._is_usual(spam_filter.user):  # they may have been erased since
+                    self._user_filters.pop(key, None)
 
     def _note_store(self, fault: BaseException | None) -> None:
         code = error_code(fault) if fault else None

@@ -89,8 +89,9 @@ class Rspamd(Conversation):
             "RSPAMD/1.3 0 EX_OK",
             f"Metric: default; {score >= SPAM_POINTS}; {score:.2f} / {SPAM_POINTS:.2f} / 0.0",
             f"Action: {action}",
-            *(f"Symbol: {name}({score:.2f})" for name in result["symbols"]),
         ]
+        for name, symbol in result["symbols"].items():
+            lines += [f"Symbol: {name}({score:.2f})", f"Message: {', '.join(symbol['options'])}"]
         return "".join(f"{line}\r\n" for line in lines).encode()
 
     def _answer(self, request: Request) -> Steps[bytes]:

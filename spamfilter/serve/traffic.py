@@ -7,7 +7,7 @@ the store, and holds it while the store is down.
 import math
 import threading
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import Selection
 from spamfilter.serve.conversation import SENT_HEAD, Job, Outcome, Outgoing, Score
 from spamfilter.serve.monitoring import Metrics
+from spamfilter.serve.policy import filter_for
 from spamfilter.settings import is_user_name
 from spamfilter.system.log import cause, log
 
@@ -27,11 +28,12 @@ MAX_SENT = 1000  # messages that may wait; beyond that, the oldest are dropped
 
 
 class SentMail(NamedTuple):
-    """An outgoing message's headers and envelope. With a `user`, it is also that user's."""
+    """An outgoing message's headers and envelope."""
 
     head: bytes
     recipients: tuple[str, ...]
     user: str | None
+    personal: bool
 
 
 @dataclass
@@ -65,7 +67,9 @@ class TrafficQueue:
             with self._lock:
                 self._traffic.counts[user or "", time.strftime("%Y-%m-%d"), verdict] += 1
         elif isinstance(job, Outgoing) and job.teaches:
-            mail = SentMail(job.message.head(SENT_HEAD), tuple(job.recipients), user)
+            mail = SentMail(
+                job.message.head(SENT_HEAD), tuple(job.recipients), job.user, job.personal
+            )
             self.add(Traffic(sent=[mail]), urgent=True)
 
     def add(self, more: Traffic, *, urgent: bool) -> None:
@@ -119,7 +123,6 @@ class TrafficWriter:
                     self._filter.note_judged("serve", traffic.counts)
                     traffic.counts.clear()
                 self._learn_sent(traffic.sent)
-                traffic.sent.clear()
                 if now >= self._next_age_check:
                     self._next_age_check = now + AGE_CHECK
                     newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
@@ -132,11 +135,8 @@ class TrafficWriter:
             self.queue.add(traffic, urgent=False)
 
     def _learn_sent(self, sent: list[SentMail]) -> None:
-        # An envelope belongs to its own message: one that is an automatic reply teaches nothing.
-        batches: defaultdict[tuple[str | None, tuple[str, ...]], list[bytes]] = defaultdict(list)
-        for mail in sent:
-            for user in {None, mail.user}:
-                batches[user, mail.recipients].append(mail.head)
-        for (user, recipients), heads in batches.items():
-            owner = self._filter.for_user(user) if user else self._filter
-            owner.train_sent(heads, recipients=list(recipients))
+        while sent:
+            mail = sent[0]
+            sender = filter_for(self._filter, mail.user, mail.personal)
+            sender.train_sent([mail.head], mail.recipients)
+            del sent[0]

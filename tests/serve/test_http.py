@@ -92,6 +92,7 @@ def test_exims_older_form_is_served_at_either_address(protocol, cuts):
     assert transcript.sent == (
         b"RSPAMD/1.3 0 EX_OK\r\nMetric: default; True; 7.50 / 5.00 / 0.0\r\n"
         b"Action: add header\r\nSymbol: SPAMFILTER_SPAM(7.50)\r\n"
+        b"Message: body=+4.9, subject=+2.0\r\n"
     )
     assert transcript.messages == [MESSAGE]
     assert (transcript.jobs[0].queue_id, transcript.jobs[0].user) == ("Q1", "ann@a.test")

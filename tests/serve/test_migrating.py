@@ -13,6 +13,7 @@ from spamfilter import SpamFilter
 from tests.servers import rspamd
 from tests.servers.dovecot import header
 from tests.servers.machine import CHECKOUT, CLONE, STEPS, commands, machine
+from tests.servers.nameserver import standings
 from tests.servers.sandbox import open_folder, private_network, program, wait_for
 from tests.store.test_released import RELEASED
 from tests.support import run
@@ -62,7 +63,7 @@ def beside(sample):
         server.run(RSPAMD_SITE)
         server.follow(PAGE, "Beside rspamd or SpamAssassin")
         server.run(commands(PAGE, "On trial")[0])
-        server.set_up(sample)
+        server.set_up(sample, [step for step in STEPS if step != "Check senders"])
         yield server
 
 
@@ -95,6 +96,13 @@ def test_beside_rspamd_each_keeps_its_verdict_and_a_trial_files_nothing(beside, 
     beside.run("systemctl start spamfilter")
 
 
+def test_rspamds_checks_reach_the_filter_and_forged_ones_do_not(beside):
+    def deliver(raw, **envelope):
+        return beside.deliver(raw, beside.add_user(), **envelope)[1]
+
+    assert standings(deliver) == ["verified", "suspect", "suspect"]
+
+
 def test_sender_lists_come_over_from_spamassassin_and_rspamd(beside):
     files = {
         "/etc/spamassassin/local.cf": (
@@ -118,13 +126,13 @@ def test_sender_lists_come_over_from_spamassassin_and_rspamd(beside):
 
 def test_each_command_stands_for_bogofilters(tmp_path, trained_db, spam):
     page = (CHECKOUT / "docs" / PAGE).read_text(encoding="utf-8")
-    table = dict(re.findall(r"\| `bogofilter (.*?) < FILE` \| `spamfilter (.*?)`", page))
-    (file := tmp_path / "message.eml").write_bytes(spam)
+    rows = re.findall(r"\| `bogofilter (.*?)` \| `spamfilter (.*?)`", page)
+    table = {options: ours for theirs, ours in rows for options in theirs.split("`, `")}
 
     def both(options):
         theirs = [program("bogofilter"), "-C", "-d", tmp_path, *options.split()]
         assert subprocess.run(theirs, input=spam, capture_output=True).returncode < 3
-        words = table.pop(options).replace("< FILE", "").replace("FILE", str(file)).split()
+        words = table.pop(options).split()
         code, output, _ = run("--db", trained_db, *words, stdin=spam)
         with SpamFilter(trained_db) as spam_filter:
             status = spam_filter.status()
@@ -149,15 +157,15 @@ def test_upgrading_keeps_the_old_recipe_working_and_takes_up_the_new(network, un
         ann, bob = server.add_user(), server.add_user()
 
         # The backup would upgrade the store here, where the new release has to make it.
-        backup, upgrade = commands(PAGE, "Upgrading from 0.1.0")[0].split("\n", 1)
+        backup, upgrade = commands(PAGE, "Upgrading")[0].split("\n", 1)
         server.run(upgrade)
         assert [server.deliver(raw, ann)[0] for raw in (spam, ham)] == ["Junk", "INBOX"]
         server.move(ann, "INBOX", "Junk")
         wait_for(lambda: '"spam"' in server.spamfilter(f"history --author {ann} --json"))
         server.run(backup)
 
-        server.follow(PAGE, "Taking up the new recipe")
-        server.follow("mail-server.md", STEPS[3])
+        server.follow(PAGE, "From 0.1.0")
+        server.follow("mail-server.md", STEPS[-1])
         wait_for(lambda: server.log("dovecot").count("SIGHUP") == 2)
         assert server.deliver(spam, bob)[0] == "Junk"
         server.move(bob, "Junk", "INBOX")

@@ -100,12 +100,12 @@ def test_a_database_that_hangs(url, relay, folder, spam, ham):
         teach(url, ham, user)
     with daemon(folder, through(relay, url), personal_models=True) as server:
         assert b"DidSet" in server.spamd(tell_request(ham, "spam", "User: other"))
-        before = server.points(spam), server.points(ham, "User: known")
+        before = server.points(spam), server.points(ham, "User: Known")
         assert min(before) > 0
         relay.hangs = True
 
         def noticed():
-            assert (server.points(spam), server.points(ham, "User: known")) == before
+            assert (server.points(spam), server.points(ham, "User: Known")) == before
             return "slow to answer" in server.log
 
         wait_for(noticed)

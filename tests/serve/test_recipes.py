@@ -18,6 +18,7 @@ from spamfilter.mail.identity import identity
 from tests.servers import exim, postfix
 from tests.servers.daemon import Daemon, daemon
 from tests.servers.dovecot import Dovecot, dovecot, header
+from tests.servers.nameserver import key_record, nameserver, signed, standings
 from tests.servers.sandbox import (
     CONTRIB,
     open_folder,
@@ -39,7 +40,7 @@ INSTALLED = Path(sys.executable).with_name("spamfilter")
 FILING = """
 mail_plugins = sieve
 plugin {{
-  sieve_global_extensions = +special-use
+  sieve_extensions = +special-use
   sieve_after = {script}
 }}
 """
@@ -51,7 +52,7 @@ class Site:
     daemon: Daemon
     dovecot: Dovecot
 
-    def deliver(self, raw, user, port=postfix.SMTP_PORT, login=None):
+    def deliver(self, raw, user, port=postfix.SMTP_PORT, **envelope):
         """Send a message, and return the mailbox that it lands in and what is stored there."""
 
         def stored():
@@ -61,7 +62,7 @@ class Site:
             }
 
         before = stored()
-        postfix.send(raw, user, port=port, login=login)
+        postfix.send(raw, user, port=port, **envelope)
         return wait_for(lambda: stored() - before).pop()
 
 
@@ -71,17 +72,20 @@ def site(trained_template):
     program("sievec"), program("exim4", exim.UNPACKED)
     with ExitStack() as stack:
         stack.enter_context(private_network())
+        stack.enter_context(nameserver())
         folder = stack.enter_context(open_folder())
         db = Path(shutil.copy(trained_template, folder / "store.db"))
         # Exim's group stands in for the spamfilter group.
         options = {"milter": "127.0.0.1:7831", "socket_group": "Debian-exim"}
-        server = stack.enter_context(daemon(folder, db, **options))
+        server = stack.enter_context(
+            daemon(folder, db, top={"authserv_id": "mx.example.test"}, **options)
+        )
         filing = FILING.format(script=shutil.copy(CONTRIB / "dovecot/junk.sieve", folder))
         mailboxes = stack.enter_context(dovecot(folder / "dovecot", filing))
         stack.enter_context(postfix.postfix(folder / "postfix", recipe("postfix/main.cf")))
         sections = [
             recipe(f"exim/{name}.conf", {"/run/spamfilter": folder})
-            for name in ("main", "acl_check_data", "transport")
+            for name in ("main", "acl_check_data", "acl_check_rcpt", "acl_check_dkim", "transport")
         ]
         stack.enter_context(exim.exim(folder / "exim", *sections))
         yield Site(db, server, mailboxes)
@@ -118,9 +122,18 @@ def test_exim_removes_a_verdict_with_a_gap_before_its_colon(site, ham, gap):
     assert identity(stored) == identity(ham)
 
 
-def test_exim_passes_over_authenticated_mail(site, spam):
+def test_exim_passes_over_authenticated_mail_and_learns_whom_it_is_for(site, spam):
     mailbox, stored = site.deliver(spam, "colleague", exim.SMTP_PORT, login="ann")
     assert (mailbox, b"X-Spam" in stored) == ("INBOX", False)
+    answer = b"From: colleague@example.test\nSubject: thanks\n\nThank you.\n"
+    wait_for(lambda: "familiar-sender" in site.daemon.milter(answer)["X-Spam-Reasons"])
+
+
+def test_exims_checks_reach_the_filter_and_forged_ones_do_not(site):
+    def deliver(raw, **envelope):
+        return site.deliver(raw, "checked", exim.SMTP_PORT, **envelope)[1]
+
+    assert standings(deliver) == ["verified", "suspect", "suspect"]
 
 
 def test_spamass_milter_passes_good_mail(network, folder, trained_db, spam, ham):
@@ -160,17 +173,13 @@ def test_the_milter_scores_what_the_mailbox_will_hold(site, ham):
 
 @pytest.mark.parametrize("port", PORTS)
 def test_a_dkim_signature_still_verifies(site, port):
-    openssl = program("openssl")
-    key = subprocess.check_output([openssl, "genrsa", "-traditional", "1024"])
-    public = subprocess.run([openssl, "rsa", "-pubout"], input=key, capture_output=True).stdout
-    record = b"v=DKIM1; k=rsa; p=" + b"".join(public.splitlines()[1:-1])
+    record = key_record()
     raw = (
         b"From:  Ann <ann@example.net>\r\nSUBJECT:odd\r\n \t spacing  \r\nX-Spam-Flag: NO\r\n"
         b"To: reader@example.test\r\n\r\ntrailing space \r\n.dot\r\n\xc3\xa9\r\n\r\n"
     )
     strict = (b"simple", b"simple")
-    signed = dkim.sign(raw, b"s", b"example.net", key, canonicalize=strict) + raw
-    stored = site.deliver(signed, f"dkim{port}", port)[1]
+    stored = site.deliver(signed(raw, canonicalize=strict), f"dkim{port}", port)[1]
     assert len(header(stored, "X-Spam-Status")) == 1
     assert dkim.verify(stored, dnsfunc=lambda *_, **__: record)
     assert not dkim.verify(
@@ -183,6 +192,28 @@ def test_large_mail_is_tagged_and_delivered_whole(site, spam):
     stored = site.deliver(large, "large")[1]
     assert header(stored, "X-Spam-Verdict")
     assert stored.endswith(large.partition(b"\n\n")[2])
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1 7830", "127.0.0.1 7832"], ids=["spamd", "http"])
+def test_exims_rspamd_variant(network, folder, trained_db, spam, ham, address):
+    acl = """
+  warn spam = nobody:true
+       add_header = X-Result: $spam_score $spam_action
+  deny spam = nobody
+"""
+    with (
+        daemon(folder, trained_db, spamd="7830", http="7832") as server,
+        dovecot(folder / "dovecot") as mailboxes,
+        exim.exim(folder / "exim", f"spamd_address = {address} variant=rspamd", acl),
+    ):
+        with pytest.raises(smtplib.SMTPDataError, match="550"):
+            postfix.send(spam, "reader", port=exim.SMTP_PORT)
+        postfix.send(ham, "reader", port=exim.SMTP_PORT)
+        postfix.send(spam, "colleague", port=exim.SMTP_PORT, login="ann")
+        (stored,) = wait_for(lambda: mailboxes.files("reader"))
+        points = re.search(r"verdict=ham score=(\S+)", server.log)[1]
+        assert header(stored.read_bytes(), "X-Result") == [f"{points} no action"]
+        assert " skipped=outgoing " in server.log
 
 
 def test_rejecting_and_a_daemon_that_is_down(network, folder, trained_db, spam, ham):

@@ -1,6 +1,7 @@
 """The five-minute setup, made by the manual's own commands, on Dovecot 2.3 and 2.4."""
 
 import itertools
+import json
 import random
 import re
 import string
@@ -12,6 +13,7 @@ from spamfilter.cli.inputs import messages
 from tests.conftest import SAMPLE
 from tests.servers.dovecot import header
 from tests.servers.machine import SUBMISSION, commands, machine
+from tests.servers.nameserver import DOMAIN, REMOTE, signed, standings
 from tests.servers.postfix import send
 from tests.servers.sandbox import private_network, wait_for
 
@@ -77,7 +79,12 @@ def as_sent(stored, raw):
     """Whether only delivery's own headers stand before the message's bytes."""
     added = stored.removesuffix(raw)
     names = set(re.findall(rb"(?m)^([^\s:]+)", added))
-    return added != stored and names == {b"Return-Path", b"Delivered-To", b"Received"}
+    return added != stored and names == {
+        b"Return-Path",
+        b"Delivered-To",
+        b"Received",
+        b"Authentication-Results",
+    }
 
 
 @contextmanager
@@ -110,7 +117,9 @@ def test_the_check_step_finds_gtube_in_junk(server):
 
 def test_step_two_learned_mail_that_the_daemon_cannot_read(server):
     assert "denied" in server.run("runuser -u spamfilter ls /srv/alice/Maildir", check=False)
-    again = server.spamfilter(f"train --spam {SAMPLE}/spam.mbox --ham {SAMPLE}/ham.mbox")
+    again = server.spamfilter(
+        f"--user alice train --shared --spam {SAMPLE}/spam.mbox --ham {SAMPLE}/ham.mbox"
+    )
     assert "0 new, 0 moved, 60 already known" in again
 
 
@@ -157,16 +166,20 @@ def test_a_move_changes_that_users_next_delivery(server, user):
 
 def test_co_recipients_who_disagree_each_get_their_way(server, user, other):
     issue = newsletter()
-    for _ in range(2):  # two junkings mark a sender, whatever the model makes of the words
-        server.deliver(issue(), user, other)
+
+    def boxes(*users, alias=False):
+        raw = signed(resent(issue(), f"news@{DOMAIN}"))
+        return [*map(box, server.deliver(raw, *users, alias=alias, client=REMOTE))]
+
+    for _ in range(2):  # two junkings mark a verified sender, whatever the model makes of the words
+        assert boxes(user, other) == ["INBOX", "INBOX"]
     server.move(user, "INBOX", "Junk")
     server.move(user, "Junk", "INBOX")
     server.move(other, "INBOX", "Junk")
     server.wait_for_lessons()
     assert (server.lessons(user), server.lessons(other)) == (["ham"] * 2, ["spam"] * 2)
-    for alias in (False, True):
-        assert [*map(box, server.deliver(issue(), user, other, alias=alias))] == ["INBOX", "Junk"]
-    assert [*map(box, server.deliver(issue(), other, user))] == ["Junk", "INBOX"]
+    assert boxes(user, other) == boxes(user, other, alias=True) == ["INBOX", "Junk"]
+    assert boxes(other, user) == ["Junk", "INBOX"]
 
 
 def test_the_sites_and_the_users_sender_lists_apply(server, user, ham):
@@ -221,13 +234,15 @@ def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server,
     assert mailbox == "INBOX"
     assert as_sent(stored, invoice)
 
-    friend = f"friend@{user}.example"
-    assert box(server.deliver(resent(spam, friend), user)) == "Junk"
+    def answer(*users):
+        return server.deliver(signed(resent(spam, friend)), *users, client=REMOTE)
+
+    friend = f"{user}.friend@{DOMAIN}"
+    assert box(answer(user)) == "Junk"
     letter = f"From: {user}@example.test\nTo: {friend}\nSubject: hello\n\nHello.\n"
     send(letter.encode(), friend, port=SUBMISSION, login=user)
-    wait_for(lambda: box(server.deliver(resent(spam, friend), user)) == "INBOX")
-    stored = server.deliver(resent(spam, friend), user, other)[0][1]
-    assert "familiar-sender" in header(stored, "X-Spam-Reasons")[0]
+    wait_for(lambda: box(answer(user)) == "INBOX")
+    assert "known-sender" in header(answer(user, other)[1][1], "X-Spam-Reasons")[0]
 
 
 def test_mail_from_a_local_program_is_not_judged(server, user, spam):
@@ -301,12 +316,85 @@ def test_doctor_mends_a_store_that_root_created(server):
     assert "owned by spamfilter" in server.run(f"runuser -u spamfilter -- {doctor}")
 
 
-def test_an_administrator_asks_why_and_gets_a_report_and_a_backup(server, spam):
+def test_the_servers_checks_reach_the_filter_and_forged_ones_do_not(server, user):
+    def deliver(raw, **envelope):
+        return server.deliver(raw, user, **envelope)[1]
+
+    assert standings(deliver) == ["verified", "suspect", "suspect"]
+
+
+def test_a_users_script_may_use_the_extensions_that_ours_and_the_site_need(server, user, ham):
+    script = """require ["editheader", "fileinto", "special-use", "vacation-seconds"];
+        addheader "X-Mine" "yes";
+        fileinto :specialuse "\\\\Junk" "INBOX";"""
+    server.run(f"doveadm sieve put -u {user} -a rules", script.encode())
+    mailbox, stored = server.deliver(ham, user)
+    assert (mailbox, header(stored, "X-Mine")) == ("Junk", ["yes"])
+
+
+def test_an_administrator_finds_a_message_asks_why_and_releases_it(server, spam):
+    def invoices():
+        return sorted(b for b, raw in server.mail("alice").values() if b"Your invoice" in raw)
+
     invoice = re.sub(rb"(?m)^Subject:.*", b"Subject: Your invoice", resent(spam), count=1)
     assert box(server.deliver(invoice, "alice")) == "Junk"
-    why, upkeep = commands(PAGE, "Running the other commands")
-    assert re.match(r"spam +\S+ -", server.run(why))
-    server.run(upkeep)
-    assert b"<html" in server.path("/srv/clone/report.html").read_bytes()
+    wait_for(lambda: "Your invoice" in server.spamfilter("--user alice verdicts"))
+    said = server.run(commands(PAGE, "Running the other commands")[0])
+    assert re.search(r"(?s)Your invoice.*\nspam +\S+ -", said)
     assert b"spamfilter-export" in server.path("/srv/clone/backup.jsonl").read_bytes()
-    assert server.run("stat -c %a report.html backup.jsonl").split() == ["600", "600"]
+    assert server.run("stat -c %a backup.jsonl") == "600\n"
+
+    server.follow(PAGE, "Release a message")
+    assert invoices() == ["INBOX"]
+    server.wait_for_lessons()
+    mailbox, stored = server.deliver(invoice, "alice")
+    assert (mailbox, header(stored, "X-Spam-Reasons")[0][:6]) == ("INBOX", "taught")
+
+
+def test_a_release_moves_nothing_that_was_not_clearly_meant(server, user, spam):
+    for _ in range(2):
+        assert box(server.deliver(resent(spam), user)) == "Junk"
+    release = f"contrib/dovecot/refile release {user}"
+    assert "refile release [--yes]" in server.run(release, check=False)
+    assert "no message matches" in server.run(f"{release} subject absent", check=False)
+    assert "Nothing was moved" in server.run(f"{release} all")
+    assert [*map(box, server.mail(user).values())] == ["Junk"] * 2
+    assert server.lessons(user) == []
+
+
+def test_a_phishing_wave_is_found_in_every_mailbox_and_junked(server, user, other):
+    def boxes(name):
+        return sorted(map(box, server.mail(name).values()))
+
+    subject = b"Subject: =?utf-8?q?=1B[2J_=C2=9Bpay?= user=alice "
+    wave, good = newsletter(), newsletter()()
+    copies = [resent(wave(), f"hr{n}@payroll-update.example") for n in range(3)]
+    copies = [raw.replace(b"Subject: ", subject) for raw in copies]
+    server.run(f"doveadm mailbox create -u {other} Work Sent")
+    places = [(user, "INBOX"), (other, "Work"), (other, "Sent"), (user, "INBOX")]
+    for (name, mailbox), raw in zip(places, [*copies, good], strict=True):
+        server.run(f"doveadm save -u {name} -m {mailbox}", raw)
+
+    show, junk = commands(PAGE, "Junk a phishing wave")[0].splitlines()
+    *listed, advice = server.run(show).splitlines()
+    assert sorted(line.split()[0] for line in listed) == sorted([user, other])
+    assert all(line.isprintable() for line in listed)
+    assert (boxes(user), "--yes" in advice) == (["INBOX", "INBOX"], True)
+
+    server.run(junk)
+    assert (boxes(user), boxes(other)) == (["INBOX", "Junk"], ["Junk", "Sent"])
+    assert ("Junk", copies[0]) in server.mail(user).values()
+    server.wait_for_lessons()
+    assert server.lessons(user) == server.lessons(other) == ["spam"]
+
+
+def test_what_step_two_took_from_a_user_goes_with_them(server):
+    """This comes last, as it leaves the filter untrained."""
+
+    def authors():
+        lines = server.spamfilter("history -n 0 --json 2>/dev/null").splitlines()
+        return [json.loads(line)["author"] for line in lines]
+
+    assert authors().count("alice") >= 60
+    server.spamfilter("--user alice forget --everything")
+    assert not {"alice", "", None} & set(authors())

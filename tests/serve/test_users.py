@@ -100,7 +100,7 @@ def test_a_users_list_holds_without_personal_models(folder, trained_db, spam):
         spam_filter.allow(["pal@example.org"])
     raw = sent_by("pal@example.org", spam)
     with daemon(folder, trained_db) as server:
-        assert reasons(server, raw, ANN) == "allowed-sender"
+        assert reasons(server, raw, ANN).startswith("allowed-sender, ")
         assert b" rule=allowed-sender\n" in server.spamd(
             spamd_request("REPORT", raw, f"User: {ANN}")
         )
@@ -121,7 +121,7 @@ def test_outgoing_mail_teaches_correspondents(folder, trained_db, spam, personal
         assert " skipped=outgoing " in server.log
     with closing(sqlite3.connect(trained_db)) as store:
         owners = {owner for (owner,) in store.execute("SELECT owner FROM senders")}
-    assert owners == ({"", ANN} if personal else {""})
+    assert owners == {ANN}  # so that they go when she does
 
 
 def test_outgoing_mail_waits_for_neither_the_trainer_nor_the_store(folder, trained_db, spam):
@@ -173,3 +173,12 @@ def test_postfix_lets_a_colleagues_mail_through_and_its_answer_too(
         wait_for(lambda: server.points(ham, "User: ann") >= 5)
         with pytest.raises(smtplib.SMTPDataError, match="550"):
             send(ham, "ann")
+
+
+@pytest.mark.parametrize("name", ["Ann", "ann+shop@Example.test"])
+def test_spamd_names_users_by_the_same_rule_as_the_milter(folder, trained_db, ham, name):
+    with daemon(folder, trained_db, personal_models=True, user_names="local-part") as server:
+        assert b"DidSet" in server.spamd(tell_request(ham, "spam", f"User: {name}"))
+        wait_for(lambda: server.points(ham, f"User: {name}") >= 5)
+        assert server.milter(ham, to=[ANN])["X-Spam-Verdict"] == "spam"
+    assert authors(trained_db) == ["ann"]

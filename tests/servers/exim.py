@@ -18,20 +18,25 @@ local_interfaces = 127.0.0.1
 daemon_smtp_ports = {smtp_port}
 keep_environment =
 tls_advertise_hosts =
-acl_smtp_rcpt = accept
+acl_smtp_rcpt = acl_check_rcpt
 acl_smtp_data = acl_check_data
 {main}
 
 begin acl
+acl_check_rcpt:
+{rcpt_acl}
+  accept
 acl_check_data:
 {data_acl}
   accept
+{dkim_acl}
 
 begin authenticators
 plain:
   driver = plaintext
   public_name = PLAIN
   server_condition = ${{if eq{{$auth3}}{{{password}}}}}
+  server_set_id = $auth2
 
 begin routers
 mailboxes:
@@ -50,7 +55,7 @@ dovecot:
 
 
 @contextmanager
-def exim(folder, main, data_acl, transport):
+def exim(folder, main, data_acl, rcpt_acl="", dkim_acl="", transport=""):
     """Run Exim in a new `folder`. Call it inside `private_network`."""
     command = program("exim4", UNPACKED)
     (folder / "spool").mkdir(parents=True)
@@ -61,10 +66,16 @@ def exim(folder, main, data_acl, transport):
         lmtp_port=LMTP_PORT,
         password=PASSWORD,
         main=main,
+        rcpt_acl=rcpt_acl,
+        dkim_acl=dkim_acl,
         data_acl=data_acl,
         transport=transport,
     )
     # Exim runs itself again to deliver, and would look for the copy that a package installs.
     (folder / "exim.conf").write_text(f"exim_path = {command}\n{config}")
-    with running([command, "-C", folder / "exim.conf", "-bdf"], folder / "log", SMTP_PORT):
+    (folder / "resolv.conf").write_text("nameserver 127.0.0.1\n")
+    script = 'mount --bind "$1/resolv.conf" /etc/resolv.conf && exec "$0" -C "$1/exim.conf" -bdf'
+    with running(
+        ["unshare", "--mount", "sh", "-c", script, command, folder], folder / "log", SMTP_PORT
+    ):
         yield

@@ -19,6 +19,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tests.servers.dovecot import PASSWORD
+from tests.servers.nameserver import nameserver
 from tests.servers.postfix import send
 from tests.servers.sandbox import CONTRIB, Unavailable, answers, open_folder, program, wait_for
 
@@ -31,6 +32,7 @@ STEPS = [
     "1. Install and start the daemon",
     "2. Teach it your mail",
     "3. Have Postfix ask the daemon",
+    "Check senders",
     "4. Have Dovecot file spam, and learn from moves",
 ]
 
@@ -47,6 +49,7 @@ for closed in $CLOSED; do layer $closed ""; chmod o+x $closed; done
 if [ "$UNPACKED" ]; then
   for own in /usr/lib/dovecot /usr/share/dovecot; do mount --bind "$UNPACKED$own" $own; done
 fi
+echo nameserver 127.0.0.1 >/etc/resolv.conf
 mkdir "$CLONE"
 cp -r "$CONTRIB" "$CLONE"
 echo ready
@@ -87,6 +90,8 @@ ssl = no
 listen = 127.0.0.1
 log_path = /var/log/dovecot
 mail_fsync = never
+first_valid_uid = 1000
+last_valid_uid = 60000
 service lmtp {
   unix_listener /var/spool/postfix/private/dovecot-lmtp {
     user = postfix
@@ -106,6 +111,9 @@ namespace inbox {
 SITE_BY_VERSION = {
     "2.3": f"""
 mail_location = maildir:~/Maildir
+plugin {{
+  sieve_extensions = +vacation-seconds
+}}
 auth_username_format = %Ln
 passdb {{
   driver = static
@@ -117,6 +125,9 @@ userdb {{
 """,
     "2.4": f"""
 protocols = imap lmtp
+sieve_extensions {{
+  vacation-seconds = yes
+}}
 mail_driver = maildir
 mail_home = /srv/%{{user}}
 mail_path = ~/Maildir
@@ -167,13 +178,13 @@ class Machine:
         for block in commands(page, heading):
             self.run(block)
 
-    def set_up(self, sample):
+    def set_up(self, sample, steps=STEPS):
         """Give alice some sorted mail, and follow the five-minute setup up to its check."""
         with self.login(self.add_user("alice")) as imap:
             imap.create("Junk")
             for raw, label in sample:
                 imap.append("Junk" if label == "spam" else "INBOX", None, None, raw)
-        for step in STEPS:
+        for step in steps:
             self.follow("mail-server.md", step)
         wait_for(lambda: "SIGHUP" in self.log("dovecot") and "reload --" in self.log("postfix"))
         self.wait_for_lessons()
@@ -227,11 +238,11 @@ class Machine:
         lines = self.spamfilter(f"--user {user} history --json 2>/dev/null").splitlines()
         return [json.loads(line)["label"] for line in lines]
 
-    def deliver(self, raw, *users, alias=False, login=None):
+    def deliver(self, raw, *users, alias=False, login=None, **envelope):
         """Send one message to some users. Return (mailbox, bytes) for each, or for the only one."""
         before = {user: self.mail(user) for user in users}
         names = ["-and-".join(users)] if alias else users
-        send(raw, *names, port=SUBMISSION if login else SMTP, login=login)
+        send(raw, *names, port=SUBMISSION if login else SMTP, login=login, **envelope)
 
         def arrival(user):
             return [found for name, found in self.mail(user).items() if name not in before[user]]
@@ -252,11 +263,20 @@ def _closed_folders():
 @contextmanager
 def machine(dovecot_version):
     """Boot a machine whose mail servers run. Call it inside `private_network`."""
-    for name in ("postfix", "dovecot", "sievec", "spamc", "swaks", "systemd-sysusers"):
+    for name in (
+        "postfix",
+        "dovecot",
+        "sievec",
+        "spamc",
+        "swaks",
+        "opendkim",
+        "opendmarc",
+        "systemd-sysusers",
+    ):
         program(name)
     if dovecot_version == "2.4" and not DOVECOT_24.exists():
         raise Unavailable("Dovecot 2.4 is not unpacked; .ci/install-servers unpacks it")
-    with open_folder() as layers:
+    with nameserver(), open_folder() as layers:
         environment = {
             "PATH": "/usr/sbin:/usr/bin",
             "LAYERS": layers,

@@ -69,13 +69,13 @@ def postfix(folder, extra_config=""):
         yield
 
 
-def send(raw, *users, port=SMTP_PORT, login=None):
+def send(raw, *users, port=SMTP_PORT, login=None, sender="sender@example.net", client="127.0.0.1"):
     """Send a message by SMTP as a remote server would, or with a `login` as a mail client."""
-    with smtplib.SMTP("127.0.0.1", port, local_hostname="out.example.net", timeout=30) as smtp:
+    with smtplib.SMTP("127.0.0.1", port, "out.example.net", 30, (client, 0)) as smtp:
         if login:
             smtp.login(login, PASSWORD)
         wire = raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-        sender = f"{login}@example.test" if login else "sender@example.net"
+        sender = f"{login}@example.test" if login else sender
         smtp.sendmail(
             sender, [user if "@" in user else f"{user}@example.test" for user in users], wire
         )
