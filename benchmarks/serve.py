@@ -6,7 +6,7 @@
 Every filter learns every other message of all the corpora, and is timed on the rest: on all of
 them together, and on each corpus alone. Each server has a worker per core and the same client,
 and they take turns in short rounds. rspamd needs root and redis-server.
-With --users, --senders or --db, the daemon is compared with itself on plain SQLite instead.
+With --users, --senders, --db or --record, the daemon is compared with itself on plain SQLite.
 On a busy machine, trust the processor time for each message rather than the rate.
 """
 
@@ -58,6 +58,7 @@ def main():
     )
     parser.add_argument("--users", type=int, default=0, help="how many users have a personal model")
     parser.add_argument("--senders", type=int, default=0, help="allowed or blocked, in all")
+    parser.add_argument("--record", action="store_true", help="also run with no record of verdicts")
     options = parser.parse_args()
 
     lessons, unseen = [], {}
@@ -75,7 +76,7 @@ def main():
 
     print(f"{len(lessons):,} lessons; {CORES} cores, shared by the server and its clients.\n")
     with open_folder() as folder, trained_daemon(folder / "plain", lessons) as plain:
-        if options.db or options.users or options.senders:
+        if options.db or options.users or options.senders or options.record:
             beside_itself(folder, plain, lessons, mail, options)
         else:
             beside_rspamd(folder, plain, lessons, mail, options.seconds)
@@ -83,7 +84,7 @@ def main():
 
 
 @contextmanager
-def trained_daemon(folder, lessons, db=None, users=0, senders=0):
+def trained_daemon(folder, lessons, db=None, users=0, senders=0, top=None):
     folder.mkdir()
     db = db or folder / "store.db"
     with SpamFilter(db) as spam_filter:
@@ -98,7 +99,8 @@ def trained_daemon(folder, lessons, db=None, users=0, senders=0):
                 spam_filter.for_user(f"user{user}").train(path.read_bytes(), opposite)
         list_senders(spam_filter, users, senders)
     options = {"http": f"unix:{folder}/http.sock", "user_names": "local-part"}
-    with daemon(folder, db, workers=CORES, personal_models=bool(users), **options) as running:
+    options |= {"workers": CORES, "personal_models": bool(users)}
+    with daemon(folder, db, top=top, **options) as running:
         yield running
         if "error=" in running.log:
             raise SystemExit("the daemon passed some mail unscored, so these figures are void")
@@ -139,11 +141,13 @@ def race(contenders, concurrency, seconds):
     endless = [(cycle(scripts), pids) for scripts, pids in contenders]
     for scripts, _ in endless:
         run(Load(), scripts, concurrency, seconds=0.2)
+    # A server's processor time includes what it does between its turns, such as writing its record.
+    before = [sum(map(cpu_seconds, pids)) for _, pids in endless]
     for _ in range(ROUNDS):
-        for load, (scripts, pids) in zip(loads, endless, strict=True):
-            before = sum(map(cpu_seconds, pids))
+        for load, (scripts, _) in zip(loads, endless, strict=True):
             run(load, scripts, concurrency, seconds / ROUNDS)
-            load.cpu_seconds += sum(map(cpu_seconds, pids)) - before
+    for load, (_, pids), earlier in zip(loads, endless, before, strict=True):
+        load.cpu_seconds = sum(map(cpu_seconds, pids)) - earlier
     if any(load.failed for load in loads):
         raise SystemExit("a server dropped connections, so these figures are void")
     return loads
@@ -211,6 +215,9 @@ def beside_itself(folder, plain, lessons, mail, options):
             url = stack.enter_context(Postgres()).new_database() if is_private else options.db
             started = trained_daemon(folder / "postgres", lessons, db=url)
             setups["PostgreSQL"] = (stack.enter_context(started), 0)
+        if options.record:
+            started = trained_daemon(folder / "unrecorded", lessons, top={"keep_verdicts": "0d"})
+            setups["No record"] = (stack.enter_context(started), 0)
         users, senders = options.users, options.senders
         if users or senders:
             started = trained_daemon(folder / "users", lessons, users=users, senders=senders)

@@ -11,7 +11,7 @@ When it returns, or raises ProtocolError, the connection is closed.
 
 import io
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Collection, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -127,7 +127,9 @@ class Job:
 class Score(Job):
     """Judge a message. The outcome is a Judgement."""
 
-    counts: bool = True  # as mail: a probe does not, nor does a message that is judged again
+    users: Collection[str] = ()  # whom it is for, if that is several
+    is_probe: bool = False  # from `doctor`, and no mail
+    is_repeat: bool = False  # judged already, on its way in, and now again at delivery
 
 
 @dataclass(slots=True, eq=False)

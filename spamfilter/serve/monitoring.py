@@ -70,7 +70,7 @@ class Reporter:
             rule = f" rule={outcome.rule}" if outcome.rule else ""
             what = f"verdict={outcome.verdict} score={outcome.points:.1f}{rule}"
             what = f"error={outcome.error}" if outcome.error else what
-            if isinstance(job, Score) and job.counts:
+            if isinstance(job, Score) and not (job.is_probe or job.is_repeat):
                 self._count("messages", outcome.verdict, outcome.error)
                 self._row[_BUCKETS + bisect_left(_BOUNDS, seconds)] += 1
                 self._row[_SECONDS] += seconds

@@ -84,4 +84,6 @@ class Policy:
             return Outgoing(message, queue_id, self.user_at(login), personal, addresses)
         users = set(map(self.user_at, recipients))
         user = users.pop() if len(users) == 1 else None
-        return Score(message, queue_id, user, personal, counts=queue_id != PROBE_ID)
+        return Score(
+            message, queue_id, user, personal, [*filter(None, users)], queue_id == PROBE_ID
+        )

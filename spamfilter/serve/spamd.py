@@ -114,12 +114,11 @@ class Spamd(Conversation):
         message = self.new_buffer(limit)
         yield from self._read_message(request, message, whole=echoes)
         head = message.head(4096).decode("latin-1")
-        # At delivery, a message may be judged again for each recipient. It is counted once.
-        is_again = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
+        is_repeat = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
         is_probe = "probe" in request.headers
         queue_id = PROBE_ID if is_probe else _queue_id(head)
         judgement: Judgement = yield Score(
-            message, queue_id, user, settings.personal_models, not (is_again or is_probe)
+            message, queue_id, user, settings.personal_models, (), is_probe, is_repeat
         )
         if echoes:
             yield from self._echo(request, judgement, message)

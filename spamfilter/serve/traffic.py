@@ -1,4 +1,4 @@
-"""What the daemon keeps of its traffic: counts by day, and whom its users write to.
+"""What the daemon keeps of its traffic: its verdicts, counts by day, and whom its users write to.
 
 No mail waits for this. Each worker passes it to the trainer in batches. The trainer writes it to
 the store, and holds it while the store is down.
@@ -7,50 +7,67 @@ the store, and holds it while the store is down.
 import math
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from spamfilter.errors import StoreError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.results import Selection
+from spamfilter.results import PastVerdict, Selection
 from spamfilter.serve.conversation import SENT_HEAD, Job, Outcome, Outgoing, Score
 from spamfilter.serve.monitoring import Metrics
 from spamfilter.serve.policy import filter_for
-from spamfilter.settings import is_user_name
+from spamfilter.settings import Settings
 from spamfilter.system.log import cause, log
 
 FLUSH = 3.0  # seconds for which a batch gathers
 AGE_CHECK = 15.0  # seconds between looks at the time of the last lesson
-MAX_SENT = 1000  # messages that may wait; beyond that, the oldest are dropped
+# How much may wait. Beyond that, the oldest is dropped.
+MAX_SENT, MAX_VERDICTS = 1000, 50_000
+MAX_UNPAIRED = 20_000
+MAX_QUEUE_ID = 100  # characters
 
 
 class SentMail(NamedTuple):
     """An outgoing message's headers and envelope."""
 
     head: bytes
-    recipients: tuple[str, ...]
+    recipients: Sequence[str]
     user: str | None
     personal: bool
 
 
 @dataclass
 class Traffic:
-    """What has yet to be written."""
+    """What has yet to be written. `repeats` are the verdicts that were given again at delivery."""
 
     counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # user, day, outcome
-    sent: list[SentMail] = field(default_factory=list)
+    verdicts: deque[PastVerdict] = field(default_factory=lambda: deque(maxlen=MAX_VERDICTS))
+    repeats: deque[PastVerdict] = field(default_factory=lambda: deque(maxlen=MAX_VERDICTS))
+    sent: deque[SentMail] = field(default_factory=lambda: deque(maxlen=MAX_SENT))
 
     def __bool__(self) -> bool:
-        return bool(self.counts or self.sent)
+        return bool(self.counts or self.verdicts or self.repeats or self.sent)
+
+    def extend(self, later: "Traffic") -> None:
+        """Add what came after this."""
+        if dropped := max(0, len(self.verdicts) + len(later.verdicts) - MAX_VERDICTS):
+            log.warning(f"dropped {dropped} verdicts before they were recorded")
+        if dropped := max(0, len(self.sent) + len(later.sent) - MAX_SENT):
+            log.warning(f"dropped {dropped} outgoing messages before they were learned")
+        self.counts.update(later.counts)
+        self.verdicts += later.verdicts
+        self.sent += later.sent
 
 
 class TrafficQueue:
     """Gathers traffic from any thread. Its own thread hands it to `flush`, in batches."""
 
-    def __init__(self, flush: Callable[[Traffic], None]) -> None:
+    def __init__(self, settings: Settings, flush: Callable[[Traffic], None]) -> None:
+        self._user_at = settings.user_at
+        self._keeps_verdicts = settings.verdicts_since <= time.time()
         self._flush = flush
         self._traffic = Traffic()
         self._lock = threading.Lock()
@@ -61,33 +78,43 @@ class TrafficQueue:
 
     def note(self, job: Job, outcome: Outcome) -> None:
         """Take in whatever is kept of a job that has just been done."""
-        user = job.user if job.personal and is_user_name(job.user or "") else None
-        if isinstance(job, Score) and isinstance(outcome, Judgement) and job.counts:
-            verdict = "error" if outcome.error else outcome.verdict
+        if isinstance(job, Score) and isinstance(outcome, Judgement) and not job.is_probe:
             with self._lock:
-                self._traffic.counts[user or "", time.strftime("%Y-%m-%d"), verdict] += 1
+                self._note_judged(job, outcome)
         elif isinstance(job, Outgoing) and job.teaches:
-            mail = SentMail(
-                job.message.head(SENT_HEAD), tuple(job.recipients), job.user, job.personal
-            )
-            self.add(Traffic(sent=[mail]), urgent=True)
+            mail = SentMail(job.message.head(SENT_HEAD), job.recipients, job.user, job.personal)
+            self.add(Traffic(sent=deque([mail])))
 
-    def add(self, more: Traffic, *, urgent: bool) -> None:
-        """Take in more traffic. If it is `urgent`, the batch goes at once."""
+    def add(self, more: Traffic) -> None:
+        """Take in more traffic, and have the batch go at once."""
         with self._lock:
-            self._traffic.counts.update(more.counts)
-            self._traffic.sent += more.sent
-            if dropped := len(self._traffic.sent[:-MAX_SENT]):
-                del self._traffic.sent[:dropped]
-                log.warning(f"dropped {dropped} outgoing messages before they were learned")
-        if urgent:
-            self._due.set()
+            self._traffic.extend(more)
+        self._due.set()
+
+    def put_back(self, earlier: Traffic) -> None:
+        """Keep a batch that could not be written, for the next time."""
+        with self._lock:
+            earlier.extend(self._traffic)
+            self._traffic = earlier
 
     def close(self, seconds: float) -> None:
         """Flush what is left, if that takes no longer than this."""
         self._closing = True
         self._due.set()
         self._thread.join(seconds)
+
+    def _note_judged(self, job: Score, judgement: Judgement) -> None:
+        traffic, user = self._traffic, job.user
+        if judgement.error:
+            user = user and self._user_at(user)  # the store was not asked how it names them
+        elif self._keeps_verdicts:
+            rows = traffic.repeats if job.is_repeat else traffic.verdicts
+            row = judgement.recorded(user, job.queue_id[:MAX_QUEUE_ID])
+            # Each recipient gets a row, so that it shows to them and goes when they are erased.
+            rows += [row._replace(user=each) for each in job.users if not user] or [row]
+        if not job.is_repeat:
+            owner, day = user if user and job.personal else "", time.strftime("%Y-%m-%d")
+            traffic.counts[owner, day, "error" if judgement.error else judgement.verdict] += 1
 
     def _keep_flushing(self) -> None:
         is_last = False
@@ -100,7 +127,7 @@ class TrafficQueue:
             try:
                 self._flush(batch)
             except Exception as fault:  # the next batch may fare better
-                log.warning(f"lost some counts or correspondents: {cause(fault)}")
+                log.warning(f"lost some verdicts, counts or correspondents: {cause(fault)}")
 
 
 class TrafficWriter:
@@ -112,16 +139,33 @@ class TrafficWriter:
         self._next_age_check = 0.0 if spam_filter.settings.serve.http else math.inf
         self._trouble: str | None = None
         self.last_active = time.monotonic()
-        self.queue = TrafficQueue(self._write)
-        self.queue.add(Traffic(), urgent=True)  # for the model's age
+        # Recent verdicts that have come only once, and whether that was as a repeat.
+        self._unpaired: OrderedDict[tuple[str, str, str], bool] = OrderedDict()
+        self.queue = TrafficQueue(spam_filter.settings, self._write)
+        self.queue.add(Traffic())  # for the model's age
+
+    def take(self, traffic: Traffic) -> None:
+        """Queue a worker's batch. A verdict that delivery only confirmed is recorded once."""
+        rows = [*self._new(traffic.verdicts, False), *self._new(traffic.repeats, True)]
+        self.queue.add(Traffic(traffic.counts, deque(rows), sent=traffic.sent))
+
+    def _new(self, rows: Iterable[PastVerdict], are_repeats: bool) -> Iterator[PastVerdict]:
+        # Either of a pair may come first, as they may come from different workers.
+        for row in rows:
+            key = row.user, row.queue_id, row.verdict
+            if not row.queue_id or self._unpaired.pop(key, are_repeats) == are_repeats:
+                self._unpaired[key] = are_repeats
+                yield row
+        while len(self._unpaired) > MAX_UNPAIRED:
+            self._unpaired.popitem(last=False)
 
     def _write(self, traffic: Traffic) -> None:
         self.last_active = now = time.monotonic()
         try:
             with self._filter:  # closed each time, as an idle connection can die without a word
-                if traffic.counts:
-                    self._filter.note_judged("serve", traffic.counts)
-                    traffic.counts.clear()
+                self._filter.note_judged("serve", traffic.counts, traffic.verdicts)
+                traffic.counts.clear()
+                traffic.verdicts.clear()
                 self._learn_sent(traffic.sent)
                 if now >= self._next_age_check:
                     self._next_age_check = now + AGE_CHECK
@@ -131,12 +175,12 @@ class TrafficWriter:
         except StoreError as fault:
             if traffic and self._trouble != fault.code:
                 self._trouble = fault.code
-                log.warning(f"counts and correspondents must wait: {cause(fault)}")
-            self.queue.add(traffic, urgent=False)
+                log.warning(f"verdicts, counts and correspondents must wait: {cause(fault)}")
+            self.queue.put_back(traffic)
 
-    def _learn_sent(self, sent: list[SentMail]) -> None:
+    def _learn_sent(self, sent: deque[SentMail]) -> None:
         while sent:
             mail = sent[0]
             sender = filter_for(self._filter, mail.user, mail.personal)
             sender.train_sent([mail.head], mail.recipients)
-            del sent[0]
+            sent.popleft()

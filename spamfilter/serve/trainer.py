@@ -107,7 +107,7 @@ def serve_workers(channel: socket.socket, spam_filter: SpamFilter, writer: Traff
             worker.settimeout(TIMEOUT)
             request: Teach | Traffic = pickle.load(requests)
             if isinstance(request, Traffic):
-                writer.queue.add(request, urgent=True)
+                writer.take(request)
             else:
                 worker.sendall(pickle.dumps(_receipt(spam_filter, request)))
                 last_lesson = time.monotonic()

@@ -120,7 +120,7 @@ def test_under_another_prefix_other_filters_verdicts_stay():
 def test_mail_that_our_milter_has_judged_is_not_counted_again(milter, counts):
     for raw, expected in ((TAGGED_HEAD, counts), (MESSAGE, True)):
         wire = spamd_request("PROCESS", raw, "User: ann")
-        assert converse(spamd(milter=milter), wire).jobs[0].counts is expected
+        assert converse(spamd(milter=milter), wire).jobs[0].is_repeat is not expected
 
 
 @pytest.mark.parametrize(
