@@ -76,6 +76,13 @@ COSTLY = {
         f"<style>{'a,b{all:0}' * 4990}</style><body bgcolor=white>"
         + "".join(f'<p style="{each.replace("|", ";")}">x</p>' for each in HIDING.split(";"))
     ),
+    "a sheet of rules that hide": lambda: (
+        f"<style>{''.join(f'a{{top:-999{n}}}' for n in range(3000))}</style><p style=opacity:0>x"
+    ),
+    "searches of a reopened class": lambda: (
+        f"<style>{''.join(f'.c{n}{{opacity:0}}' for n in range(20))}</style>"
+        f'<p><b class="{"c " * 25_000}">{"<p>x" * 90}'
+    ),
     "misnested end tags": lambda: f"<b>{'<ul>' * 2490}{'</b>' * 2490}",
 }
 

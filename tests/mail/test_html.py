@@ -5,9 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spamfilter.mail.html
-from spamfilter.mail.html import MAX_TAGS, css, read_html, strip_html
+from spamfilter.mail.html import (
+    HARMLESS_CHARS,
+    MAX_PARSED_PAGES,
+    MAX_TAGS,
+    css,
+    read_html,
+    strip_html,
+)
+from spamfilter.mail.reading import read_message
 from tests.mail import pages
 from tests.mail.hostile import FRAGMENTS, KINDS, fill
+from tests.support import html, multipart
 
 
 def seen(markup):
@@ -160,13 +169,19 @@ def test_past_the_limit_all_text_and_links_count():
     assert (page.text.split(), page.links) == (["one", "two"], ["a&b"])
 
 
+def test_a_messages_later_pages_are_only_stripped():
+    parsed = [html("<p hidden>meadow</p>")] * MAX_PARSED_PAGES
+    reading = read_message(multipart("mixed", *parsed, html("<p hidden>cheap pills</p>")))
+    assert (reading.text, set(reading.hidden.split())) == ("cheap pills", {"meadow"})
+
+
 @pytest.mark.parametrize("kind", [*KINDS, *pages.COSTLY])
 def test_costly_html_is_searched_only_as_a_tree_of_bounded_size(kind, monkeypatch):
     take_hidden = spamfilter.mail.html.take_hidden
 
     def checked(document, sheets):
         assert document.xpath("count(//*)") <= 4 * MAX_TAGS
-        assert sum(map(len, document.xpath("//@*"))) + len(document.text) < 3_000_000
+        assert sum(map(len, document.xpath("//@*"))) + len(document.text) < HARMLESS_CHARS
         return take_hidden(document, sheets)
 
     monkeypatch.setattr(spamfilter.mail.html, "take_hidden", checked)

@@ -16,6 +16,7 @@ __all__ = ["MAX_PARSED_PAGES", "Page", "read_html", "strip_html"]
 # Parsing costs the square of the tags at worst, and stripping is linear.
 MAX_TAGS = 5000  # of a page that is parsed
 MAX_PARSED_PAGES = 2  # of one message; the caller strips later ones
+HARMLESS_CHARS = 5_000_000  # of copied attributes, which are then not worth counting
 MARKUP_SOURCE_CHARS = 2500
 
 # The tags that separate words. Any other, even an invented one, may sit inside a word.
@@ -88,7 +89,7 @@ def _is_inflated(document: Document, size: int) -> bool:
     if document.select_one("selectedcontent"):
         return True
     elements = list(document.iter_elements(_FORMATTING))
-    if len(elements) * size <= 2_000_000:  # too little to matter, even if each held the whole page
+    if len(elements) * size <= HARMLESS_CHARS:  # even if each held the whole page
         return False
     lengths = (len(each.attr(name) or "") for each in elements for name in _READ_ATTRIBUTES)
     return len(elements) > MAX_TAGS or any(total > 2 * size for total in accumulate(lengths))

@@ -157,10 +157,10 @@ def _shade(value: str) -> tuple[int, ...] | None:
 
 
 class Sheets:
-    """A page's style sheets, each with whether it surely applies. They are read on demand."""
+    """A page's style sheets, each with whether it surely applies."""
 
     def __init__(self, sheets: tuple[tuple[str, bool], ...]) -> None:
-        self._sheets = sheets
+        self._sheets = [(_simplified(css), is_sure) for css, is_sure in sheets]
         self._subjects: dict[Declarations, set[str]] = {}
 
     @cached_property
@@ -175,7 +175,7 @@ class Sheets:
     @cached_property
     def text(self) -> str:
         """All the rules, made tidy."""
-        text = "}".join(_simplified(css) for css, _ in self._sheets).lower()
+        text = "}".join(css for css, _ in self._sheets).lower()
         return text.replace("{", "{;").replace("}", ";};")
 
     def subjects(self, wanted: Declarations) -> set[str]:
@@ -201,7 +201,7 @@ def read_sheets(sheets: list[tuple[str, bool]]) -> Sheets:
 
 
 def _hiding_rules(css: str) -> list[tuple[str, str]]:
-    css = _simplified(css).replace("<!--", " ")
+    css = css.replace("<!--", " ")
     found = []
     depth = 0
     for rule in css.split("}"):

@@ -1,7 +1,7 @@
 """Take the text that is plainly hidden out of a document. In any doubt, text shows."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 
 from turbohtml import Document, Element, Text
 
@@ -29,11 +29,14 @@ def take_hidden(document: Document, sheets: Sheets) -> str:
     for selector, style in sheets.hiding:
         given.update(dict.fromkeys(document.select(selector), style))
     styled = document.select("[style]")
-    suspects = [each for each in styled if css.MAY_HIDE.search(each.attr("style") or "")]
+    styles = [element.attr("style") or "" for element in styled]
+    distinct = set(styles)
+    may_hide = set(filter(css.MAY_HIDE.search, distinct))
+    suspects = [*compress(styled, map(may_hide.__contains__, styles))]
     suspects += [*given, *document.select(_PALE_FONTS)]
     if not suspects or document.select_one("use"):  # with which SVG can draw a copy of anything
         return ""
-    search = _Search(sheets, styled, given)
+    search = _Search(sheets, distinct, given)
     for element in suspects:
         search.take_from(element)
     return " ".join(search.texts)
@@ -42,11 +45,11 @@ def take_hidden(document: Document, sheets: Sheets) -> str:
 class _Search:
     """Works out each answer once, so that its time is linear however the elements nest."""
 
-    def __init__(self, sheets: Sheets, styled: list[Element], given: dict[Element, str]) -> None:
+    def __init__(self, sheets: Sheets, attributes: set[str], given: dict[Element, str]) -> None:
         self.texts: list[str] = []
         self._sheets = sheets
-        self._styled = styled
-        self._given = given  # the styles that hide, other than those of `style` attributes
+        self._attributes = attributes  # every `style` in the page
+        self._given = given  # the other styles that surely hide
         self._styles: dict[Element, str] = {}
         self._taken: set[Element] = set()
         self._searched: set[tuple[Element, Way]] = set()
@@ -126,8 +129,7 @@ class _Search:
 
     def _page_has(self, wanted: Declarations) -> bool:
         if (None, wanted) not in self._answers:
-            styles = {element.attr("style") or "" for element in self._styled}
-            everything = "".join([*map(css.tidy_style, styles), self._sheets.text])
+            everything = "".join([*map(css.tidy_style, self._attributes), self._sheets.text])
             self._answers[None, wanted] = wanted.pattern.search(everything) is not None
         return self._answers[None, wanted]
 
