@@ -20,8 +20,7 @@ from spamfilter.watch.mailbox import FILED, Copy, Mailbox, RefusedError
 from spamfilter.watch.maildir import is_linked
 from spamfilter.watch.memory import MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState
-from spamfilter.watch.rounds import find_maildirs, is_pattern
-from spamfilter.watch.runner import run_once, sessions_for
+from spamfilter.watch.runner import find_maildirs, is_pattern, run_once, sessions_for
 from spamfilter.watch.target import Target, ask_for_password, find_targets
 from spamfilter.watch.watcher import open_mailbox
 

@@ -102,7 +102,7 @@ class Whereabouts(NamedTuple):
     outside: int  # in any folder but Junk, Trash and All Mail
     marks: Marks  # of the kept copies
     junk_marks: Marks
-    signs: int
+    signs: int  # the SIGNS that it shows outside Junk and Trash
     is_filed: bool  # it lies where a watcher has put it
 
 
@@ -271,6 +271,7 @@ def review(
         state = _enter(state, Stage.SETTLED)
     if own > state.copies or across != state.copies_across:
         state = state._replace(copies=max(own, state.copies), copies_across=across)
+    # Signs outlast a stay in Trash, or coming back from there would teach again.
     if where.signs != state.signs and (where.kept or where.unsure or where.signs):
         lesson = _new_sign(state, where, is_new)
         state = ignore_signs(state, where)
@@ -309,8 +310,8 @@ def _new_sign(state: MessageState, where: Whereabouts, is_new: bool) -> Labellin
         signs &= ~IN_OWN_FOLDER
     for sign, reason in SIGNS.items():
         if signs & sign:
-            # With nobody watching, a rule that marks mail as read looks just like the owner.
-            return Labelling("ham", reason, is_inferred=is_new and sign == IN_OWN_FOLDER)
+            # What was done before the watcher met a message may have been done on delivery.
+            return Labelling("ham", reason, is_inferred=is_new and sign != ANSWERED)
     return None
 
 

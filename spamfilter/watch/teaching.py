@@ -12,6 +12,8 @@ from spamfilter.errors import UnreadableError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.identity import identity
 from spamfilter.mail.mime import Splitter, parse
+from spamfilter.mail.reading import read_message
+from spamfilter.tokens.signs import is_coherent
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole
 from spamfilter.watch.log import MailboxLog
@@ -212,7 +214,12 @@ class Teacher:
         judged = self._filter.judgement(raw)
         if self._filter.missing or judged.verdict == "ham":
             return False
-        return judged.verdict == "spam" or judged.probability > 0.5
+        if judged.verdict == "unsure" and judged.probability <= 0.5:
+            return False
+        # Some spam is verified and coherent too, and "mark all as read" would take it along.
+        if judged.rule or (in_bulk and judged.verdict == "spam"):
+            return True
+        return not (judged.standing == "verified" and is_coherent(read_message(raw)))
 
 
 def is_mail(raw: bytes) -> bool:

@@ -66,6 +66,6 @@ def later(monkeypatch):
     """Calling this moves the watcher's calendar on by so many seconds."""
     steps = []
     clock = SimpleNamespace(time=lambda: time.time() + sum(steps), monotonic=time.monotonic)
-    for module in ("watch.watcher", "watch.rounds", "store.mailboxes"):
+    for module in ("watch.watcher", "watch.runner", "store.mailboxes"):
         monkeypatch.setattr(f"spamfilter.{module}.time", clock)
     return steps.append

@@ -407,12 +407,17 @@ def test_login_is_never_sent_where_it_is_disabled(owner, proxy, has_plain):
     assert not any(command.startswith(b"LOGIN") for command in proxy.commands)
 
 
-def test_a_server_that_keeps_no_keywords(owner, proxy, watch, spam):
-    refuse(proxy, b"STORE.*spamfilter", b"%s BAD Command Argument Error. 11\r\n")
+@pytest.mark.parametrize("says_so", [True, False])
+def test_a_server_that_keeps_no_keywords(owner, proxy, watch, spam, says_so):
+    watch.close()
+    refuse(proxy, b"UID STORE", b"%s BAD Command Argument Error. 11\r\n")
+    if says_so:
+        proxy.downward = lambda data: data.replace(b" \\*)]", b")]")
     owner.deliver(spam)
     watch()
     watch.close()
     assert owner.folders_of(spam) == ["Junk"]
     with opened(watch) as box:
         assert box.put_back() == 1
+    assert any(b"UID STORE" in command for command in proxy.commands) != says_so
     assert owner.folders_of(spam) == ["INBOX"]

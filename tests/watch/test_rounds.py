@@ -11,7 +11,7 @@ from spamfilter.settings import Settings
 from spamfilter.settings.serve import ServeSettings
 from spamfilter.watch import maildir
 from spamfilter.watch.mailbox import MailboxError
-from spamfilter.watch.rounds import find_maildirs
+from spamfilter.watch.runner import find_maildirs
 from spamfilter.watch.watcher import Session
 from tests.servers.sandbox import wait_for
 from tests.watch.harness import DAY, Watch, variant

@@ -1,5 +1,7 @@
 """The signs that an owner wants a message teach ham, even of mail that the filter would junk."""
 
+import re
+
 import pytest
 
 from spamfilter import SpamFilter
@@ -53,13 +55,15 @@ def test_filing_in_an_own_folder_teaches_ham_until_it_is_junked(owner, watch, sp
 
 
 def test_what_is_done_between_two_runs_counts(owner, watch, spam):
-    flagged, filed = variant(spam, 1), variant(spam, 2)
+    flagged, filed, answered = (variant(spam, number) for number in range(3))
+    owner.deliver(answered, "INBOX", [ANSWERED])
     owner.deliver(flagged, "INBOX", [FLAGGED])
     owner.deliver(filed, "Lists", [SEEN])
     watch()
     assert owner.folders_of(flagged) == ["INBOX"]
     assert sorted(learned(watch)) == [
-        ("ham", "watch: flagged", False),
+        ("ham", "watch: answered", False),
+        ("ham", "watch: flagged", True),
         ("ham", "watch: own folder", True),
     ]
 
@@ -197,3 +201,36 @@ def test_what_is_not_mail_is_known_by_its_content(owner, unstarted, is_first_run
     wait_out_the_grace(unstarted, later)
     assert len(learned(unstarted)) == 1
     assert unstarted.lesson(invitation.replace(b"lunch", b"dinner"))
+
+
+def from_a_shop(spam, name=b"Acme", result=b"pass"):
+    head = b"Authentication-Results: mx; dkim=%s header.d=acme.com; dmarc=%s\n" % (result, result)
+    return head + re.sub(rb"(?m)^From: .*", b"From: %s <shop@acme.com>" % name, spam)
+
+
+@pytest.fixture
+def misled(unstarted, spam):
+    """A watcher whose filter is sure that the shop's mail is spam, whatever its signs say."""
+    unstarted.settings = unstarted.settings._replace(authserv_id="mx", model="multinomial")
+    with SpamFilter(unstarted.db, settings=unstarted.settings) as spam_filter:
+        judged = spam_filter.judgement(from_a_shop(spam))
+    assert (judged.verdict, judged.standing) == ("spam", "verified")
+    unstarted()
+    return unstarted
+
+
+def test_kept_mail_is_ham_if_its_sender_is_verified_and_coherent(owner, misled, spam, later):
+    shop = from_a_shop(spam)
+    others = from_a_shop(spam, name=b"Your Bank"), from_a_shop(variant(spam, 1), result=b"none")
+    for raw in (*others, shop):
+        owner.deliver(raw, "INBOX", [SEEN])
+    owner.deliver(from_a_shop(variant(spam, 2)), "Lists")  # never read
+    wait_out_the_grace(misled, later)
+    assert (misled.lesson(shop), len(learned(misled))) == ("ham by watch: grace period", 1)
+
+
+def test_marking_all_as_read_teaches_no_verified_spam_either(owner, misled, spam, later):
+    for number in range(6):
+        owner.deliver(from_a_shop(variant(spam, number)), "INBOX", [SEEN])
+    wait_out_the_grace(misled, later)
+    assert learned(misled) == []

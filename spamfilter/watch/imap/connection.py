@@ -68,6 +68,7 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         self.folder_encode = False  # names go back to the server just as they came
         self.opened: Opened | None = None
         self.keywords: list[str] = []
+        self._storable: set[bytes] = set()
         self._ranges: list[str] = []
         if starts_plain:
             self._start_tls(context)
@@ -111,6 +112,7 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
             reply.get(b"UIDNEXT"),
             reply.get(b"HIGHESTMODSEQ"),
         )
+        self._storable = set(reply.get(b"PERMANENTFLAGS", ()))
         self.take_news()
         # UIDs can be far apart, so ask which ones split the folder evenly.
         numbers = ",".join(map(str, range(SEARCH_MESSAGES, self.opened.exists, SEARCH_MESSAGES)))
@@ -157,13 +159,11 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         self.uid_expunge([uid])
 
     def set_keyword(self, uid: int, keyword: str, is_on: bool) -> None:
-        """Give a message a keyword or take it away, unless the server keeps none, like Exchange."""
-        try:
-            (self.add_flags if is_on else self.remove_flags)([uid], [keyword], silent=True)
-        except exceptions.IMAPClientAbortError:
-            raise
-        except exceptions.IMAPClientError:
-            pass
+        """Give a message a keyword or take it away, if the folder can keep one. Exchange cannot."""
+        if self._storable & {b"\\*", keyword.encode()}:
+            # A refusal is no reason to leave the message. A lost connection will show again.
+            with suppress(exceptions.IMAPClientError):
+                (self.add_flags if is_on else self.remove_flags)([uid], [keyword], silent=True)
 
     def idle(self) -> None:
         """Begin IDLE. Microsoft's servers give any news before they agree to it."""
