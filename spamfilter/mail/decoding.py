@@ -31,6 +31,8 @@ _CODECS = {
 def to_text(data: bytes, label: str = "") -> str:
     """Decode bytes by their byte order mark or their label, or else as UTF-8."""
     text, encoding = webencodings.decode(data, _encoding(label))
+    if encoding.name == "utf-8" and "\ufffd" in text:
+        return _with_stray_bytes(data)
     # UTF-7 can spell half a surrogate pair, which could not be stored.
     return text.encode(errors="replace").decode() if encoding.name == "utf-7" else text
 
@@ -67,6 +69,16 @@ def _encoding(label: str) -> webencodings.Encoding:
     known = webencodings.lookup(label) or webencodings.UTF8
     codec = _CODECS.get(label) or _CODECS.get(known.name)
     return webencodings.Encoding(codec, codecs.lookup(codec)) if codec else known
+
+
+def _with_stray_bytes(data: bytes) -> str:
+    """Let each byte that is not UTF-8 stand as its character in Latin-1.
+
+    Replacing them all by one character would triple the errors on Chinese that has no label.
+    """
+    escaped = data.decode(errors="surrogateescape").encode(errors="surrogatepass")
+    # U+DC80 to U+DCFF become U+0080 to U+00FF, by the first bytes of their UTF-8.
+    return escaped.replace(b"\xed\xb2", b"\xc2").replace(b"\xed\xb3", b"\xc3").decode()
 
 
 def _base64(clean: bytes) -> bytes:

@@ -18,7 +18,9 @@ def visible(text: str) -> str:
     """Return a text without its control and zero-width characters."""
     # Few characters are not plain ASCII, and it is much quicker to search only those.
     unusual = text.encode().translate(None, _PRINTED).decode()
-    found = set(_INVISIBLE.findall(unusual)) if unusual else ()
+    if not unusual:
+        return text
+    found = set(_INVISIBLE.findall(unusual))
     if len(found) > 8:
         return _INVISIBLE.sub("", text)
     for char in found:
@@ -33,6 +35,8 @@ def is_blank(text: str) -> bool:
 
 def beginning(text: str, size: int) -> str:
     """Return the first characters of a text that show, with single spaces between words."""
+    if len(text) <= size:
+        return " ".join(visible(text).split())
     return _gather(text, size)[0][:size].rstrip()
 
 

@@ -1,4 +1,7 @@
-"""What is no evidence: others' verdicts, a client's notes, and the records of delivery."""
+"""What is no evidence: other filters' opinions, and what servers and clients note for themselves.
+
+Names are tested as plain strings, since patterns this long would slow every start.
+"""
 
 import re
 from functools import lru_cache
@@ -7,45 +10,47 @@ from spamfilter.mail.excerpts import beginning
 from spamfilter.mail.headers import Headers, decode_header, first_and_last, unfold
 from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
 
-_VERDICT = re.compile(
-    r"x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
-    r"|x-(?:bogosity|rspamd?|crm114|dspam)(?:-.*)?",
-    re.IGNORECASE,
+_VERDICT = (
+    r"(?i)x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
+    r"|x-(?:bogosity|rspamd?|crm114|dspam)(?:-.*)?"
 )
 
+# In each list, a name is left out if it holds an entry. ^ is the name's start, and $ its end.
 # Gateways and hosted services write their opinion under many names: by what it is, or whose.
-_OPINION = re.compile(
-    r"spam|junk|phish|virus|malware|threat|bayes|score|verdict|reputation|quarantin|dnsbl"
-    r"|(?:white|black|block|allow)list|-scan|-rbl|-filter-?(?:result|label|status)|classification"
-    r"|mailscanner|amavis|barracuda|proofpoint|forefront|brightmail|mimecast|sophos|kaspersky"
-    r"|symantec|mcafee|bitdefender|fortimail|fireeye|hornetsecurity|mailchannels|purgate"
-    r"|^x-(?:razor|pyzor|microsoft-|message-delivery|message-info|ms-exchange-organization-"
-    r"|ms-exchange-atp|yahoofiltered|ui-filter|ui-out-filter|recommended-action|sa-exim|sbrs"
-    r"|ironport-(?:av|anti|outbreak)|(?:\w+-)?cm-analysis|mc-relay|he-tag|greylist|policyd)"
-    r"|^x-.+-(?:flag|status|level|verdict|probability|reasons|error)$"  # ours, under any prefix
-    r"|^x-(?:amp|assp|avast|avg|canit|clx|cmae|cnfs|ctch|cyren|dcc|declude|drweb|eset\w*|fe|feas"
-    r"|gdata|halon|icl|imss|ipas|klms|kse|ksmg|lased|mdav|mlf|msw|nai|pmx|sasi|scl|sea|tm|tmase"
-    r"|vade\w*|vr|zix)(?:-|$)"
-)
+_OPINIONS = """
+    spam junk phish virus malware threat bayes score verdict reputation quarantin dnsbl whitelist
+    blacklist blocklist allowlist -scan -rbl classification -filterresult -filter-result
+    -filterlabel -filter-label -filterstatus -filter-status -flag$ -status$ -level$ -probability$
+    -reasons$ -error$ amavis barracuda bitdefender bogosity brightmail cm-analysis crm114 fireeye
+    forefront fortimail hornetsecurity kaspersky mailchannels mailscanner mcafee mimecast
+    proofpoint purgate sophos symantec ^x-eset ^x-greylist ^x-he-tag ^x-ironport-anti
+    ^x-ironport-av ^x-ironport-outbreak ^x-mc-relay ^x-message-delivery ^x-message-info
+    ^x-microsoft- ^x-policyd ^x-pyzor ^x-razor ^x-recommended-action ^x-sa-exim ^x-sbrs
+    ^x-ui-filter ^x-ui-out-filter ^x-vade ^x-yahoofiltered
+"""
+_CLIENTS_NOTES = """
+    ^status$ ^content-length$ ^lines$ ^x-keywords$ ^x-uid$ ^x-uidl$ ^x-tuid$ ^x-imap$ ^x-imapbase$
+    ^x-label$ ^x-account-key$ ^x-gmail-labels$ ^x-mozilla ^x-evolution ^x-kmail
+"""
+_DELIVERY = """
+    ^return-path$ delivered-to$ ^x-original-to$ envelope-to$ envelope-from$ ^delivery-date$
+    ^x-resolved-to$ ^x-sieve ^x-getmail- ^x-fetchmail-
+"""
+_SIGNATURES_AND_CHECKS = "dkim domainkey ^arc- ^autocrypt authentication-results ^received-spf"
+_BOOKKEEPING = """
+    ^x-ms- ^x-eop ^x-incoming ^x-sid- ^x-sender-ip ^x-tmn ^x-clientproxiedby ^thread- ^x-received
+    ^x-google- ^x-gm- ^x-forwarded-encrypted ^x-ymail ^x-me- ^x-mc-unique ^x-provags ^ui-outbound
+"""
+_READ_APART = "^subject$ ^from$ ^to$ ^date$ ^received$"
+_LISTS = (_OPINIONS, _CLIENTS_NOTES, _DELIVERY, _SIGNATURES_AND_CHECKS, _BOOKKEEPING, _READ_APART)
+_LEFT_OUT = " ".join(_LISTS).split()
+# These gateways' names are too short to look for anywhere but between "x-" and the next "-".
+_GATEWAYS = """
+    amp assp avast avg canit clx cmae cnfs ctch cyren dcc declude drweb fe feas gdata halon icl
+    imss ipas klms kse ksmg lased mdav mlf msw nai pmx sasi scl sea tm tmase vr zix
+""".split()  # noqa: SIM905
 
-_CLIENT = re.compile(
-    r"status|content-length|lines|x-(?:status|keywords|uid|uidl|tuid|imap|imapbase|label"
-    r"|account-key|gmail-labels|gm-thrid|gm-labels|gm-msgid|(?:mozilla|evolution|kmail)(?:-.*)?)"
-)
-
-_DELIVERY = re.compile(
-    r"return-path|(?:x-)?delivered-to|x-original-to|(?:x-)?envelope-(?:to|from)|delivery-date"
-    r"|x-resolved-to|x-sieve(?:-.*)?|x-getmail-.*|x-fetchmail-.*"
-)
-
-# Signatures, trace ids, and what the servers on the way note for themselves.
-_BOOKKEEPING = re.compile(
-    r"dkim|domainkey|authentication-results|^(?:arc-|received-spf|autocrypt|thread-|x-received"
-    r"|x-(?:ms-|eop|incoming|sid-|sender-ip|tmn|clientproxiedby|google-|gm-|forwarded-enc|ymail))"
-)
-_READ_APART = {"subject", "from", "reply-to", "to", "cc", "bcc", "received", "date"}
-
-_LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3)")
+_LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3|HTTPS)")
 
 # A tag holds only a filter's own words and numbers, so that no pitch can pass for one.
 _OPINION_WORDS = (
@@ -63,20 +68,15 @@ _SPAM_TAG = (
 
 def is_verdict_header(name: str) -> bool:
     """Whether a mail rule might take this header for a filter's verdict."""
-    return _VERDICT.fullmatch(name) is not None
+    return name[:2] in ("x-", "X-") and re.fullmatch(_VERDICT, name) is not None
 
 
 @lru_cache(4096)
 def is_evidence(name: str) -> bool:
-    """Whether the words of this lower-case header belong among a reading's other headers."""
-    return not (
-        name in _READ_APART
-        or is_verdict_header(name)
-        or _OPINION.search(name)
-        or _CLIENT.fullmatch(name)
-        or _DELIVERY.fullmatch(name)
-        or _BOOKKEEPING.search(name)
-    )
+    """Whether this lower-case name belongs among a reading's other headers."""
+    marked = f"^{name}$"
+    is_gateway = name.startswith("x-") and name.split("-")[1] in _GATEWAYS
+    return not (is_gateway or any(entry in marked for entry in _LEFT_OUT))
 
 
 def is_last_hop(received: str) -> bool:
@@ -86,16 +86,13 @@ def is_last_hop(received: str) -> bool:
 
 def subject_of(headers: Headers) -> str:
     """Return the subject as a person sees it, without any filter's tags."""
-    subjects = []
-    for value in first_and_last(headers.get("subject", []), 1):
-        text = beginning(decode_header(unfold(value)), 2 * MAX_HEADER_CHARS)
-        subjects.append(_without_spam_tags(text)[:MAX_HEADER_CHARS])
-    return " ".join(subjects)
+    return " ".join(map(_subject, first_and_last(headers.get("subject", []), 1)))
 
 
-def _without_spam_tags(subject: str) -> str:
-    """Drop tags such as `[SPAM]`, wherever replies and other gateways have pushed them."""
+def _subject(value: str) -> str:
+    subject = beginning(decode_header(unfold(value)), 2 * MAX_HEADER_CHARS)
     lower = subject.lower()
     if "spam" in lower or "junk" in lower or "phish" in lower:
-        return " ".join(re.sub(_SPAM_TAG, " ", subject).split())
-    return subject
+        # Replies and other gateways may have pushed a tag away from the start.
+        subject = " ".join(re.sub(_SPAM_TAG, " ", subject).split())
+    return subject[:MAX_HEADER_CHARS]

@@ -14,7 +14,7 @@ from spamfilter.mail.limits import MAX_HEAD_BYTES, MAX_HEADER_BYTES, MAX_HEADERS
 T = TypeVar("T")
 
 _HEAD = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+\n?)*+")
-_NAME = re.compile(r"\n([!-9;-~]++)[ \t]*+:[ \t]*+")
+_NAME = re.compile(r"\n([!-9;-~]{1,200}+)[!-9;-~]*+[ \t]*+:[ \t]*+")  # a longer name is cut
 # A client finds these however many headers come first.
 _ESSENTIAL = (
     r"(?ai)\n(from|subject|content-(?:type|transfer-encoding|disposition))[ \t]*+:"
@@ -39,7 +39,10 @@ class Headers(dict[str, list[str]]):
     def __init__(self, names: list[str], values: list[str]) -> None:
         self.names = list(map(str.lower, names))  # in order, with repeats
         for name, value in zip(self.names, values, strict=True):
-            self.setdefault(name, []).append(value)
+            if name in self:
+                self[name].append(value)
+            else:
+                self[name] = [value]
 
     def first(self, name: str) -> str:
         """Return a name's first value, unfolded, or ""."""
@@ -58,7 +61,7 @@ def head_end(source: bytes, start: int, end: int) -> int:
 
 def split_headers(head: bytes) -> Headers:
     """Return the first MAX_HEADERS of a block, and the essential ones among the rest."""
-    pieces = _NAME.split("\n" + head.decode("latin-1"), MAX_HEADERS + 1)
+    pieces = _NAME.split("\n" + head.decode("latin-1").removesuffix("\n"), MAX_HEADERS + 1)
     names, values = pieces[1::2], pieces[2::2]
     if len(names) > MAX_HEADERS:
         late = re.findall(_ESSENTIAL, f"\n{names.pop()}:{values.pop()}")

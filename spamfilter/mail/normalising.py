@@ -9,6 +9,7 @@ from spamfilter.mail.emlx import emlx_span
 from spamfilter.mail.limits import MAX_BYTES
 
 _CR, _LF, _SPACE = b"\r\n "
+_CRLF = _LF << 8 | _CR
 _BLOCK = 1 << 20  # keeps the arrays small, whatever the message's size
 # What a file may hold before the first header: a BOM, blank lines, an mbox line.
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*+:).*+\n)?")
@@ -40,12 +41,21 @@ def with_lf(raw: bytes) -> bytes:
     if raw.find(b"\n", 0, size) < 0:
         return raw[:size].translate(bytes.maketrans(b"\r", b"\n"))
     if size <= _BLOCK:
-        return _without_cr(raw, b"")
+        usual = raw.replace(b"\r", b"")
+        if len(usual) + _count_crlf(raw) == size:
+            return usual
     result = io.BytesIO()  # joining the blocks would hold them all twice
     for start in range(0, size, _BLOCK):
         end = min(start + _BLOCK, size)
         result.write(_without_cr(raw[start:end], raw[end : end + 2]))
     return result.getvalue()
+
+
+def _count_crlf(raw: bytes) -> int:
+    """Count CR LF at even places and at odd ones, which is far quicker than `bytes.count`."""
+    even = np.frombuffer(raw, "<u2", len(raw) // 2)
+    odd = np.frombuffer(raw, "<u2", (len(raw) - 1) // 2, offset=1)
+    return int(np.count_nonzero(even == _CRLF) + np.count_nonzero(odd == _CRLF))
 
 
 def _without_cr(block: bytes, following: bytes) -> bytes:

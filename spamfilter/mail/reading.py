@@ -26,19 +26,31 @@ MAX_CHECKS_BYTES = 1 << 14  # of each Authentication-Results
 MAX_REPLIED = 20
 MAX_JOINED_CHARS = 4000  # of each field that joins several headers
 MAX_BOUNCE_BYTES = 1 << 18  # in which a bounce is searched for the message that it returns
+OTHER_HEADER_CHARS = 100
 SHAPE_CHARS = 30
 WRAPPER_MARK = b"x-spam-type=original"
 
 _SIGNER = re.compile(r";\s*+d\s*+=\s*+([\w.-]{1,253})", re.ASCII)
+# A queue's ID, a cipher, and Exchange's. Patterns that begin with plain text are the quickest.
+_SERVERS_NOTES = (
+    re.compile(r"id(?<=\sid)[ \t]++\S*+"),
+    re.compile(r"\((?:version=|using )[^\n)]*+\)?"),
+    re.compile(r"with[ \t]++Microsoft.*+"),
+)
 _ENCLOSED_ID = rb"(?i)\nmessage-id:\s*+<([!-;=?-~]{1,200})>"
 # Programs mark their mail by these, beside those of RFC 3834.
-_AUTOMATIC = frozenset(
-    ("x-autoreply", "x-autorespond", "x-autoresponder", "x-sieve-redirected-from")
-) | {"x-ms-exchange-inbox-rules-loop"}
+_AUTOMATIC = {
+    "x-autoreply",
+    "x-autorespond",
+    "x-autoresponder",
+    "x-ms-exchange-inbox-rules-loop",
+    "x-sieve-redirected-from",
+}
+_NAMED_ONLY = {"reply-to", "cc", "bcc", "references", "in-reply-to"}  # their values are read apart
 _SHAPED = ("message-id", "date", "from", "to", "content-type")
 _SHAPES = bytes.maketrans(
-    b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 \t" + bytes(range(128, 256)),
-    b"a" * 26 + b"x" * 26 + b"9" * 10 + b"__" + b"u" * 128,
+    b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 \t\n" + bytes(range(128, 256)),
+    b"a" * 26 + b"x" * 26 + b"9" * 10 + b"___" + b"u" * 128,
 )
 
 
@@ -187,7 +199,7 @@ def _is_automatic(headers: Headers) -> bool:
     return (
         headers.first("precedence").lower().startswith(("bulk", "junk", "list", "auto_reply"))
         or headers.first("auto-submitted").lower()[:2] not in ("", "no")
-        or not _AUTOMATIC.isdisjoint(headers)
+        or not headers.keys().isdisjoint(_AUTOMATIC)
         or _is_bounce(headers)
     )
 
@@ -214,23 +226,28 @@ def _signers(signatures: list[str]) -> list[str]:
 
 
 def _received(values: list[str]) -> str:
+    """Return the hops without what each server noted for itself."""
     hops = [value[:MAX_HEADER_CHARS] for value in values if not is_last_hop(value)]
     # Dates are cut off, as they would only teach when each class was collected.
-    joined = " ".join([hop.rpartition(";")[0] or hop for hop in hops])
-    return raw_text(joined[:MAX_JOINED_CHARS])
+    lines = "\n".join([(hop.rpartition(";")[0] or hop).replace("\n", "") for hop in hops])
+    lines = lines[:MAX_JOINED_CHARS]
+    for note in _SERVERS_NOTES:
+        lines = note.sub("", lines)
+    return raw_text(lines)
 
 
 def _other_headers(headers: Headers) -> str:
     lines = [
-        f"{name} {headers[name][0][:MAX_HEADER_CHARS]}" for name in filter(is_evidence, headers)
+        name if name in _NAMED_ONLY else f"{name} {headers[name][0][:OTHER_HEADER_CHARS]}"
+        for name in filter(is_evidence, headers)
     ]
     return decode_header(" ".join(lines)[:MAX_JOINED_CHARS])
 
 
 def _shapes(headers: Headers) -> str:
-    shapes = []
-    for name in _SHAPED:
-        if name in headers:
-            start = headers.first(name)[:SHAPE_CHARS].encode("latin-1")
-            shapes.append(name[:2] + start.translate(_SHAPES).decode())
+    shapes = [
+        name[:2] + headers[name][0][:SHAPE_CHARS].encode("latin-1").translate(_SHAPES).decode()
+        for name in _SHAPED
+        if name in headers
+    ]
     return " ".join(shapes)

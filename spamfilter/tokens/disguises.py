@@ -1,25 +1,34 @@
 """Words in small capitals, or in letters borrowed from another script, become the plain word."""
 
 import re
-import string
 import unicodedata
-from functools import cache, lru_cache
+from functools import cache
 
 # Scripts that have look-alikes of Latin letters: Greek, Cyrillic, Armenian, Cherokee, Coptic and
 # Lisu. The Greek mu is left out, as it is at home in Latin units.
 _FOREIGN = (
-    "\u0370-\u0373\u0376-\u037d\u0386\u0388-\u03bb\u03bd-\u0481\u048a-\u0556\u0561-\u0587"
+    "\u0370-\u0373\u0376-\u037d\u037f\u0386\u0388-\u03bb\u03bd-\u0481\u048a-\u0556\u0561-\u0587"
     "\u13a0-\u13fd\u2c80-\u2ce3\ua4d0-\ua4f7\uab70-\uabbf"
 )
 _SMALL_CAPITALS = {
     unicodedata.lookup(f"LATIN LETTER SMALL CAPITAL {letter}"): letter
-    for letter in string.ascii_lowercase.replace("x", "")  # Unicode has none of that
+    for letter in "abcdefghijklmnopqrstuvwyz"  # Unicode has no such x
 }
 # Text generators use these for f and q, whose small capitals few fonts have.
 _STAND_INS = {"ғ": "f", "ǫ": "q"}
 _PHONETIC = {"ɑ": "a", "ɡ": "g"}  # Latin, but no part of its everyday alphabets
 _ODD_LATIN = "".join(_SMALL_CAPITALS | _PHONETIC)
 _PLAIN_LATIN = str.maketrans(_SMALL_CAPITALS | _PHONETIC | _STAND_INS)
+# Each Latin letter, and then those that pass for it, by Unicode's confusables (UTS 39). The
+# `disarm` library is the source, and a test compares the two. Importing it takes too long.
+LOOK_ALIKES = """
+    AΑΛАЛӅᎪꓮ BΒБВЬѢҌᏏᏰᏴⲂꓐ CϿСҪᏟⲤꓚ DᎠᏧꓓ EΕЄЕӘԐᎬᏋⲈꓰ FϜꓝ GԌᏀᏳꓖ HͰΗНҢӇӉᎨᎰᎻᏂᏲⲎꓧ IΙІӀᎥⲒ JͿЈᎫꓙ
+    KΚКҚҞᏦⲔꓗ LᏞⳐꓡ MΜϺМӍᎷⲘꓟ NΝⲚꓠ OΘΟϽОѲӨՕᎾᏫⲐⲞꓳ PΡϷРᏢⲢⳎꓑ RᎡᏒꓣ SΣЅՏᏕᏚꓢ TΤТҬᎢᎿⲦꓔ UՍᏌꓴ VѴᏙꓦ WԜᎳᏔꓪ
+    XΧХҲⲬꓫ YΥУҮҰᎩᎽⲨꓬ ZΖᏃⲌꓜ aαаⲗꓥꓯꭺ bβвьѣҍᏼⲃꮟ cͽςсҫⲥꮯ dδԁժծⳝꓒꭰ eεеєҽҿәԑⲉꓱꭼꮛ fք gԍցᏻꮐ
+    hнћңҥһӈӊհⲏꮀꮋ iίιϊіїւⲓꭵ jϳјյꭻ kκкқҟҡⲕꮶ lӏⳑꓲꮮ mмӎⲙꮇ nηπпղոռⲛ oͻθοσόϭоѳѻөօⲑⲟꓛꭴꮎꮻ pρϸрҏⲣⳏꮲ
+    qԛգզ rгғⲅꭱꮁꮢ sϩѕꮪ tτтҭⲧꭲ uυџԱսꮜ vνѵꮩ wωшщѡѽԝաⲽꮃ xχхҳ yγуүұⲩ zӡⲍⳅⳍꮓ
+"""
+_AS_LATIN = {ord(char): group[0] for group in LOOK_ALIKES.split() for char in group[1:]}
 # The Cyrillic and Greek letters for which a Latin one can pass.
 _ALPHABETS = ("аеікорсухАВЕІКМНОРСТУХ", "αικνορυΑΒΕΖΗΙΚΜΝΟΡΤΥΧ")
 
@@ -39,7 +48,8 @@ def unmask(text: str, disguises: set[str]) -> str:
     if not _SUSPECT.search(text):
         return text
     # Only letters without a look-alike tell which script the text is really in.
-    is_latin = 10 * len(_undisguisable(text)) < len(_ASCII_LETTER.findall(text))
+    native_letters = _FOREIGN_LETTER.findall(text.translate(_AS_LATIN))
+    is_latin = 10 * len(native_letters) < len(_ASCII_LETTER.findall(text))
 
     def plain(found: re.Match[str]) -> str:
         word = found[0]
@@ -59,14 +69,10 @@ def unmask(text: str, disguises: set[str]) -> str:
     return _WORD.sub(plain, text)
 
 
-def _undisguisable(text: str) -> list[str]:
-    return [char for char in _FOREIGN_LETTER.findall(text) if not _look_alike(char)]
-
-
 def _to_latin(word: str) -> str:
     """Return a word in Latin letters, or nothing if some letter of it looks like none."""
-    folded = _FOREIGN_LETTER.sub(lambda found: _look_alike(found[0]) or "?", word)
-    return "" if "?" in folded else folded
+    folded = word.translate(_AS_LATIN)
+    return "" if _FOREIGN_LETTER.search(folded) else folded
 
 
 def _to_native(word: str) -> str:
@@ -81,14 +87,4 @@ def _to_native(word: str) -> str:
 @cache
 def _twins(alphabet: str) -> dict[int, str]:
     """Return a table from Latin letters to the first of this alphabet that each looks like."""
-    return {ord(twin): char for char in reversed(alphabet) if (twin := _look_alike(char))}
-
-
-@lru_cache(None)
-def _look_alike(char: str) -> str:
-    """Return the Latin letter that Unicode's confusables (UTS 39) give for this one, if any."""
-    # Imported here, as honest mail need not wait for it.
-    from disarm import normalize_confusables
-
-    twin = normalize_confusables(char)
-    return twin if len(twin) == 1 and twin.isalpha() and twin < "\u0250" else ""
+    return {ord(char.translate(_AS_LATIN)): char for char in reversed(alphabet)}

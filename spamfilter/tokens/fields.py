@@ -1,7 +1,6 @@
 """Which text of a reading goes into which field, and what separates its words."""
 
 import re
-import string
 from typing import NamedTuple
 
 from spamfilter.mail.excerpts import whole_words
@@ -13,6 +12,7 @@ from spamfilter.tokens.signs import signs
 TOKENIZER_VERSION = 3
 
 GAP, LETTER, MARK, ALONE = range(4)
+_PUNCTUATION = "".join(char for char in map(chr, range(33, 127)) if not char.isalnum())
 
 
 def _kinds(gaps: str = "", marks: str = "") -> bytes:
@@ -27,10 +27,10 @@ def _kinds(gaps: str = "", marks: str = "") -> bytes:
     return bytes(kinds)
 
 
-_PROSE = _kinds(marks=string.punctuation)
+_PROSE = _kinds(marks=_PUNCTUATION)
 _WHOLE = _kinds()
 _ADDRESS = _kinds(gaps='<>"@')
-_PIECES = _kinds(gaps=string.punctuation)
+_PIECES = _kinds(gaps=_PUNCTUATION)
 
 WORD_BYTES = 32  # a longer word counts as its beginning
 OPENING_CHARS = 250  # count twice: a message says what it wants at its start
@@ -72,16 +72,16 @@ FIELDS = (
 )
 # The textbook models count single words in the fields up to here: what a person reads or clicks.
 TEXTBOOK_FIELDS = 7
-_DISGUISE = [field.name for field in FIELDS].index("disguise")
+FIELD_NAMES = [field.name for field in FIELDS]
+_BODY, _OPENING, _DISGUISE = map(FIELD_NAMES.index, ("body", "opening", "disguise"))
 
 
 def field_texts(reading: Reading) -> list[bytes]:
     """Return the text of each of FIELDS, as UTF-8."""
-    body = f"{reading.subject} {reading.text}"
     zone = reading.date.rpartition(":")[2][2:]
     hosts = _SITE.findall(reading.links)
     texts = [
-        body,
+        f"{reading.subject} {reading.text}",
         reading.subject,
         " ".join([*reading.senders, reading.reply_to]),
         reading.links,
@@ -95,11 +95,11 @@ def field_texts(reading: Reading) -> list[bytes]:
         reading.structure,
         reading.hidden,
         reading.unshown,
-        whole_words(body, OPENING_CHARS),
+        "",  # opening, which is cut from the folded body
         "",  # pairs, which the body fills
         "",  # disguise, which folding finds
         reading.recipients,
-        " ".join(reading.signers),
+        " ".join([*reading.signers, str(len(reading.signers))]),  # none is evidence too
         signs(reading, hosts),
     ]
     if not all(map(str.isascii, texts)):
@@ -108,6 +108,7 @@ def field_texts(reading: Reading) -> list[bytes]:
             if not text.isascii():
                 texts[place] = fold(text, disguises, FIELDS[place].is_literal)
         texts[_DISGUISE] = " ".join(sorted(disguises))
+    texts[_OPENING] = whole_words(texts[_BODY], OPENING_CHARS)
     return list(map(str.encode, texts))
 
 

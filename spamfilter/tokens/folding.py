@@ -10,7 +10,7 @@ _ASCII = bytes(range(128))
 _STRAY_BYTES = re.compile("[\xa1-\xff](?:[^\0-\xff]{0,3}+[\xa1-\xff]){2,}+[\u0100-\u07ff]*+")
 _STYLED_LETTERS = "\u24b6-\u24e9\U0001d400-\U0001d7cb\U0001f130-\U0001f189"
 # What is not here is Latin, Chinese, Japanese, Korean or a symbol, which need only NFKC.
-_NEEDS_MORE = re.compile(
+_NEEDS_MORE = (
     f"[\u0250-\u1dff\u2c80-\u2cff\ua4d0-\uabbf\ufb50-\ufdff\ufe70-\ufefc{_STYLED_LETTERS}]"
 )
 # NFKC leaves the letters that are white on black, and the lines that pass for underlining.
@@ -29,7 +29,7 @@ def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
     unusual = text.encode().translate(None, _ASCII).decode()
     if _STRAY_BYTES.search(unusual):
         text = _STRAY_BYTES.sub(_in_pairs, text)
-    if not _NEEDS_MORE.search(unusual):
+    if not re.search(_NEEDS_MORE, unusual):
         if len(unusual) > len(text) // 16:
             return _normal(text).lower()
         for char in set(unusual):

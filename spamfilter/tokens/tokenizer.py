@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from spamfilter.mail.reading import Reading
 from spamfilter.tokens import fields
-from spamfilter.tokens.fields import ALONE, FIELDS, GAP, LETTER, field_texts
+from spamfilter.tokens.fields import ALONE, FIELD_NAMES, FIELDS, GAP, LETTER, field_texts
 
 Integers = NDArray[np.int64]
 
@@ -28,10 +28,9 @@ MESSAGE_BITS = 8  # a tag's last byte
 MAX_BATCH = 1 << MESSAGE_BITS
 
 _KINDS = [field.kinds for field in FIELDS]
-_NAMES = [field.name for field in FIELDS]
 # A field's number, under noise that scatters one word's keys across the tables.
 _SALTS = np.arange(len(FIELDS)) * 0x9E3779B97F4A1 & KEY_MASK & ~FIELD_MASK | np.arange(len(FIELDS))
-_PAIR_SALTS = _SALTS[[_NAMES.index(field.pairs or field.name) for field in FIELDS]]
+_PAIR_SALTS = _SALTS[[FIELD_NAMES.index(field.pairs or field.name) for field in FIELDS]]
 _MESSAGES = np.arange(MAX_BATCH)
 # For each field of each message in a batch: the part of a tag that says so, and if pairs count.
 _PLACES, _PAIR_PLACES = (
@@ -114,7 +113,7 @@ def cells_of(tags: Integers) -> Integers:
 
 def spell_words(keys: Integers, spellings: NDArray[np.bytes_]) -> list[str]:
     """Return words as people read them: `offer` in the body, `subject:offer` elsewhere."""
-    prefixes = ["" if name in ("body", "pairs") else f"{name}:" for name in _NAMES]
+    prefixes = ["" if name in ("body", "pairs") else f"{name}:" for name in FIELD_NAMES]
     return [
         prefixes[field] + spelling.decode(errors="backslashreplace")
         for field, spelling in zip((keys & FIELD_MASK).tolist(), spellings.tolist(), strict=True)

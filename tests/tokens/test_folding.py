@@ -1,8 +1,13 @@
 """The forms of a word are one token, and every script has words."""
 
+import string
+import unicodedata
+
 import pytest
+from disarm import normalize_confusables
 
 from spamfilter import SpamFilter
+from spamfilter.tokens.disguises import LOOK_ALIKES
 from tests.support import mail
 
 tokens = SpamFilter().tokens
@@ -107,8 +112,24 @@ def test_the_opening_ends_with_a_whole_word():
     assert opening == {"opening:note", "opening:meadows"}
 
 
-def test_text_in_a_mislabelled_charset_still_gives_recurring_tokens():
+def test_text_in_an_undeclared_charset_still_gives_recurring_tokens():
     for text in ("请开发票吧", "代开发票业务"):
-        assert "b7a2 c6b1" in tokens(
-            b"Content-Type: text/plain; charset=latin1\n\n" + text.encode("gbk")
-        )
+        assert "b7a2 c6b1" in tokens(b"Subject: x\n\n" + text.encode("gbk"))
+
+
+def test_the_look_alikes_are_unicodes_confusables():
+    blocks = [
+        (0x370, 0x588),
+        (0x13A0, 0x13FE),
+        (0x2C80, 0x2CE4),
+        (0xA4D0, 0xA4F8),
+        (0xAB70, 0xABC0),
+    ]
+    letters = [chr(code) for block in blocks for code in range(*block)]
+    twins = {
+        char: twin
+        for char in letters
+        if char.isalpha() and unicodedata.is_normalized("NFKC", char) and char != "μ"
+        if (twin := normalize_confusables(char)) in set(string.ascii_letters)
+    }
+    assert twins == {char: group[0] for group in LOOK_ALIKES.split() for char in group[1:]}
