@@ -10,6 +10,7 @@ import webencodings
 _ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
 _NOT_BASE64 = bytes(range(256)).translate(None, _ALPHABET)
 _MAX_CHUNKS = 2000
+_FIRST_LINES = 2000  # bytes
 # White space after a soft line break is padding that a gateway added (RFC 2045, 6.7).
 _PADDED_BREAK = rb"=[ \t]++\n"
 _MAY_BE_PADDED = re.compile(rb"\n(?<=[= \t][ \t]\n)")  # quicker, as lines are fewer than escapes
@@ -40,8 +41,9 @@ def to_text(data: bytes, label: str = "") -> str:
 def transfer_decode(body: bytes, encoding: str) -> bytes:
     """Undo a Content-Transfer-Encoding."""
     if encoding == "quoted-printable":
-        unpadded = re.sub(_PADDED_BREAK, b"=\n", body) if _MAY_BE_PADDED.search(body) else body
-        return binascii.a2b_qp(unpadded)
+        # A gateway that pads one line pads them all.
+        is_padded = _MAY_BE_PADDED.search(body, 0, _FIRST_LINES)
+        return binascii.a2b_qp(re.sub(_PADDED_BREAK, b"=\n", body) if is_padded else body)
     if encoding != "base64":
         return body
     clean = body.translate(None, _NOT_BASE64)

@@ -1,6 +1,7 @@
 """Which message this is, whatever route it came by."""
 
 import re
+from collections.abc import Iterator
 from hashlib import sha256
 from itertools import islice
 
@@ -8,11 +9,15 @@ from spamfilter.mail.limits import MAX_HEAD_BYTES
 from spamfilter.mail.mime import Part, parse
 from spamfilter.mail.report_wrapper import WRAPPER_TYPE, unwrap
 
-_NAMING = re.compile(rb"\n(from|to|date|subject|message-id)[ \t]*+:(.*+(?:\n[ \t].*+)*+)", re.I)
+_NAMING = re.compile(
+    rb"\n(?=[FTDSMftdsm])((?i:from|to|date|subject|message-id))[ \t]*+:(.*+(?:\n[ \t].*+)*+)"
+)
 _MAX_FIELDS = 100
 _MAX_QUOTED = 100_000
 _LONG_LINE = 980
-_QUOTED_FROM = re.compile(rb"\n>++From ")
+_BLOCK = 1 << 20
+_QUOTED_FROM = rb"\n>++From "
+_STRIPPED = re.compile(rb"\s*+(.*\S)", re.DOTALL)
 
 
 def identity(raw: bytes) -> bytes:
@@ -33,20 +38,28 @@ def identity_of(root: Part) -> bytes:
         found[1].lower() + b":" + b" ".join(found[2][:10_000].split())
         for found in islice(_NAMING.finditer(b"\n" + head), _MAX_FIELDS)
     )
-    body = b"".join([b"\n", memoryview(root.source)[root.head_end : root.end]])
-    if b">From" in body:
-        body = _QUOTED_FROM.sub(b"\nFrom ", body, _MAX_QUOTED)
-    # Mail servers break lines near SMTP's limit of 998 bytes, and some add a space.
-    body = body.translate(None, b" \n") if _has_long_line(body) else body.strip()
     digest = sha256(b"\n".join([*fields, b"", b""]))
-    digest.update(body)
+    for block in _body_blocks(root.source, root.head_end, root.end):
+        digest.update(block)
     return digest.digest()[:16]
 
 
-def _has_long_line(text: bytes) -> bool:
-    start = 0
-    while len(text) - start >= _LONG_LINE:
-        start = text.rfind(b"\n", start, start + _LONG_LINE) + 1
+def _body_blocks(source: bytes, start: int, end: int) -> Iterator[bytes | memoryview]:
+    """Yield the body as it is hashed. It may be large, so it is seldom copied whole."""
+    if source.find(b">From", start, end) >= 0:
+        source = re.sub(_QUOTED_FROM, b"\nFrom ", b"\n" + source[start:end], count=_MAX_QUOTED)
+        start, end = 0, len(source)
+    if _has_long_line(source, start, end):
+        # Mail servers break lines near SMTP's limit of 998 bytes, and some add a space.
+        for at in range(start, end, _BLOCK):
+            yield source[at : min(at + _BLOCK, end)].translate(None, b" \n")
+    elif stripped := _STRIPPED.match(source, start, end):
+        yield memoryview(source)[stripped.start(1) : stripped.end(1)]
+
+
+def _has_long_line(source: bytes, start: int, end: int) -> bool:
+    while end - start >= _LONG_LINE:
+        start = source.rfind(b"\n", start, start + _LONG_LINE) + 1
         if not start:
             return True
     return False

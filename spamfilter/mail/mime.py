@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamfilter.mail.decoding import to_text, transfer_decode
-from spamfilter.mail.emlx import emlx_span
 from spamfilter.mail.headers import (
     Headers,
     decode_header,
@@ -25,7 +24,7 @@ from spamfilter.mail.limits import (
     MAX_HEAD_BYTES,
     MAX_PARTS,
 )
-from spamfilter.mail.normalising import find_message, first_header
+from spamfilter.mail.normalising import emlx_span, find_message, first_header
 
 SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 CONTAINERS = ("multipart/", "message/", *SIGNED)

@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 
-from spamfilter.mail.emlx import emlx_span
 from spamfilter.mail.limits import MAX_BYTES
 
 _CR, _LF, _SPACE = b"\r\n "
@@ -13,6 +12,8 @@ _CRLF = _LF << 8 | _CR
 _BLOCK = 1 << 20  # keeps the arrays small, whatever the message's size
 # What a file may hold before the first header: a BOM, blank lines, an mbox line.
 _LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*+:).*+\n)?")
+# Apple Mail puts a count of its bytes before a message, and a property list after it.
+EMLX_COUNT = re.compile(rb"(\d{1,12})[ \t]*\r?\n")
 
 
 def normalise(raw: bytes) -> bytes:
@@ -31,6 +32,24 @@ def first_header(source: bytes, start: int, end: int) -> int:
     """Return where the headers of a saved or attached message begin."""
     found = _LEAD_IN.match(source, start, end)
     return found.end() if found else start
+
+
+def emlx_span(raw: bytes, start: int, end: int) -> tuple[int, int]:
+    """Return where the message starts and ends in a span. Any other file is all message."""
+    count = EMLX_COUNT.match(raw, start, end)
+    if not count:
+        return start, end
+    start = count.end()
+    # The count is stale once line ends have been converted, so look for the list itself.
+    at = -1 if end - start == int(count[1]) else raw.rfind(b"<?xml", start, end)
+    has_list = at >= 0 and raw.find(b"<plist", at, end) >= 0
+    return start, at if has_list else end
+
+
+def split_emlx(raw: bytes) -> tuple[bytes, bytes]:
+    """Return the message, and the property list if there is one."""
+    start, end = emlx_span(raw, 0, len(raw))
+    return raw[start:end], raw[end:]
 
 
 def with_lf(raw: bytes) -> bytes:

@@ -63,4 +63,4 @@ def _from_old(pairs: list[tuple[str, str]], *content: str) -> Reading:
         is_cut = name == "authentication-results" and len(value) >= _OLD_HEADER_CHARS
         names.append(as_raw(name))
         values.append(as_raw(value.rpartition(";")[0] if is_cut else value))
-    return assemble(Headers(names, values), Content(*content), [])
+    return assemble(Headers(names, values), Content(*content))

@@ -103,27 +103,29 @@ def read_lesson(raw: bytes) -> tuple[bytes, Reading]:
         raise _unreadable(fault) from fault
 
 
-def assemble(headers: Headers, content: Content, returned: list[str]) -> Reading:
-    """Return the reading of a message's headers and content, and the IDs that it has `returned`."""
+def assemble(headers: Headers, content: Content, root: Part | None = None) -> Reading:
+    """Return the reading of a message. Without its `root`, what a bounce encloses is unknown."""
+    is_bounce = _is_bounce(headers)
+    returned = _returned(root) if root and is_bounce else []
     name, senders = _senders(headers.get("from", []))
-    reply_to = _senders(headers.get("reply-to", [])[:1])[1]
-    list_id = _text(headers.first("list-id")).lower()
-    message_id = _text(headers.first("message-id"))
+    reply_to = parse_from(raw_text(headers.first("reply-to")))[1] if "reply-to" in headers else []
+    list_id = _text(headers, "list-id").lower()
+    message_id = _text(headers, "message-id")
     return Reading(
         subject_of(headers),
         beginning(decode_header(as_raw(name[:MAX_HEADER_BYTES])), MAX_HEADER_CHARS),
         senders,
         reply_to[0] if reply_to else "",
-        _joined([*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]),
+        _recipients(headers),
         (message_ids(message_id) or [message_id])[0],
-        _text(headers.first("date")),
+        _text(headers, "date"),
         (_replied(headers) + returned)[-MAX_REPLIED:],
         _checks(headers),
         _signers(headers.get("dkim-signature", [])),
         list_id.rpartition("<")[2].partition(">")[0],
         "mailto:" in headers.first("list-post") or "mailing-list" in headers,
         "list-id" in headers or "list-unsubscribe" in headers,
-        _is_automatic(headers),
+        is_bounce or _is_automatic(headers),
         _received(headers.get("received", [])),
         _other_headers(headers),
         _shapes(headers),
@@ -141,19 +143,20 @@ def _read(root: Part) -> Reading:
         from spamfilter.mail.report_wrapper import read_unwrapped
 
         original, findings = read_unwrapped(root)
-        reading = assemble(original.headers, findings.content(), _returned(original))
+        reading = assemble(original.headers, findings.content(), original)
         # Anyone can write a wrapper, and no server has checked or cleaned the headers inside it.
         senders = [*reading.senders, *_senders(root.headers.get("from", []))[1]]
         return reading._replace(senders=[*dict.fromkeys(senders)], checks=_checks(root.headers))
-    return assemble(root.headers, Findings(root).content(), _returned(root))
+    return assemble(root.headers, Findings(root).content(), root)
 
 
-def _text(value: str) -> str:
-    return raw_text(value[:MAX_HEADER_CHARS])
+def _text(headers: Headers, name: str) -> str:
+    return raw_text(unfold(headers[name][0], MAX_HEADER_CHARS)) if name in headers else ""
 
 
-def _joined(values: list[str]) -> str:
-    joined = ", ".join([unfold(value)[:MAX_HEADER_CHARS] for value in values])
+def _recipients(headers: Headers) -> str:
+    values = [*headers.get("to", ()), *headers.get("cc", ()), *headers.get("bcc", ())]
+    joined = ", ".join([unfold(value, MAX_HEADER_CHARS) for value in values])
     return raw_text(joined[:MAX_JOINED_CHARS])
 
 
@@ -180,8 +183,6 @@ def _replied(headers: Headers) -> list[str]:
 
 def _returned(root: Part) -> list[str]:
     """Return the IDs that a bounce encloses: as a message, as headers, or in its own text."""
-    if not _is_bounce(root.headers):
-        return []
     body = root.source[root.head_end : min(root.end, root.start + MAX_BOUNCE_BYTES)]
     return [found.decode() for found in re.findall(_ENCLOSED_ID, body)[:MAX_REPEATS]]
 
@@ -200,7 +201,6 @@ def _is_automatic(headers: Headers) -> bool:
         headers.first("precedence").lower().startswith(("bulk", "junk", "list", "auto_reply"))
         or headers.first("auto-submitted").lower()[:2] not in ("", "no")
         or not headers.keys().isdisjoint(_AUTOMATIC)
-        or _is_bounce(headers)
     )
 
 
