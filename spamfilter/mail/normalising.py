@@ -63,10 +63,11 @@ def with_lf(raw: bytes) -> bytes:
         usual = raw.replace(b"\r", b"")
         if len(usual) + _count_crlf(raw) == size:
             return usual
-    result = io.BytesIO()  # joining the blocks would hold them all twice
+    result = io.BytesIO(bytes(size))  # joining the blocks, or growing this, would hold them twice
     for start in range(0, size, _BLOCK):
         end = min(start + _BLOCK, size)
         result.write(_without_cr(raw[start:end], raw[end : end + 2]))
+    result.truncate()
     return result.getvalue()
 
 

@@ -1,6 +1,8 @@
 """Messages past each limit. All have the subject "note" and show the word "visible"."""
 
-from tests.mail.hostile import HEAVY
+from functools import reduce
+
+from tests.mail.hostile import HEAVY, fill
 from tests.support import html, mail, multipart
 
 
@@ -8,6 +10,24 @@ def nested(depth):
     levels = (f"Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n" for n in range(depth))
     return multipart("mixed", mail("visible"), "".join(levels).encode() + mail("deep"))
 
+
+def with_headers(headers, line_end=b"\n"):
+    """Put headers after the usual ones."""
+    return mail("visible").replace(b"\n\n", b"\n" + headers + b"\n").replace(b"\n", line_end)
+
+
+def wrapped(original, headers):
+    attached = b"Content-Type: message/rfc822; x-spam-type=original\n\n" + original
+    raw = multipart("mixed", b"\nspam", attached, boundary=f"w{len(original)}x")
+    return raw.replace(b"\n--", b"\nX: x-spam-type=original\n" + headers + b"\n--", 1)
+
+
+def chinese_sender(number):
+    domain = "".join(chr(0x4E00 + (number * 253 + n) % 20_000) for n in range(253))
+    return f"From: a@{domain}\n".encode()
+
+
+SELECTORS = "".join(f"{'a ' * 2490}b{n} *{{display:none}}" for n in range(400))
 
 OUTSIZE = {
     "50 MB attachment": lambda: multipart(
@@ -50,4 +70,41 @@ OUTSIZE = {
         f"{'<span>' * 40_000}{'<li></li>' * 40_000}visible"
     ),
     "100,000 attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
+    "400 rules of 2,490 selectors": lambda: html(f"<style>{SELECTORS}</style><a>visible</a>"),
+    "100 copies of a 2 MB option": lambda: html(
+        f"visible<select>{'<selectedcontent></selectedcontent>' * 100}"
+        f"<option selected>{'word ' * 360_000}</option></select>"
+    ),
+    "340 From headers in Chinese": lambda: with_headers(b"".join(map(chinese_sender, range(340)))),
+    "a From of 1,000,000 addresses": lambda: with_headers(b"From: " + b"@," * 1_000_000 + b"\n"),
+    "300,000 From headers": lambda: with_headers(b"From:@\n" * 300_000),
+    "400 long checks and signatures": lambda: with_headers(
+        b"Authentication-Results: a%b\nDKIM-Signature:%b\n" % (b";dkim=x" * 2500, b"; " * 2500) * 90
+    ),
+    "3 wrappers of 300,000 headers": lambda: reduce(
+        wrapped, [b"From:@\n" * 290_000] * 3, with_headers(b"From:@\n" * 290_000)
+    ),
+    "500 parts of 400 headers": lambda: multipart(
+        "mixed", mail("visible"), *[b"a:\n" * 40_000 + b"\nx"] * 500
+    ),
+    "2 MB of bytes that are not UTF-8": lambda: mail("visible ") + b"\xffa" * 1_000_000,
+    "2 MB of links": lambda: mail("visible " + fill(2_000_000, "://@ ")),
+    "2 MB of armour": lambda: mail("visible -----BEGIN PGP " + "a" * 2_000_000),
+    "2 MB of zero-width characters": lambda: mail("visible" + "\u200b \u2060" * 300_000),
+    "a bounce of 1,000,000 IDs": lambda: mail(
+        "visible" + "\nMessage-ID:\n" * 1_000_000, headers="Return-Path: <>\n"
+    ),
+}
+
+# These are too large for the tests, and need show nothing.
+LARGEST = {
+    "60 MB of headers that end in bare CRs": lambda: b"X-Many: a\r" * 6_000_000 + b"\n\nx",
+    "60 MB of headers with CRs alone": lambda: b"\r" + b"X-Many: a\r" * 6_000_000,
+    "60 MB of headers after an mbox line": lambda: b"From a\r\n" + b"X-Many: a\r\n" * 5_500_000,
+    "60 MB attachment with CR LF, and a long page": lambda: multipart(
+        "mixed", html("<p>a word" * 200_000), b"\n" + (b"A" * 76 + b"\n") * 750_000
+    ).replace(b"\n", b"\r\n"),
+    "64 MB of line ends": lambda: mail() + b"\r\n" * 32_000_000,
+    "64 MB of dashes, 30 parts deep": lambda: nested(29)[:-9] + b"\n--b" * 16_000_000,
+    "64 MB of blank lines first": lambda: b"\n" * 64_000_000 + mail(),
 }

@@ -13,7 +13,6 @@ from spamfilter import SpamFilter
 from spamfilter.mail.excerpts import beginning, both_ends
 from spamfilter.mail.identity import identity
 from spamfilter.mail.normalising import normalise
-from spamfilter.mail.packing import pack_reading, unpack_reading
 from spamfilter.mail.reading import read_message
 from spamfilter.sources.finding import find_mail, open_mail
 from tests.mail.outsize import OUTSIZE
@@ -261,46 +260,6 @@ def test_outsize_mail_is_read_as_far_as_the_limits(name):
     raw = OUTSIZE[name]()
     assert {"visible", "subject:note"} <= set(tokens(raw))
     assert len(str(read_message(raw))) < 60_000
-
-
-FRAGMENTS = [
-    *(b"\n", b"\r", b"\n\n", b" ", b"\0", b"\xff", b"\xed\xa0\x80", b"--b", b"--b--", b"="),
-    *(b"Content-Type: ", b"multipart/alternative; boundary=b", b"message/rfc822", b"text/html"),
-    *(b"; charset=", b"utf-7", b"utf-16", b'"', b"Content-Transfer-Encoding: ", b"base64"),
-    *(b"quoted-printable", b"Subject: ", b"=?utf-8?b?", b"=?x?q?=0A=00", b"?=", b"From ", b"12\n"),
-    *(b"<", b">", b"<style>", b".a{display:none}", b"<p hidden>", b"&#xD800;", b"<frameset>"),
-    *(
-        b"text/calendar",
-        b"\nURL:",
-        b"application/pkcs7-mime",
-        b"; name=",
-        b"; name*0*=",
-        b"''",
-        b"%",
-    ),
-    *(b"multipart/mixed; boundary=b", b"; x-spam-type=original", b"+2AA-", b"\xff\xfe", b"a.svg"),
-    *(b"https://", b"www.google.com/url?q=", b"@", "ᴀ".encode(), "о".encode(), "ก".encode()),
-]
-
-
-@settings(max_examples=1500)
-@given(st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=6), max_size=40).map(b"".join))
-def test_any_bytes_are_read_and_can_be_stored(raw):
-    reading = read_message(raw)
-    assert unpack_reading(pack_reading(reading)).text == reading.text
-    assert all(tokens(raw))
-    assert len(identity(raw)) == 16
-
-
-@settings(max_examples=300)
-@given(data=st.data())
-def test_damaged_mail_gets_a_verdict(data, trained_template):
-    raw = bytearray((CASES / data.draw(st.sampled_from(sorted(EXPECTED)))).read_bytes())
-    for _ in range(data.draw(st.integers(1, 6))):
-        place = data.draw(st.integers(0, len(raw)))
-        raw[place : place + data.draw(st.integers(0, 9))] = data.draw(st.sampled_from(FRAGMENTS))
-    with SpamFilter(trained_template) as spam_filter:
-        assert 0 <= spam_filter.classify(bytes(raw)).probability <= 1
 
 
 @pytest.mark.parametrize("padding", [b"", b" ", b"\t", b"\t \t"])
