@@ -60,11 +60,6 @@ def word_decode(data: bytes, encoding: str) -> bytes:
     return binascii.a2b_qp(data, header=True)
 
 
-def percent_decode(data: bytes) -> bytes:
-    """Undo the escapes of a link."""
-    return binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
-
-
 @lru_cache(256)
 def _encoding(label: str) -> webencodings.Encoding:
     label = label.lower().strip(" '")

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from spamfilter.errors import UnreadableError
-from spamfilter.mail.addresses import message_ids, parse_from
+from spamfilter.mail.addresses import MAX_SENDERS, message_ids, parse_from
 from spamfilter.mail.checks import Check, read_checks
 from spamfilter.mail.content import Content, Findings
 from spamfilter.mail.excerpts import beginning
@@ -168,7 +168,7 @@ def _senders(values: list[str]) -> tuple[str, list[str]]:
     """Return the first display name, still encoded, and the addresses."""
     if not values:
         return "", []
-    values = first_and_last(values, MAX_REPEATS // 2)
+    values = first_and_last(values, MAX_SENDERS // 2)
     return parse_from(*_parsable(values, MAX_FROM_BYTES // len(values)))
 
 

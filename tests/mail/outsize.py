@@ -70,7 +70,7 @@ OUTSIZE = {
         f"{'<span>' * 40_000}{'<li></li>' * 40_000}visible"
     ),
     "100,000 attributes": lambda: html(f"<a {' '.join(f'a{n}=1' for n in range(100_000))}>visible"),
-    "400 rules of 2,490 selectors": lambda: html(f"<style>{SELECTORS}</style><a>visible</a>"),
+    "400 rules of 2,490 selectors": lambda: html(f"<a>visible</a><style>{SELECTORS}</style>"),
     "100 copies of a 2 MB option": lambda: html(
         f"visible<select>{'<selectedcontent></selectedcontent>' * 100}"
         f"<option selected>{'word ' * 360_000}</option></select>"

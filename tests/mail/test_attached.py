@@ -99,3 +99,36 @@ def test_signed_mail_is_read(data, kind):
 def test_encrypted_mail_has_no_text():
     data = signed(tagged(4, ENTITY), tagged, kind=3)
     assert read_message(attachment("application/pkcs7-mime", "smime.p7m", data)).text == ""
+
+
+@pytest.mark.parametrize("kind", ["application/octet-stream", "text/plain", "message/rfc822"])
+@pytest.mark.parametrize("name", ["a.eml", "a.EML", "a.mht"])
+def test_an_attached_message_is_read_whatever_its_type(kind, name):
+    inner = html(PAGE).replace(b"note", b"mailbox closing").replace(b"\n", b"\r\n")
+    found = tokens(multipart("mixed", mail(""), attachment(kind, name, inner)))
+    assert {"mailbox closing", "confirm password", "site:collect.example"} <= set(found)
+
+
+def armoured(kind, more=""):
+    lines = base64.encodebytes(bytes(range(200))).decode()
+    return f"-----BEGIN PGP {kind}-----\n\n{more}{lines}=Ab3d\n-----END PGP {kind}-----"
+
+
+@pytest.mark.parametrize("kind", ["MESSAGE", "SIGNATURE", "PUBLIC KEY BLOCK"])
+@pytest.mark.parametrize(
+    "send",
+    [
+        mail,
+        lambda text: mail(text.replace("\n", "\n> ")),
+        lambda text: html(text.replace("\n", "<br>")),
+    ],
+)
+def test_pgp_ciphertext_is_not_words(kind, send):
+    text = read_message(send(f"before\n{armoured(kind)}\nafter")).text
+    assert text.replace("-", " ").replace(">", " ").split() == [
+        *f"before BEGIN PGP {kind} END PGP {kind} after".split()
+    ]
+
+
+def test_armour_hides_no_words():
+    assert "cheap pills" in tokens(mail(armoured("MESSAGE", "cheap pills\n")))
