@@ -80,6 +80,7 @@ def field_texts(reading: Reading) -> list[bytes]:
     """Return the text of each of FIELDS, as UTF-8."""
     zone = reading.date.rpartition(":")[2][2:]
     hosts = _SITE.findall(reading.links)
+    signatures = str(len(reading.signers)) if reading.senders else ""  # none is evidence too
     texts = [
         f"{reading.subject} {reading.text}",
         reading.subject,
@@ -99,7 +100,7 @@ def field_texts(reading: Reading) -> list[bytes]:
         "",  # pairs, which the body fills
         "",  # disguise, which folding finds
         reading.recipients,
-        " ".join([*reading.signers, str(len(reading.signers))]),  # none is evidence too
+        " ".join([*reading.signers, signatures]),
         signs(reading, hosts),
     ]
     if not all(map(str.isascii, texts)):

@@ -13,7 +13,11 @@ from spamfilter.mail.reading import read_lesson, read_message
 from tests.support import mail, multipart
 
 CASES = Path(__file__).parent / "cases"
-tokens = SpamFilter().tokens
+
+
+def tokens(raw):
+    """Leave out the signs, which do weigh the checks and the signatures."""
+    return [token for token in SpamFilter().tokens(raw) if not token.startswith("sign:")]
 
 
 def read(headers):
