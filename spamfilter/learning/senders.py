@@ -96,7 +96,7 @@ def change(revision: Revision, old: Sequence[Known], new: Sequence[Known]) -> No
 def _sent_facts(raw: bytes, also_to: Sequence[str]) -> list[tuple[str, str]]:
     """Return what a sent message shows, by kind. One that a program sent shows nothing."""
     headers = parse(raw).headers
-    reading = assemble(headers, _NO_CONTENT, [])
+    reading = assemble(headers, _NO_CONTENT)
     if reading.is_automatic:
         return []
     # A reading has only the beginning of a long list of recipients.

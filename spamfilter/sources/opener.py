@@ -11,8 +11,8 @@ from io import BytesIO
 from itertools import chain
 from typing import IO, TYPE_CHECKING
 
-from spamfilter.mail.emlx import split_emlx
 from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.mail.normalising import split_emlx
 from spamfilter.sources.folders import packed_folder, walk, why_empty
 from spamfilter.sources.items import (
     NOT_MAIL,

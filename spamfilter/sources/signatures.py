@@ -2,7 +2,7 @@
 
 import re
 
-from spamfilter.mail.emlx import EMLX_COUNT
+from spamfilter.mail.normalising import EMLX_COUNT
 from spamfilter.sources.items import FormatError
 
 PADDING = b"\xef\xbb\xbf \t\r\n"  # a byte order mark, and blank lines
