@@ -87,8 +87,8 @@ def _written_addresses(value: str) -> Iterator[str]:
         _, bracket, rest = mailbox.partition("<")
         joined = "@".join(side.strip(" \t") for side in (rest if bracket else mailbox).split("@"))
         for word in _SPECIALS.split(joined):
-            local, _, domain = word.rpartition("@")
-            if local and domain.strip("."):
+            local, at, domain = word.rpartition("@")
+            if at and (local or bracket) and domain.strip("."):  # `<@a.example>` names a domain
                 yield word[-MAX_ADDRESS_CHARS:]
 
 

@@ -54,14 +54,15 @@ def read_checks(values: Sequence[str]) -> list[Check]:
     return checks
 
 
-def signers_of(checks: Sequence[Check]) -> list[str]:
-    """Return the domains whose DKIM signatures the topmost server found valid."""
-    signers = [
-        domain
-        for server, method, result, domain in checks
-        if method == "dkim" and result == "pass" and server == checks[0][0] and domain
-    ]
-    return list(dict.fromkeys(signers))
+def signers_of(checks: Sequence[Check], from_domain: str = "") -> list[str]:
+    """Return the domains whose DKIM signatures the topmost server found valid.
+
+    A server need not name the signer. If DMARC passes too, it is taken to be the `from_domain`.
+    """
+    passes = [check for check in checks if check[2] == "pass" and check[0] == checks[0][0]]
+    unnamed = from_domain if passes and passes[0][1] == "dmarc" else ""
+    signers = [domain or unnamed for _, method, _, domain in passes if method == "dkim"]
+    return list(dict.fromkeys(filter(None, signers)))
 
 
 def _read_header(value: str) -> tuple[str, list[Check]]:

@@ -80,7 +80,9 @@ def stream_of(reading: Reading) -> str:
     sender, reply_to = reading.senders[0], reading.reply_to
     if reply_to and domain_of(reply_to) == domain_of(sender):
         reply_to = ""  # bulk senders make one up for each message
-    return f"{sender} {reply_to} {reading.is_bulk} {reading.name}"
+    # Most newsletters change their name from one issue to another.
+    is_newsletter = reading.is_bulk and not reading.is_list_post
+    return f"{sender} {reply_to} {reading.is_bulk} {'' if is_newsletter else reading.name}"
 
 
 def hint_of(reading: Reading) -> str:

@@ -22,6 +22,7 @@ GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_DOMAIN_LABELS = 8  # of a list entry
 MAX_REPLIED = 4  # of the Message-IDs that a message answers, the latest
 FAMILIAR_LOG_ODDS = -3.0  # for a familiar sender who is not verified
+REPLY_LOG_ODDS = -6.0  # in its place, as a Message-ID is far harder to guess than an address
 JUNKINGS = 2  # stop a stream; each rescue makes up for as many
 KEPT_PER_JUNKING = 10  # of bulk mail, which people keep for a while before they tire of it
 MIN_ADDRESSED = 5  # good messages to a domain, which make it the owner's
@@ -115,8 +116,10 @@ class Case:
     def _familiar(self) -> Ruling:
         if self._standing.name == "verified":
             return Ruling(self._standing, "known-sender", "ham")
-        is_credible = self._is_credible(self._sender)
-        return Ruling(self._standing, log_odds=FAMILIAR_LOG_ODDS if is_credible else 0.0)
+        if not self._is_credible(self._sender):
+            return Ruling(self._standing)
+        is_reply = any(map(self._is_reply, self._owner.scopes))
+        return Ruling(self._standing, log_odds=REPLY_LOG_ODDS if is_reply else FAMILIAR_LOG_ODDS)
 
     def _taught(self, remembered: Ruling, verdict: str) -> Ruling | None:
         """A message's own label outranks its sender's record."""
@@ -142,9 +145,8 @@ class Case:
             return False
         # Spam likes to come from its own recipient.
         personal = self._owner.scopes[:-1] or self._owner.scopes  # colleagues are not this user
-        if self._sender == self._owner.user or any(
-            self._count(marks.OWN, self._sender, s) for s in personal
-        ):
+        has_sent = any(self._count(marks.OWN, self._sender, scope) for scope in personal)
+        if has_sent or self._sender == self._owner.user:
             return False
         return entry == self._sender or not self._is_to_itself()
 

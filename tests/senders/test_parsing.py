@@ -54,6 +54,7 @@ def test_every_address_is_found():
         assert parse_from(value)[1] == both
     assert parse_from('"A <a@a.example>', 'B" <b@b.example>') == ("A", both)
     assert all_addresses(['"Doe, c@c.example" <A@a.example>', "Team: b@b.example;"]) == both
+    assert parse_from("Shop <@evil.example>")[1] == ["@evil.example"]
     assert parse_from('"a@good.example"@evil.example')[1] == ["a@good.example@evil.example"]
 
 
@@ -116,6 +117,11 @@ def test_a_server_s_first_header_on_each_method_counts():
     assert [check[2] for check in checks] == ["pass", "pass", "fail", "pass"]
     assert signers_of(checks) == ["a.example"]
     assert signers_of(read_checks(["mx; none", "other; dkim=pass header.d=a.example"])) == []
+
+
+def test_an_unnamed_signer_is_the_sender_only_if_dmarc_passes():
+    assert signers_of(read_checks(["mx; dkim=pass; dmarc=pass"]), "a.example") == ["a.example"]
+    assert signers_of(read_checks(["mx; dkim=pass; dmarc=none"]), "a.example") == []
 
 
 def test_only_spf_may_stand_above_a_server_s_received_header():

@@ -3,7 +3,7 @@
 import pytest
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.senders.rules import FAMILIAR_LOG_ODDS
+from spamfilter.senders.rules import FAMILIAR_LOG_ODDS, REPLY_LOG_ODDS
 from tests.senders.letters import (
     BULK,
     FAILS,
@@ -61,10 +61,11 @@ def test_a_verified_sender_who_is_familiar_overrules_the_model(site, spam, famil
 
 @pytest.mark.parametrize("checks", ["", UNSIGNED, signed("evil.example")])
 def test_an_unknown_sender_who_looks_familiar_gets_bounded_evidence(site, familiar, checks):
-    for raw in familiar(checks):
+    bounds = FAMILIAR_LOG_ODDS, REPLY_LOG_ODDS, FAMILIAR_LOG_ODDS
+    for raw, bound in zip(familiar(checks), bounds, strict=True):
         explanation = site.explain(raw)
         assert explanation.rule is None
-        assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(FAMILIAR_LOG_ODDS))
+        assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(bound))
 
 
 def test_blatant_spam_in_a_colleagues_name_is_still_junked(site, sample):
@@ -165,7 +166,9 @@ def test_a_list_that_the_owner_reads_may_relay_a_post_that_fails(site, ham):
 
 def test_junking_a_verified_newsletter_twice_stops_it_until_a_rescue(site, ham):
     def issue(number, checks=PASSES):
-        return ham("News <news@x.example>", f"{checks}{BULK}Reply-To: {number}@r.x.example\n")
+        return ham(
+            f"Writer {number} <news@x.example>", f"{checks}{BULK}Reply-To: {number}@r.x.example\n"
+        )
 
     site.train_many((issue(number), "ham") for number in range(15))
     junk(site, issue(15))
@@ -205,6 +208,12 @@ def test_junking_counts_only_against_whoever_sent_it(trained_db, spam, ham, send
             assert outcome(site, ham("bank@x.example", checks)) == ("ham", None)
         rescue(site, ham("bank@x.example", PASSES))
         assert outcome(site, ham("bank@x.example", PASSES)) == KNOWN
+
+
+def test_junking_one_author_does_not_stop_a_list_that_sends_in_its_own_name(site, ham):
+    junk(site, *(ham("Troll via Talk <talk@x.example>", PASSES + POST) for _ in range(2)))
+    assert outcome(site, ham("Troll via Talk <talk@x.example>", PASSES + POST)) == JUNKED
+    assert favour(site, ham("Ann via Talk <talk@x.example>", PASSES + POST)) is None
 
 
 def test_junking_ends_the_evidence_for_a_rescued_sender_who_is_unknown(site, spam):

@@ -6,6 +6,7 @@ import pytest
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.learning.marking import recent_checks
+from spamfilter.mail.verdict_headers import verdict_headers
 from spamfilter.store.ledger import Ledger
 from tests.senders.letters import FAILS, MX, PASSES, UNSIGNED, checked, favour, letter, signed
 from tests.upkeep.helpers import call
@@ -161,6 +162,8 @@ def test_the_standing_is_said_in_plain_words(unset, trained_db, ham):
     explained = json.loads(call(trained_db, "explain", "--json", "-", input=raw)[1])
     named = [explained[key] for key in ("sender", "standing", "standing_reason")]
     assert named == ["b@y.example", "suspect", "fails DMARC"]
+    reasons = dict(verdict_headers(unset.judgement(raw)))["X-Spam-Reasons"]
+    assert reasons.endswith("sender suspect (fails DMARC)")
 
 
 def test_a_judgement_names_the_message(site):
