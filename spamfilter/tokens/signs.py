@@ -34,7 +34,7 @@ def signs(reading: Reading, hosts: list[str]) -> str:
         return ""
     domain = _domain_of(reading.senders[0])
     # Where no server has checked the signatures, they are taken at their word.
-    signed_by = signers_of(reading.checks) if reading.checks else reading.signers
+    signed_by = signers_of(reading.checks, domain) if reading.checks else reading.signers
     signers = set(map(registrable, signed_by))
     linked = {registrable(host.lower()) for host in set(hosts)}
     found = [
