@@ -21,10 +21,12 @@ from benchmarks.processes import (
 )
 from benchmarks.synthetic import synthetic_mail
 from benchmarks.tables import table
+from spamfilter import SpamFilter
 from tests.mail.outsize import OUTSIZE
 
 SIZES = (1000, 10_000, 100_000)
 UNSEEN = 10_000
+VERDICTS_PER_LESSON = 10
 
 
 def commands(folder: Path, lessons: Listing, unseen: Listing) -> dict[str, tuple[float, float]]:
@@ -47,13 +49,36 @@ def commands(folder: Path, lessons: Listing, unseen: Listing) -> dict[str, tuple
         "export": ["export", folder / "export.jsonl"],
         "import": ["--db", folder / "copy.db", "import", folder / "export.jsonl"],
         "retrain": ["--db", folder / "copy.db", "--config", folder / "keep.toml", "retrain"],
+        "doctor --repair": ["--db", folder / "copy.db", "doctor", "--repair"],
+        "verdicts": ["--db", folder / "copy.db", "verdicts"],
+        "verdicts --search": ["--db", folder / "copy.db", "verdicts", "--search", "no such words"],
     }
     (folder / "keep.toml").write_text(f"[retrain]\nkeep = {len(lessons)}\n")
     stdin = Path(one).read_bytes()
-    return {
-        name: seconds_and_megabytes([SPAMFILTER, "--db", folder / "store.db", *args], stdin)
-        for name, args in jobs.items()
-    }
+    costs = {}
+    for name, args in jobs.items():
+        if name == "verdicts":
+            record_verdicts(folder / "copy.db", unseen, VERDICTS_PER_LESSON * len(lessons))
+        if name == "doctor --repair":
+            damage(folder / "copy.db")
+        costs[name] = seconds_and_megabytes([SPAMFILTER, "--db", folder / "store.db", *args], stdin)
+    return costs
+
+
+def record_verdicts(store: Path, mail: Listing, count: int) -> None:
+    """Fill the record of verdicts with those on some mail, over and over."""
+    with SpamFilter(store) as spam_filter:
+        raws = (Path(path).read_bytes() for _, path in mail[:1000])
+        rows = [spam_filter.judgement(raw).recorded("") for raw in raws]
+        for _ in range(count // len(rows)):
+            spam_filter.note_judged("serve", {}, rows)
+
+
+def damage(store: Path) -> None:
+    """Cut one block of the ledger short."""
+    with closing(sqlite3.connect(store)) as connection, connection:
+        first = "id = (SELECT min(id) FROM readings)"
+        connection.execute(f"UPDATE readings SET data = substr(data, 1, 100) WHERE {first}")
 
 
 def sizes(folder: Path, lessons: Listing) -> list[str]:

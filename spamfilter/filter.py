@@ -19,7 +19,6 @@ from spamfilter.models import verdicts
 from spamfilter.results import (
     Explanation,
     Listed,
-    MailboxHealth,
     PastLesson,
     PastVerdict,
     Result,
@@ -359,14 +358,6 @@ class SpamFilter:
         status, thresholds = self.status(), self.thresholds
         with self._store.reading() as transaction:
             return gather(transaction, self._role.owner, self.user, status, thresholds)
-
-    def mailbox_health(self) -> list[MailboxHealth]:
-        """Return how the watching of this user's mailboxes is going, or of everyone's."""
-        from spamfilter.store.mailboxes import mailbox_health
-
-        self.require_store()
-        with self._store.reading() as transaction:
-            return mailbox_health(transaction, self.user, self.settings.watch)
 
     def mailbox_memory(self, mailbox: str) -> "StoredMailbox":
         """Return what this user's watcher remembers of a mailbox."""

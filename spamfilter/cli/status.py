@@ -21,10 +21,14 @@ def command(options: Options, as_json: bool) -> None:
     Example:
       spamfilter status --json
     """
+    from spamfilter.upkeep.status import describe
+
     with options.open() as spam_filter:
         status = spam_filter.status()
     if as_json:
-        print(json.dumps(status._asdict() | {"judged": [day._asdict() for day in status.judged]}))
+        days = [day._asdict() for day in status.judged]
+        mailboxes = [mailbox._asdict() for mailbox in status.mailboxes]
+        print(json.dumps(status._asdict() | {"judged": days, "mailboxes": mailboxes}))
         return
     lines = {
         "store": printable(status.store),
@@ -36,9 +40,11 @@ def command(options: Options, as_json: bool) -> None:
         "missing": status.missing or "nothing",
     }
     if status.pending:
-        lines["not yet counted"] = f"{status.pending}; train again, or retrain, to finish"
+        lines["not yet counted"] = f"{status.pending}; doctor says what to do"
     for name, value in lines.items():
         print(f"{name + ':':<17}{value}")
+    for mailbox in status.mailboxes:
+        print(f"{'mailbox:':<17}{printable(f'{mailbox.mailbox}: {describe(mailbox)}')}")
     if status.judged:
         print(
             "\n{:<10}{:>11}{:>11}{:>11}{:>11}".format("judged", "spam", "ham", "unsure", "errors")

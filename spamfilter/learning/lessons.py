@@ -27,7 +27,6 @@ class Lesson(NamedTuple):
     identity: bytes
     label: str
     reading: bytes  # packed
-    forged: bool = False  # spam whose sender is not to blame
 
 
 class Source(NamedTuple):
@@ -120,5 +119,4 @@ def _read(raw: bytes, label: str) -> tuple[Lesson, Reading]:
     if label not in ("spam", "ham"):
         raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
     identity, reading = read_lesson(raw)
-    forged = label == "spam" and any(check[1:3] == ("dmarc", "fail") for check in reading.checks)
-    return Lesson(identity, label, pack_reading(reading), forged), reading
+    return Lesson(identity, label, pack_reading(reading)), reading

@@ -25,7 +25,7 @@ STEP_SHARE = 0.1  # up to this share of a model is learned on top of it; more is
 MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it
 
 _HOW_TAUGHT = "author", "teacher", "taught_at", "inferred", "correction", "bounded"
-_REMEMBERED = "id", "label", *_HOW_TAUGHT, "forged", "cap"
+_REMEMBERED = "id", "label", *_HOW_TAUGHT, "cap"
 
 
 def teach(store: Store, sources: Mapping[str, Source], lesson: Lesson) -> Counter[str]:
@@ -210,7 +210,6 @@ def _entry(owner: str, number: int, lesson: Lesson, source: Source, old: Entry |
         source.correction or corrects,
         source.bounded,
         _record(old),
-        lesson.forged,
     )
     # A report weighs nothing until the model, or other users, have backed it.
     return entry._replace(cap=0) if is_report(entry) else entry

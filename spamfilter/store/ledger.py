@@ -35,7 +35,6 @@ class Entry(NamedTuple):
     correction: bool
     bounded: bool = False
     replaced: str | None = None
-    forged: bool = False
     cap: int | None = None
     block: int = 0
     line: int = 0

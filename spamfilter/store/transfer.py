@@ -25,8 +25,10 @@ KINDS = {
     "mailbox": schema.watched_mailboxes,
     "copy": schema.watched_copies,
     "message": schema.watched_states,
+    "move": schema.announced_moves,
+    "check": schema.mailbox_checks,
 }
-_OF_A_MODEL = ("owner", "tokenizer", "scale", "middle", "last_id", "retrained_at")
+_OF_A_MODEL = ("owner", "tokenizer", "scale", "middle", "last_id", "retrained_at", "authserv_id")
 COLUMNS = {kind: list(table.columns) for kind, table in KINDS.items()} | {
     "model": [schema.models.c[name] for name in _OF_A_MODEL],
     "lesson": [column for column in schema.lessons.columns if column.name not in ("block", "line")],

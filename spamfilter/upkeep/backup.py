@@ -12,7 +12,6 @@ import zstandard
 
 from spamfilter.errors import InputError, StoreCorruptError, StoreError, StoreLockedError
 from spamfilter.learning.counting import apply, recount, start_afresh
-from spamfilter.learning.marking import learned_authserv_id
 from spamfilter.learning.upgrade import upgrade
 from spamfilter.mail.packing import intact, pack_reading
 from spamfilter.settings import Settings
@@ -146,7 +145,7 @@ def _recount(revision: Revision, model: Row, workers: int, progress: Progress) -
     ledger = revision.ledger
     start_afresh(revision)
     apply(revision, recount(ledger.entries(), ledger.readings, workers, progress))
-    revision.set(**model, authserv_id=learned_authserv_id(ledger))
+    revision.set(**model)
     if model.get("tokenizer") != TOKENIZER_VERSION:
         revision.set(tokenizer=_NO_TOKENIZER)
     revision.save()

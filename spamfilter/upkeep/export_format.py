@@ -59,8 +59,7 @@ def read_export(file: IO[bytes], name: str) -> Iterator[tuple[str, Row]]:
             kind = record.pop("type", None)
             if kind == "end":
                 break
-            record = upgraded_row(kind, record) if version < 3 else record
-            row = _row(kind, _from_version_1(kind, record) if version == 1 else record)
+            row = _row(kind, record if version == VERSION else _upgraded(kind, record))
         except ValueError as error:
             raise InputError(f"{name} is damaged or cut short at line {number}: {error}") from None
         yield str(kind), row
@@ -117,12 +116,15 @@ def _version(line: str, name: str) -> int:
     return int(header["version"])
 
 
-def _from_version_1(kind: object, record: dict[str, Any]) -> dict[str, Any]:
-    """Fill in what version 2 added. Its lessons are then learned afresh, for the new tokens."""
+def _upgraded(kind: object, record: dict[str, Any]) -> dict[str, Any]:
+    """Make a record of version 1 or 2 one of today's. Its lessons are then learned afresh."""
     if kind == "model":
         record.pop("run", None)
-        return {"middle": 0.0} | record
-    return {"bounded": False, "forged": False} | record if kind == "lesson" else record
+        return {"middle": 0.0, "authserv_id": ""} | record
+    if kind == "lesson":
+        record.pop("forged", None)
+        return {"bounded": False} | record
+    return upgraded_row(kind, record)
 
 
 def _row(kind: object, record: dict[str, Any]) -> Row:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 
 from spamfilter.learning.marking import recent_checks
 from spamfilter.learning.roles import Role
-from spamfilter.results import Status
+from spamfilter.results import MailboxHealth, Status
 from spamfilter.settings import Settings
 from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Ledger
+from spamfilter.store.mailboxes import mailbox_health
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
@@ -29,11 +30,23 @@ def read_status(store: Store, settings: Settings, role: Role, missing: str | Non
         size = store.database.size(transaction.reader.driver)
         times = *ledger.first_and_last(), state.retrained_at
         days = judged_days(transaction, role.user)
-    return Status(location, state.spam, state.ham, pending, size, *times, missing, days)
+        mailboxes = tuple(mailbox_health(transaction, role.user, settings.watch))
+    return Status(location, state.spam, state.ham, pending, size, *times, missing, days, mailboxes)
+
+
+def describe(health: MailboxHealth) -> str:
+    """Say how the watching of a mailbox is going."""
+    parts = ["overdue"] if health.is_overdue else []
+    last = _minute(health.checked_at) if health.checked_at else "never"
+    parts.append(f"last good check {last}")
+    if health.error and health.failed_at:
+        parts.append(f"failed on {_minute(health.failed_at)}: {health.error}")
+    return "; ".join(parts)
 
 
 def activity(transaction: Transaction, settings: Settings, role: Role) -> Iterator[Finding]:
-    """Check that mail comes, and that it comes with the server's checks."""
+    """Check that the watchers run, and that mail comes with the server's checks."""
+    yield from map(_mailbox, mailbox_health(transaction, role.user, settings.watch))
     yield from _traffic(transaction, settings)
     states = [transaction.reader.state(owner) for owner in (role.owner, SHARED)]
     servers = settings.authserv_id or states[0].authserv_id or states[1].authserv_id
@@ -58,6 +71,16 @@ def _traffic(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
         return
     text = f"the last message was judged on {when}"
     yield Finding("traffic", "ok", text) if is_recent else Finding("traffic", "note", text, fix)
+
+
+def _mailbox(health: MailboxHealth) -> Finding:
+    text = f"{health.mailbox}: {describe(health)}"
+    if health.is_overdue:
+        fix = "start the watcher or mend the error; `spamfilter setup --remove` ends the watching"
+        return Finding("mailbox", "fault", text, fix)
+    if not health.checked_at:
+        return Finding("mailbox", "note", text, "spamfilter watch")
+    return Finding("mailbox", "note" if health.error else "ok", text)
 
 
 def _minute(moment: float) -> str:

@@ -13,7 +13,7 @@ from spamfilter.errors import StoreError, StoreLockedError
 from spamfilter.learning.lessons import Batch, Source, prepare
 from spamfilter.learning.teaching import enrol
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.store import transfer
+from spamfilter.store import schema, transfer
 from spamfilter.store.ledger import Ledger
 from spamfilter.upkeep import backup
 from spamfilter.watch.policy import MessageState, Side
@@ -61,6 +61,8 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
         )
         with store.writing() as transaction:
             Ledger(transaction, "").set_retired({b"\0\xff" * 8})
+            transaction.insert(schema.announced_moves, [("bob", "/mail/bob", b"i" * 16, True, 5)])
+            transaction.insert(schema.mailbox_checks, [("bob", "/mail/bob", 5, 6, None, "down")])
         memory = spam_filter.for_user("bob").mailbox_memory("/mail/bob")
         with memory.claim():
             memory.save({"junk": "Junk"}, {("INBOX", "1"): b"m" * 24}, {b"m" * 24: record})
@@ -85,8 +87,6 @@ def test_every_table_is_exported_or_rebuilt():
         "words",
         "weights",
         "changes",
-        "announced_moves",
-        "mailbox_checks",
         "verdict_texts",
     }
 

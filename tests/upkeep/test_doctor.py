@@ -2,6 +2,7 @@ import os
 import re
 import shlex
 import subprocess
+import time
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -273,3 +274,23 @@ def test_it_says_if_recent_mail_has_no_checks(db):
         checked = "Authentication-Results: mx.example.org; dmarc=pass\n"
         spam_filter.train_many((mail(n, headers=checked), "ham") for n in range(5, 50))
     assert "checks" not in examine(db)[1]
+
+
+def test_it_gives_each_mailboxs_last_check_and_fails_once_that_is_overdue(db):
+    def check(checked_at, error="NULL"):
+        execute(db, "DELETE FROM mailbox_checks")
+        values = f"'', '/mail/ann', {checked_at}, {now}, 60, {error}"
+        execute(db, f"INSERT INTO mailbox_checks VALUES ({values})")
+        minute = time.strftime("%Y-%m-%d %H:%M", time.localtime(checked_at))
+        for command in ("status", "doctor"):
+            assert re.search(f"/mail/ann: .*last good check {minute}", call(db, command)[1])
+
+    now = int(time.time())
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train(mail(), "ham")
+    check(now)
+    assert not examine(db)[0]
+    check(now - 3600, "'the login was refused'")
+    assert only_fault(db, "mailbox")["text"].endswith(": the login was refused")
+    [mailbox] = records(call(db, "status", "--json")[1])[0]["mailboxes"]
+    assert (mailbox["checked_at"], mailbox["is_overdue"]) == (now - 3600, True)
