@@ -137,8 +137,8 @@ class Cache:
         self._versions, self._checksum = (began, versions), checksum
 
     def _under(self, state: State) -> list[Starter]:
-        """Return the starter, if it lies under this model. Older counts were made without it."""
-        if state.owner or state.tokenizer != TOKENIZER_VERSION or not self._starter_path:
+        """Return the starter, if it lies under this model."""
+        if state.owner or not self._starter_path:
             return []
         self._starter = self._starter or Starter(self._starter_path)
         return [self._starter]
@@ -221,9 +221,15 @@ def snapshot_of(
             scale = Scale(state.scale, state.middle)
         else:  # it has no fit of its own, and can only add to the one beneath
             scale = Scale(scale.slope, scale.middle + state.middle)
-    if states and states[0].tokenizer < TOKENIZER_VERSION:
-        # Older counts score until they are rebuilt, and need a margin while ham is scarce.
-        margin = max(0.0, 1.5 * math.log((min(spam, 1000) + 1) / (ham + 1)))
-        scale = Scale(scale.slope, max(scale.middle, margin / scale.slope))
+    if any(state.tokenizer < TOKENIZER_VERSION for state in states):
+        scale = Scale(scale.slope, scale.middle + _outdated_margin(spam, ham) / scale.slope)
     authserv_id = " ".join([state.authserv_id for state in states])
     return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id, is_whole=is_whole)
+
+
+def _outdated_margin(spam: int, ham: int) -> float:
+    """Return the log-odds by which older counts are doubted until they have been rebuilt.
+
+    Their threshold was set for other tokens, and is least safe where ham is scarce.
+    """
+    return 1 + 1.5 * max(0.0, math.log((min(spam, 1000) + 1) / (ham + 1)))

@@ -14,7 +14,7 @@ from alembic.operations import Operations
 from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
-from spamfilter import SpamFilter
+from spamfilter import Settings, SpamFilter
 from spamfilter.store.reader import REVISIONS
 from spamfilter.store.store import database_at
 from spamfilter.store.transactions import migrating
@@ -161,3 +161,10 @@ def test_the_rest_of_a_model_is_kept_around_a_damaged_reading(tmp_path, unseen):
         assert sum(spam_filter.status()[1:3]) == 60
         assert spam_filter.classify(unseen["spam-en"]).verdict == "spam"
     assert "1 lesson, id 7 (" in run("--db", old, "doctor")[1]
+
+
+def test_the_starter_lies_under_old_counts(old):
+    pitch = "URGENT: you won! Click here for your free prize"
+    with database_at(old).lock("background"):
+        under, bare = (SpamFilter(old, settings=Settings(starter=on)) for on in (True, False))
+        assert under.classify(pitch).log_odds > bare.classify(pitch).log_odds + 1
