@@ -129,7 +129,7 @@ class MailboxHealth(NamedTuple):
 
 
 class Status(NamedTuple):
-    """A model at a glance. Times are seconds since 1970."""
+    """A model's vital figures. Times are seconds since 1970."""
 
     store: str
     spam: int
@@ -141,6 +141,7 @@ class Status(NamedTuple):
     last_retraining: int | None
     missing: str | None  # what the filter lacks before it will give verdicts
     judged: tuple[JudgedDay, ...] = ()
+    mailboxes: tuple[MailboxHealth, ...] = ()
 
 
 class Selection(NamedTuple):

@@ -11,6 +11,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("models", sa.Column("authserv_id", sa.Text(), nullable=False, server_default=""))
+    op.drop_column("lessons", "forged")  # a reading now holds its checks
     _upgrade_the_watcher()
     _add_the_verdicts()
 

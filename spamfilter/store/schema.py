@@ -37,7 +37,6 @@ lessons = Table(
     Column("correction", Boolean, nullable=False),
     Column("bounded", Boolean, nullable=False, server_default=false()),  # one user's, when shared
     Column("replaced", Text),  # the lessons of this message before this one, newest first, as JSON
-    Column("forged", Boolean, nullable=False, server_default=false()),  # spam that failed DMARC
     Column("cap", Integer),  # on the weight of a report that other users have yet to agree with
     Column("block", BigInteger, nullable=False, server_default="0"),  # its row in `readings`
     Column("line", Integer, nullable=False, server_default="0"),

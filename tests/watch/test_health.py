@@ -32,7 +32,7 @@ def cron(owner, trained_db):
 def health(watch, is_listed=False, user=None):
     listed = (MailboxSettings(watch.owner.location),) * is_listed
     with SpamFilter(watch.db, user=user, settings=Settings(watch=WatchSettings(listed))) as site:
-        return site.mailbox_health()
+        return list(site.status().mailboxes)
 
 
 def test_runs_from_cron_show_how_often_they_are_due(owner, cron, later):
