@@ -62,12 +62,18 @@ class Judgement(NamedTuple):
         return f"SPAMFILTER_{'ERROR' if self.error else self.verdict.upper()}"
 
     def recorded(
-        self, user: str | None, queue_id: str = "", place: str = "", identity: bytes = b""
+        self,
+        user: str | None,
+        queue_id: str = "",
+        place: str = "",
+        identity: bytes = b"",
+        at: int = 0,
     ) -> PastVerdict:
-        """Return what the record of verdicts keeps of a message that was scored just now."""
+        """Return the record of a message that was scored at this time, or else just now."""
         strongest = sorted(self.fields, key=lambda field: -abs(field[1]))[:RECORDED_FIELDS]
         reasons = ", ".join([f"{name} {log_odds:+.1f}" for name, log_odds in strongest])
-        decision = int(time.time()), self.verdict, self.probability, self.rule or "", reasons
+        at = at or int(time.time())
+        decision = at, self.verdict, self.probability, self.rule or "", reasons
         sender = self.sender[:MAX_RECORDED_SENDER], self.name, self.standing, self.standing_reason
         message = self.subject, self.message_id, queue_id, place
         return PastVerdict(0, user or "", *decision, *sender, *message, identity=identity)

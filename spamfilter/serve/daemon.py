@@ -90,7 +90,7 @@ class _Children:
 
     def work(self, ready: Callable[[], None], row: SharedNumbers) -> None:
         self._from_workers.close()
-        traffic = TrafficQueue(self._settings, partial(send_traffic, self._to_trainer))
+        traffic = TrafficQueue(partial(send_traffic, self._to_trainer))
         dispatcher = Dispatcher(self._settings, self._to_trainer)
         reporter = Reporter(self._outlet, row, traffic.note)
         worker = Worker(self._listeners, dispatcher, reporter, self._settings.serve.max_held_bytes)

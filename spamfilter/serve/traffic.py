@@ -1,16 +1,15 @@
 """What the daemon keeps of its traffic: its verdicts, counts by day, and whom its users write to.
 
 No mail waits for this. Each worker passes it to the trainer in batches. The trainer writes it to
-the store, and holds it while the store is down.
+the store, and holds the newest while the store is down.
 """
 
 import math
 import threading
 import time
 from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeVar
 
 from spamfilter.errors import StoreError
 from spamfilter.filter import SpamFilter
@@ -19,15 +18,26 @@ from spamfilter.results import PastVerdict, Selection
 from spamfilter.serve.conversation import SENT_HEAD, Job, Outcome, Outgoing, Score
 from spamfilter.serve.monitoring import Metrics
 from spamfilter.serve.policy import filter_for
-from spamfilter.settings import Settings
 from spamfilter.system.log import cause, log
 
 FLUSH = 3.0  # seconds for which a batch gathers
 AGE_CHECK = 15.0  # seconds between looks at the time of the last lesson
-# How much may wait. Beyond that, the oldest is dropped.
-MAX_SENT, MAX_VERDICTS = 1000, 50_000
-MAX_UNPAIRED = 20_000
+MAX_VERDICTS, MAX_SENT = 20_000, 1000  # that may wait; beyond that, the oldest are dropped
 MAX_QUEUE_ID = 100  # characters
+
+Item = TypeVar("Item")
+
+
+class JudgedMail(NamedTuple):
+    """A judgement, with what is kept of its `Score`."""
+
+    judgement: Judgement
+    judged_at: int
+    queue_id: str
+    user: str | None
+    personal: bool
+    users: Collection[str]
+    is_repeat: bool
 
 
 class SentMail(NamedTuple):
@@ -39,38 +49,20 @@ class SentMail(NamedTuple):
     personal: bool
 
 
-@dataclass
-class Traffic:
-    """What has yet to be written. `repeats` are the verdicts that were given again at delivery."""
+class Traffic(NamedTuple):
+    """One batch."""
 
-    counts: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # user, day, outcome
-    verdicts: deque[PastVerdict] = field(default_factory=lambda: deque(maxlen=MAX_VERDICTS))
-    repeats: deque[PastVerdict] = field(default_factory=lambda: deque(maxlen=MAX_VERDICTS))
-    sent: deque[SentMail] = field(default_factory=lambda: deque(maxlen=MAX_SENT))
-
-    def __bool__(self) -> bool:
-        return bool(self.counts or self.verdicts or self.repeats or self.sent)
-
-    def extend(self, later: "Traffic") -> None:
-        """Add what came after this."""
-        if dropped := max(0, len(self.verdicts) + len(later.verdicts) - MAX_VERDICTS):
-            log.warning(f"dropped {dropped} verdicts before they were recorded")
-        if dropped := max(0, len(self.sent) + len(later.sent) - MAX_SENT):
-            log.warning(f"dropped {dropped} outgoing messages before they were learned")
-        self.counts.update(later.counts)
-        self.verdicts += later.verdicts
-        self.sent += later.sent
+    judged: Sequence[JudgedMail] = ()
+    sent: Sequence[SentMail] = ()
 
 
 class TrafficQueue:
-    """Gathers traffic from any thread. Its own thread hands it to `flush`, in batches."""
+    """Gathers traffic. Its own thread hands that to `flush`, in batches."""
 
-    def __init__(self, settings: Settings, flush: Callable[[Traffic], None]) -> None:
-        self._user_at = settings.user_at
-        self._keeps_verdicts = settings.verdicts_since <= time.time()
+    def __init__(self, flush: Callable[[Traffic], None]) -> None:
         self._flush = flush
-        self._traffic = Traffic()
-        self._lock = threading.Lock()
+        self._judged: deque[JudgedMail] = deque(maxlen=MAX_VERDICTS)
+        self._sent: deque[SentMail] = deque(maxlen=MAX_SENT)
         self._due = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
@@ -79,23 +71,17 @@ class TrafficQueue:
     def note(self, job: Job, outcome: Outcome) -> None:
         """Take in whatever is kept of a job that has just been done."""
         if isinstance(job, Score) and isinstance(outcome, Judgement) and not job.is_probe:
-            with self._lock:
-                self._note_judged(job, outcome)
+            about = job.queue_id[:MAX_QUEUE_ID], job.user, job.personal, job.users, job.is_repeat
+            self._judged.append(JudgedMail(outcome, int(time.time()), *about))
         elif isinstance(job, Outgoing) and job.teaches:
             mail = SentMail(job.message.head(SENT_HEAD), job.recipients, job.user, job.personal)
-            self.add(Traffic(sent=deque([mail])))
+            self.add(Traffic(sent=[mail]))
 
-    def add(self, more: Traffic) -> None:
-        """Take in more traffic, and have the batch go at once."""
-        with self._lock:
-            self._traffic.extend(more)
+    def add(self, traffic: Traffic) -> None:
+        """Take in more, and have the batch go at once."""
+        _extend(self._judged, traffic.judged, "verdicts")
+        _extend(self._sent, traffic.sent, "outgoing messages")
         self._due.set()
-
-    def put_back(self, earlier: Traffic) -> None:
-        """Keep a batch that could not be written, for the next time."""
-        with self._lock:
-            earlier.extend(self._traffic)
-            self._traffic = earlier
 
     def close(self, seconds: float) -> None:
         """Flush what is left, if that takes no longer than this."""
@@ -103,29 +89,14 @@ class TrafficQueue:
         self._due.set()
         self._thread.join(seconds)
 
-    def _note_judged(self, job: Score, judgement: Judgement) -> None:
-        traffic, user = self._traffic, job.user
-        if judgement.error:
-            user = user and self._user_at(user)  # the store was not asked how it names them
-        elif self._keeps_verdicts:
-            rows = traffic.repeats if job.is_repeat else traffic.verdicts
-            row = judgement.recorded(user, job.queue_id[:MAX_QUEUE_ID])
-            # Each recipient gets a row, so that it shows to them and goes when they are erased.
-            rows += [row._replace(user=each) for each in job.users if not user] or [row]
-        if not job.is_repeat:
-            owner, day = user if user and job.personal else "", time.strftime("%Y-%m-%d")
-            traffic.counts[owner, day, "error" if judgement.error else judgement.verdict] += 1
-
     def _keep_flushing(self) -> None:
         is_last = False
         while not is_last:
             self._due.wait(FLUSH)
             self._due.clear()
             is_last = self._closing
-            with self._lock:
-                batch, self._traffic = self._traffic, Traffic()
             try:
-                self._flush(batch)
+                self._flush(Traffic(_drain(self._judged), _drain(self._sent)))
             except Exception as fault:  # the next batch may fare better
                 log.warning(f"lost some verdicts, counts or correspondents: {cause(fault)}")
 
@@ -136,51 +107,85 @@ class TrafficWriter:
     def __init__(self, spam_filter: SpamFilter, metrics: Metrics) -> None:
         self._filter = spam_filter
         self._metrics = metrics
+        self._counts: Counter[tuple[str, str, str]] = Counter()  # by user, day and outcome
+        self._rows: deque[PastVerdict] = deque(maxlen=MAX_VERDICTS)
+        self._sent: deque[SentMail] = deque(maxlen=MAX_SENT)
+        # Recent verdicts that have come only once, and whether that was as a repeat.
+        self._unpaired: OrderedDict[tuple[str, str, str], bool] = OrderedDict()
         self._next_age_check = 0.0 if spam_filter.settings.serve.http else math.inf
         self._trouble: str | None = None
         self.last_active = time.monotonic()
-        # Recent verdicts that have come only once, and whether that was as a repeat.
-        self._unpaired: OrderedDict[tuple[str, str, str], bool] = OrderedDict()
-        self.queue = TrafficQueue(spam_filter.settings, self._write)
+        self.queue = TrafficQueue(self._take)
         self.queue.add(Traffic())  # for the model's age
 
-    def take(self, traffic: Traffic) -> None:
-        """Queue a worker's batch. A verdict that delivery only confirmed is recorded once."""
-        rows = [*self._new(traffic.verdicts, False), *self._new(traffic.repeats, True)]
-        self.queue.add(Traffic(traffic.counts, deque(rows), sent=traffic.sent))
-
-    def _new(self, rows: Iterable[PastVerdict], are_repeats: bool) -> Iterator[PastVerdict]:
-        # Either of a pair may come first, as they may come from different workers.
-        for row in rows:
-            key = row.user, row.queue_id, row.verdict
-            if not row.queue_id or self._unpaired.pop(key, are_repeats) == are_repeats:
-                self._unpaired[key] = are_repeats
-                yield row
-        while len(self._unpaired) > MAX_UNPAIRED:
-            self._unpaired.popitem(last=False)
-
-    def _write(self, traffic: Traffic) -> None:
-        self.last_active = now = time.monotonic()
+    def _take(self, traffic: Traffic) -> None:
+        self.last_active = time.monotonic()
+        self._counts.update(self._counted_as(mail) for mail in traffic.judged if not mail.is_repeat)
+        if self._filter.settings.verdicts_since <= time.time():
+            rows = [row for mail in traffic.judged for row in self._rows_for(mail)]
+            _extend(self._rows, rows, "verdicts")
+        _extend(self._sent, traffic.sent, "outgoing messages")
         try:
             with self._filter:  # closed each time, as an idle connection can die without a word
-                self._filter.note_judged("serve", traffic.counts, traffic.verdicts)
-                traffic.counts.clear()
-                traffic.verdicts.clear()
-                self._learn_sent(traffic.sent)
-                if now >= self._next_age_check:
-                    self._next_age_check = now + AGE_CHECK
-                    newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
-                    self._metrics.note_last_lesson(max(newest, default=None))
+                self._write()
             self._trouble = None
         except StoreError as fault:
-            if traffic and self._trouble != fault.code:
+            if (self._counts or self._rows or self._sent) and self._trouble != fault.code:
                 self._trouble = fault.code
                 log.warning(f"verdicts, counts and correspondents must wait: {cause(fault)}")
-            self.queue.put_back(traffic)
+        except Exception:  # it would fail again, and hold up all that follows
+            for waiting in (self._counts, self._rows, self._sent):
+                waiting.clear()
+            raise
 
-    def _learn_sent(self, sent: deque[SentMail]) -> None:
-        while sent:
-            mail = sent[0]
-            sender = filter_for(self._filter, mail.user, mail.personal)
-            sender.train_sent([mail.head], mail.recipients)
-            sent.popleft()
+    def _counted_as(self, mail: JudgedMail) -> tuple[str, str, str]:
+        user = mail.user if mail.personal else None
+        day = time.strftime("%Y-%m-%d", time.localtime(mail.judged_at))
+        if mail.judgement.error:  # then the store was not asked how it names the user
+            return self._filter.settings.user_at(user or "") or "", day, "error"
+        return user or "", day, mail.judgement.verdict
+
+    def _rows_for(self, mail: JudgedMail) -> list[PastVerdict]:
+        """Each recipient gets a row, so that it shows to them and goes when they are erased."""
+        if mail.judgement.error:
+            return []
+        users = [mail.user] if mail.user else mail.users or [""]
+        return [
+            mail.judgement.recorded(user, mail.queue_id, at=mail.judged_at)
+            for user in users
+            if not self._is_second_of_pair(mail, user)
+        ]
+
+    def _is_second_of_pair(self, mail: JudgedMail, user: str) -> bool:
+        """A verdict that delivery confirms is recorded once, whichever worker's comes first."""
+        key = user, mail.queue_id, mail.judgement.verdict
+        if mail.queue_id and self._unpaired.pop(key, mail.is_repeat) != mail.is_repeat:
+            return True
+        self._unpaired[key] = mail.is_repeat
+        if len(self._unpaired) > MAX_VERDICTS:
+            self._unpaired.popitem(last=False)
+        return False
+
+    def _write(self) -> None:
+        self._filter.note_judged("serve", self._counts, self._rows)
+        self._counts.clear()
+        self._rows.clear()
+        while self._sent:
+            head, recipients, user, personal = self._sent[0]
+            filter_for(self._filter, user, personal).train_sent([head], recipients)
+            self._sent.popleft()
+        if self.last_active >= self._next_age_check:
+            self._next_age_check = self.last_active + AGE_CHECK
+            newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
+            self._metrics.note_last_lesson(max(newest, default=None))
+
+
+def _extend(waiting: deque[Item], more: Sequence[Item], kind: str) -> None:
+    if (dropped := len(waiting) + len(more) - (waiting.maxlen or 0)) > 0:
+        log.warning(f"dropped {dropped} {kind} before they were written")
+    waiting.extend(more)
+
+
+def _drain(waiting: deque[Item]) -> list[Item]:
+    """Take what is there, while another thread may be adding more."""
+    return [waiting.popleft() for _ in range(len(waiting))]

@@ -66,7 +66,7 @@ def send_lesson(to_trainer: socket.socket, job: Teach) -> Receipt:
 
 def send_traffic(to_trainer: socket.socket, traffic: Traffic) -> None:
     """Hand a batch to the trainer, unless it is empty. It gets no answer."""
-    if traffic:
+    if any(traffic):
         with _sent(to_trainer, traffic):
             pass
 
@@ -107,7 +107,7 @@ def serve_workers(channel: socket.socket, spam_filter: SpamFilter, writer: Traff
             worker.settimeout(TIMEOUT)
             request: Teach | Traffic = pickle.load(requests)
             if isinstance(request, Traffic):
-                writer.take(request)
+                writer.queue.add(request)
             else:
                 worker.sendall(pickle.dumps(_receipt(spam_filter, request)))
                 last_lesson = time.monotonic()

@@ -104,17 +104,17 @@ def test_mail_waits_for_neither_the_trainer_nor_the_store_and_the_newest_are_kep
         [trainer] = wait_for(lambda: server.pids("trainer"))
         rival.execute("BEGIN IMMEDIATE")
         os.kill(trainer, signal.SIGSTOP)
-        for number in range(50):
+        for number in range(15):
             server.points(invoice(number))
         os.kill(trainer, signal.SIGCONT)
         wait_for(lambda: "must wait" in server.log)
-        for number in range(50, 60):
+        for number in range(15, 30):
             server.points(invoice(number))
-        wait_for(lambda: "verdicts before they were recorded" in server.log)
-        assert (server.log.count(" verdict="), recorded(trained_db)) == (60, [])
+        wait_for(lambda: "verdicts before they were written" in server.log)
+        assert (server.log.count(" verdict="), recorded(trained_db)) == (30, [])
         rival.rollback()
     numbers = [int(row.subject.split()[-1]) for row in recorded(trained_db)]
-    assert numbers[-20:] == [*range(40, 60)]
-    assert len(numbers) <= 40  # those that waited, and a batch that was being written
+    assert numbers == [*range(30 - len(numbers), 30)]
+    assert 20 <= len(numbers) < 30
     with SpamFilter(trained_db) as spam_filter:
-        assert sum(spam_filter.status().judged[0][1:]) == 60
+        assert sum(spam_filter.status().judged[0][1:]) == 30
