@@ -22,7 +22,6 @@ GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_DOMAIN_LABELS = 8  # of a list entry
 MAX_REPLIED = 4  # of the Message-IDs that a message answers, the latest
 FAMILIAR_LOG_ODDS = -3.0  # for a familiar sender who is not verified
-REPLY_LOG_ODDS = -6.0  # in its place, as a Message-ID is far harder to guess than an address
 JUNKINGS = 2  # stop a stream; each rescue makes up for as many
 KEPT_PER_JUNKING = 10  # of bulk mail, which people keep for a while before they tire of it
 MIN_ADDRESSED = 5  # good messages to a domain, which make it the owner's
@@ -118,8 +117,7 @@ class Case:
             return Ruling(self._standing, "known-sender", "ham")
         if not self._is_credible(self._sender):
             return Ruling(self._standing)
-        is_reply = any(map(self._is_reply, self._owner.scopes))
-        return Ruling(self._standing, log_odds=REPLY_LOG_ODDS if is_reply else FAMILIAR_LOG_ODDS)
+        return Ruling(self._standing, log_odds=FAMILIAR_LOG_ODDS)
 
     def _taught(self, remembered: Ruling, verdict: str) -> Ruling | None:
         """A message's own label outranks its sender's record."""

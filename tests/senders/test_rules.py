@@ -3,7 +3,7 @@
 import pytest
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.senders.rules import FAMILIAR_LOG_ODDS, REPLY_LOG_ODDS
+from spamfilter.senders.rules import FAMILIAR_LOG_ODDS
 from tests.senders.letters import (
     BULK,
     FAILS,
@@ -61,11 +61,10 @@ def test_a_verified_sender_who_is_familiar_overrules_the_model(site, spam, famil
 
 @pytest.mark.parametrize("checks", ["", UNSIGNED, signed("evil.example")])
 def test_an_unknown_sender_who_looks_familiar_gets_bounded_evidence(site, familiar, checks):
-    bounds = FAMILIAR_LOG_ODDS, REPLY_LOG_ODDS, FAMILIAR_LOG_ODDS
-    for raw, bound in zip(familiar(checks), bounds, strict=True):
+    for raw in familiar(checks):
         explanation = site.explain(raw)
         assert explanation.rule is None
-        assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(bound))
+        assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(FAMILIAR_LOG_ODDS))
 
 
 def test_blatant_spam_in_a_colleagues_name_is_still_junked(site, sample):
