@@ -36,7 +36,7 @@ from spamfilter.tokens.tokenizer import Integers, tokenize
 Fetch = Callable[[Sequence[Entry]], list[bytes | None]]  # packed readings, or None where lost
 
 CHUNK = 128  # lessons that are tokenized together
-BLOCK = 2048  # lessons that are weighed together
+BLOCK = 512  # lessons that are weighed together
 MAX_SWEPT_TOKENS = 1_500_000  # in memory
 
 

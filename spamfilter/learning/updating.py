@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from spamfilter.learning import limits
 from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, start_afresh
+from spamfilter.learning.marking import learned_authserv_id
 from spamfilter.models.counts import Rows
 from spamfilter.models.tuning import SWEEPS
 from spamfilter.results import Selection
@@ -60,7 +61,9 @@ def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = No
     counted = settler.learn(new, newest_first, sweeps, ready)
     ledger.reweigh([*counted.entries, *counted.revisited])
     apply(revision, counted)
-    if rounds or model.scale is None or any(entry.correction for entry in new):
+    if rounds or model.scale is None:
+        _refit(revision)
+    elif any(entry.correction for entry in new):
         recalibrate(revision)
 
 
@@ -103,6 +106,12 @@ def despite_damage(store: Store, owner: str, change: Callable[[Revision], Outcom
         rebuild(store, owner)
     with revise(store, owner) as revision:
         return change(revision)
+
+
+def _refit(revision: Revision) -> None:
+    """Learn again all that follows from the newest lessons as a whole."""
+    recalibrate(revision)
+    revision.set(authserv_id=learned_authserv_id(revision.ledger))
 
 
 def _rounds_due(lessons: int, added: int) -> int:
@@ -180,7 +189,7 @@ def _install(revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int |
     left = [entry.counted(None, None) for entry in current.values() if entry.weight is not None]
     ledger.reweigh(left)
     step(revision, ledger.readable(left))
-    recalibrate(revision)
+    _refit(revision)
     return True
 
 

@@ -153,7 +153,7 @@ class Ledger:
         is_report = lessons.c.correction if self.owner else is_shared_report
         tests = _MINE, lessons.c.label == label, lessons.c.score.between(-1e6, 1e6)
         query = select(lessons.c.score).where(*tests, true() if with_reports else ~is_report)
-        return list(self._run(query.order_by(lessons.c.id.desc()).limit(most)).scalars())
+        return list(self._run(query.order_by(lessons.c.id.desc()).limit(most)).scalars().all())
 
     def readings(self, entries: Sequence[Entry]) -> list[bytes | None]:
         """Return each lesson's packed reading, or None where it is lost."""
