@@ -1,6 +1,5 @@
 """Placing a model's threshold, as its weights now stand."""
 
-from spamfilter.learning.marking import learned_authserv_id
 from spamfilter.models.calibration import fit_scale
 from spamfilter.models.reference import reference_scores
 from spamfilter.models.tuning import HAM_SAMPLE, MIN_LESSONS
@@ -22,4 +21,3 @@ def recalibrate(revision: Revision) -> None:
     else:
         # Too little for a fit of its own. But a user's spam may still raise their threshold.
         revision.set(scale=None, middle=max(0.0, fit_scale(reference).middle - shared.middle))
-    revision.set(authserv_id=learned_authserv_id(revision.ledger))

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from spamfilter.mail.packing import unpack_reading
+from spamfilter.mail.packing import intact
 from spamfilter.mail.reading import Reading
 from spamfilter.models.counts import Counts, sum_by_key
 from spamfilter.results import Selection
@@ -66,7 +66,7 @@ def recent_checks(ledger: Ledger, authserv_id: str) -> tuple[int, int]:
 def _recent_good_mail(ledger: Ledger, bounded: bool | None = None) -> list[Reading]:
     """Leave out list posts, which bear the checks of their list's server."""
     entries = ledger.counted(MAX_SEARCHED, Selection(label="ham", bounded=bounded))
-    readings = (unpack_reading(data) for _, data in ledger.with_readings(entries) if data)
+    readings = filter(None, (intact(data) for _, data in ledger.with_readings(entries)))
     return [*islice((each for each in readings if not each.is_list_post), RECENT_LESSONS)]
 
 
