@@ -29,7 +29,7 @@ from benchmarks.tables import table
 from corpora.build_starter import labelled as read_set
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import Trace
-from spamfilter.evaluation.replay import Trainable, inbox, judged, labelled, live, server
+from spamfilter.evaluation.replay import Trainable, deliver, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
 from spamfilter.system.parallel import cores, ordered_map
 from spamfilter.system.progress import no_progress
@@ -89,7 +89,7 @@ def phished(starter: bool | None, sets: dict[str, Mail], draw: int) -> dict[str,
     with untrained(starter) as pupil:
         pupil.train_many(labelled(phishing[:50], past))
         traces = {"day one": trial(pupil)}
-        traces["usual mail"] = live(pupil, phishing[50:600], usual, True, no_progress)
+        traces["usual mail"] = deliver(pupil, phishing[50:600], usual, True, no_progress)
         traces["lived"] = trial(pupil)
         rescued = sorted(strangers, key=lambda raw: pupil.classify(raw).verdict != "spam")[:10]
         for raw in rescued:

@@ -188,7 +188,7 @@ def inbox(
     unnoticed = Random(1).sample(deleted, min(len(deleted), len(old_ham) // HAM_PER_UNNOTICED_SPAM))
     learner.train_many(labelled(in_junk, [*old_ham, *unnoticed]))
     day_one = judged(learner, labelled(spam, ham))
-    return {"day one": day_one, "lived in": _deliver(learner, spam, ham, True, progress)}
+    return {"day one": day_one, "lived in": deliver(learner, spam, ham, True, progress)}
 
 
 def server(
@@ -200,13 +200,13 @@ def server(
     """A mail server: a small sample of each class, and then only its users' corrections."""
     (old_spam, spam), (old_ham, ham) = halves(spam), halves(ham)
     learner.train_many(labelled(old_spam[-SERVER_SAMPLE:], old_ham[-SERVER_SAMPLE:]))
-    return {"server": _deliver(learner, spam, ham, False, progress)}
+    return {"server": deliver(learner, spam, ham, False, progress)}
 
 
 SCENARIOS = {"inbox": inbox, "server": server}
 
 
-def _deliver(
+def deliver(
     learner: Trainable,
     spam: Sequence[bytes],
     ham: Sequence[bytes],

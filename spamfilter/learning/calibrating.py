@@ -1,23 +1,50 @@
 """Placing a model's threshold, as its weights now stand."""
 
-from spamfilter.models.calibration import fit_scale
+import numpy as np
+
+from spamfilter.models.adaptive import field_numbers
+from spamfilter.models.calibration import Scale, end_of, own_threshold
+from spamfilter.models.counts import HAM
 from spamfilter.models.reference import reference_scores
-from spamfilter.models.tuning import HAM_SAMPLE, MIN_LESSONS
+from spamfilter.models.tuning import MIN_LESSONS, SAMPLE
+from spamfilter.store.cache import snapshot_of
+from spamfilter.store.ledger import LABELS
 from spamfilter.store.reader import SHARED, State
 from spamfilter.store.revision import Revision
+from spamfilter.tokens.signs import AGREEMENTS, COHERENT, PARTLY_COHERENT
+from spamfilter.tokens.tokenizer import key_of
 
 
 def recalibrate(revision: Revision) -> None:
-    """Fit the scale to the reference mail, and to the newest good lessons' held-out scores."""
+    """Put the threshold above both the mailbox's own good mail and the reference mail.
+
+    A mailbox may hold no receipts, and yet be taught their imitations. The reference mail is of
+    such kinds, so it keeps the threshold from sinking until all that is unfamiliar is spam.
+    """
     shared = revision.transaction.reader.state(SHARED) if revision.owner else State(SHARED)
-    ham = revision.ledger.scores("ham", HAM_SAMPLE, with_reports=False)
+    floor = end_of(reference_scores(revision.weights))
+    if scores := _held_out_scores(revision, shared):
+        own = own_threshold(*scores, shared.ham + revision.model.ham, _coherent_share(revision))
+        scale = Scale.sure_from(max(own, floor))
+        revision.set(scale=scale.slope, middle=scale.middle)
+    else:  # the scale beneath serves, but these few lessons may still call for a higher threshold
+        beneath = snapshot_of([shared]).scale
+        revision.set(scale=None, middle=max(0.0, floor - beneath.threshold))
+
+
+def _held_out_scores(revision: Revision, shared: State) -> tuple[list[float], list[float]] | None:
+    """Return those of the newest spam and ham, if there are enough of each."""
     # Users report only mistakes, whose scores look like no skill, so these are a last resort.
-    if len(ham) < MIN_LESSONS and not shared.scale:
-        ham = revision.ledger.scores("ham", HAM_SAMPLE, with_reports=True)
-    reference = reference_scores(revision.weights)
-    if len(ham) >= MIN_LESSONS:
-        fitted = fit_scale(reference, ham, shared.ham + revision.model.ham)
-        revision.set(scale=fitted.slope, middle=fitted.middle)
-    else:
-        # Too little for a fit of its own. But a user's spam may still raise their threshold.
-        revision.set(scale=None, middle=max(0.0, fit_scale(reference).middle - shared.middle))
+    for with_reports in (False,) if shared.scale else (False, True):
+        spam, ham = (revision.ledger.scores(each, SAMPLE, with_reports) for each in LABELS)
+        if min(len(spam), len(ham)) >= MIN_LESSONS:
+            return spam, ham
+    return None
+
+
+def _coherent_share(revision: Revision) -> float:
+    """Return the share of the good lessons' weight that came from coherent senders."""
+    [field] = field_numbers("sign")
+    keys = np.array([key_of(sign, field) for sign in AGREEMENTS])
+    weights = dict(zip(AGREEMENTS, revision.weights(keys)[:, HAM].tolist(), strict=True))
+    return float((weights[COHERENT] + weights[PARTLY_COHERENT]) / max(1, sum(weights.values())))

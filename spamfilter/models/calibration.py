@@ -1,6 +1,6 @@
 """From the adaptive model's scores to log-odds: where good mail ends, and spam may begin.
 
-Only quantiles of good mail are used, so neither a few slips nor the amount of spam moves it.
+Only quantiles are used, so neither a few slips nor the ratio of the classes moves the threshold.
 """
 
 import math
@@ -15,8 +15,19 @@ SURE = math.log(0.97 / 0.03)  # the log-odds from which mail is spam, at the def
 class Scale(NamedTuple):
     """log-odds = slope * (score - middle). The default serves until there is a fit."""
 
-    slope: float = tuning.SLOPE
+    slope: float = tuning.UNFITTED_SLOPE
     middle: float = 0.0
+
+    @classmethod
+    def sure_from(cls, threshold: float) -> "Scale":
+        """Return a scale with this threshold, on which no evidence is even odds if it can be."""
+        middle = min(0.0, threshold - 1)
+        return cls(SURE / (threshold - middle), middle)
+
+    @property
+    def threshold(self) -> float:
+        """The score from which mail is spam, at the default costs."""
+        return self.middle + SURE / self.slope
 
     def log_odds(self, score: float) -> float:
         """Return the log-odds of spam."""
@@ -28,20 +39,25 @@ class Scale(NamedTuple):
         return held_out is not None and sign * self.log_odds(held_out) >= SURE
 
 
-def fit_scale(reference: Sequence[float], ham: Sequence[float] = (), ham_lessons: int = 0) -> Scale:
-    """Return the scale for the scores of the reference mail, and of the mailbox's own ham.
+def own_threshold(
+    spam: Sequence[float], ham: Sequence[float], ham_lessons: int, coherent: float
+) -> float:
+    """Return the threshold that the mailbox's own lessons ask for, by their held-out scores.
 
-    The mailbox may hold no receipts, and may have been taught their imitations. The reference mail
-    is of such kinds, so it keeps the threshold from sinking until all that is unfamiliar is spam.
+    Those scores flatter, as threads repeat, so room is left for good mail of kinds not yet met.
+    Where a `coherent` share of the good mail is protected by its signs, only the rest needs that.
     """
-    threshold = _edge(reference)
-    if ham:
-        # Held-out scores flatter, as threads repeat, and most of all while there are few.
-        unmet = tuning.UNMET_HAM / math.sqrt(ham_lessons)
-        margin = min(max(unmet - _edge(ham), tuning.MIN_MARGIN), tuning.MAX_MARGIN)
-        threshold = max(threshold, _edge(ham) + margin)
-    return Scale(tuning.SLOPE, threshold - SURE / tuning.SLOPE)
+    ham_end = end_of(ham)
+    clear = [score for score in spam if score > ham_end]  # the rest may well be slips
+    spam_start = _quantile(clear or [ham_end], tuning.SPAM_START)
+    room = tuning.ROOM * spam_start + tuning.UNMET / math.sqrt(ham_lessons + tuning.UNMET_PADDING)
+    return max(ham_end + tuning.MARGIN, (1 - coherent) ** 2 * room)
 
 
-def _edge(scores: Sequence[float]) -> float:
-    return sorted(scores)[int(tuning.EDGE * len(scores))]
+def end_of(good_mail: Sequence[float]) -> float:
+    """Return the score that little of this good mail exceeds."""
+    return _quantile(good_mail, tuning.HAM_END)
+
+
+def _quantile(scores: Sequence[float], share: float) -> float:
+    return sorted(scores)[int(share * len(scores))]

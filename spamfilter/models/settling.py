@@ -105,9 +105,10 @@ def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) ->
         scarcity = (ham / max(spam, 1)) ** tuning.SCARCE_SPAM_POWER
     else:  # it must hold its own against the spam that people go on reporting
         scarcity = min(spam / max(ham, 1), tuning.MAX_SCARCE_HAM)
-    kind = "inferred" if inferred else "spam" if is_spam else "rescue" if correction else "ham"
+    kind = "inferred" if inferred else "rescue" if correction and not is_spam else "taught"
     doubt = tuning.SLIP_CHANCE[kind] / (1 - tuning.SLIP_CHANCE[kind])
-    if kind == "ham":  # while there is little, an odd piece is more likely a new kind than a slip
+    if kind == "taught" and not is_spam:
+        # While good mail is scarce, an odd piece of it is more likely a new kind than a slip.
         doubt *= ham / (ham + tuning.HALF_DOUBTED_HAM)
     return Aim(is_spam, tuning.FULL_WEIGHT * max(scarcity, 1), doubt)
 

@@ -21,15 +21,17 @@ FULL_WEIGHT = 2 * UNIT
 MIN_WEIGHT = 30  # a smaller weight, or a smaller change to one, is not worth writing
 FIRST_STEP, LATER_STEP = 0.25, 0.5  # of the way to the weight that it should have
 SWEEPS = 3  # after the first pass, over the lessons that have any weight
-SCARCE_SPAM_POWER = 1 / 3  # scarce spam weighs more, by this power of the ratio of the classes
+SCARCE_SPAM_POWER = 0.37  # scarce spam weighs more, by this power of the ratio of the classes
 MAX_SCARCE_HAM = 3  # scarce ham weighs more by the whole ratio, up to this
-SLIP_CHANCE = {"rescue": 0.1, "ham": 0.25, "spam": 0.3, "inferred": 0.8}  # that a label is wrong
+SLIP_CHANCE = {"rescue": 0.1, "taught": 0.25, "inferred": 0.8}  # that a label is wrong
 HALF_DOUBTED_HAM = 400  # with so few ham lessons, the odds of a slip among them are halved
 
 # Placing the threshold, which is the score from which mail is spam.
 MIN_LESSONS = 20  # of each class, before any verdict but "unsure"
-HAM_SAMPLE = 1000  # the newest lessons, whose held-out scores stand for the mailbox's good mail
-EDGE = 0.9  # the quantile at which good mail is taken to end
-MIN_MARGIN, MAX_MARGIN = 2.0, 3.4  # above that edge of the mailbox's own
-UNMET_HAM = 23  # over the root of the ham lessons: where kinds of good mail not yet met may reach
-SLOPE = 2.0  # log-odds for each unit of score
+SAMPLE = 1000  # of each class: the newest lessons, whose held-out scores are used
+HAM_END, SPAM_START = 0.9, 0.16  # the quantiles at which ham is taken to end, and spam to start
+MARGIN = 2.0  # at least, above the end of the mailbox's own ham
+# Room for good mail of kinds not yet met: a share of the way to the spam, and more while ham is
+# scarce, which is UNMET / sqrt(ham lessons + UNMET_PADDING).
+ROOM, UNMET, UNMET_PADDING = 0.31, 26, 100
+UNFITTED_SLOPE = 1.5  # log-odds for each unit of score, until there are lessons to fit to

@@ -14,8 +14,15 @@ from spamfilter.mail.checks import signers_of
 from spamfilter.mail.domains import registrable
 from spamfilter.mail.reading import Reading
 
-COHERENT, PARTLY_COHERENT = "coherent", "partly-coherent"
-INCOHERENT, UNSIGNED = "incoherent", "unsigned"
+# A message with a sender has exactly one of these.
+AGREEMENTS = COHERENT, PARTLY_COHERENT, INCOHERENT, NO_SIGNING_OWNER, UNSIGNED, LIST_POST = (
+    "coherent",
+    "partly-coherent",
+    "incoherent",
+    "no-signing-owner",
+    "unsigned",
+    "list-post",
+)
 
 SHORT = 3  # a name of so few letters would be found by chance inside other words
 
@@ -38,7 +45,7 @@ def signs(reading: Reading, hosts: list[str]) -> str:
     signers = set(map(registrable, signed_by))
     linked = {registrable(host.lower()) for host in set(hosts)}
     found = [
-        "list-post" if reading.is_list_post else _agreement(reading, domain, signers, linked),
+        LIST_POST if reading.is_list_post else _agreement(reading, domain, signers, linked),
         "own-signature" if domain in signers else "no-own-signature",
         "own-name" if _is_in_name(domain, reading.name) else "no-own-name",
         "own-link" if domain in linked else "no-own-link",
@@ -67,7 +74,7 @@ def _agreement(reading: Reading, domain: str, signers: set[str], linked: set[str
     is_named, is_linked = _is_in_name(domain, name), domain in linked
     if (is_named and is_linked) or ((is_named or is_linked) and _is_in_text(domain, reading)):
         return PARTLY_COHERENT
-    return INCOHERENT if any(map(_owner, signers)) else "no-signing-owner"
+    return INCOHERENT if any(map(_owner, signers)) else NO_SIGNING_OWNER
 
 
 @lru_cache(1024)

@@ -7,6 +7,8 @@ import pytest
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.learning import counting
+from spamfilter.models.calibration import end_of
+from spamfilter.models.reference import reference_scores
 from spamfilter.models.tuning import SIGN_PRIORS
 from tests.learning.test_lessons import assert_counts_match_ledger, entries
 from tests.upkeep.helpers import call, records
@@ -198,15 +200,15 @@ def test_evaluate_replays_a_scenario(tmp_path, scenario, stages):
 
 def phishing(count):
     """Imitations of codes and receipts, from senders whose parts do not agree."""
-    pitches = (
-        "Confirm your email address. Click the link below to verify your account",
-        "Someone has requested a link to reset your password. Click here to change your password",
-        "Thank you for your order. Your payment has been received. View your order and invoice",
-    )
+    chance = Random(0)
+    words = """confirm verify reset change your email address account password order invoice code
+    click here the link below button thank you for if did not request this please ignore , . !"""
     for number in range(count):
         head = f"Authentication-Results: mx; dkim=none\nFrom: Support <a@x{number}.example>"
-        pitch = pitches[number % 3]
-        yield f"{head}\nSubject: {pitch[:26]}\n\n{pitch} https://y{number}.example\n".encode()
+        pitch = " ".join(chance.choices(words.split(), k=40))
+        kind = 'MIME-Version: 1.0\nContent-Type: text/html; charset="utf-8"'
+        page = f'<p>{pitch}</p><a href="https://y{number}.com/account/confirm">Confirm</a>'
+        yield f"{head}\n{kind}\nSubject: {pitch[:30]}\n\n{page}\n".encode()
 
 
 RECEIPT = (
@@ -218,15 +220,17 @@ RECEIPT = (
 
 @pytest.mark.parametrize("user", [None, "alice"])
 def test_phishing_raises_the_threshold_and_a_real_receipt_is_kept(user):
-    site = taught(50, 600)
+    site = SpamFilter(":memory:")
+    site.train_many((raw, label) for label in ("spam", "ham") for raw in letters(label, 300))
     owner = site.for_user(user) if user else site
-    before = {f.name: f.log_odds for f in owner.explain(RECEIPT).fields}["prior"]
-    *past, later = phishing(61)
+    layers, cache = owner._role.layers, owner._store.cache
+    before = cache.totals(layers).scale.threshold
+    *past, later = phishing(41)
     for raw in past:
         owner.train(raw, "spam", correction=True)
-    explanation = owner.explain(RECEIPT)
-    assert {field.name: field.log_odds for field in explanation.fields}["prior"] < before - 0.5
-    assert (explanation.result.verdict, owner.classify(later).verdict) == ("ham", "spam")
+    floor = end_of(reference_scores(lambda keys: cache.weights(layers, keys).rows(keys)))
+    assert before < cache.totals(layers).scale.threshold == pytest.approx(floor)
+    assert owner.classify(RECEIPT).verdict != "spam" == owner.classify(later).verdict
 
 
 def test_a_lessons_held_out_score_has_its_signs_prior_but_its_weight_does_not():

@@ -10,7 +10,7 @@ from spamfilter import Settings, SpamFilter, SpamFilterError
 from spamfilter.mail.reading import read_message
 from spamfilter.models import reference, settling, tuning
 from spamfilter.models.adaptive import distinct_tokens, log_ratios
-from spamfilter.models.calibration import SURE, fit_scale
+from spamfilter.models.calibration import SURE, Scale, own_threshold
 from spamfilter.models.counts import Counts
 from spamfilter.models.settling import Numbered
 from spamfilter.models.starter import BUNDLED, Starter
@@ -57,20 +57,25 @@ def test_runs_of_lessons_join_and_part_without_loss():
         assert all(map(np.array_equal, ours, numbered(due)))
 
 
-def threshold(*fitted_to):
-    scale = fit_scale(*fitted_to)
-    return scale.middle + SURE / scale.slope
-
-
-def test_spam_begins_above_both_the_reference_mail_and_the_mailboxs_own():
+def test_the_threshold_holds_at_any_ratio_of_the_classes_and_despite_slips():
     normal = np.random.default_rng(0).normal
-    low, high, ham = (normal(mean, 1, 1000).tolist() for mean in (-9, 1, -3))
-    assert threshold(high, ham, 1000) == threshold(high) == pytest.approx(2.28, abs=0.1)
-    usual = threshold(low, ham, 1000)
-    assert max(ham) < usual < 1
-    assert threshold(low, ham + [9.0] * 30, 1000) == pytest.approx(usual, abs=0.2)  # slips
-    assert threshold(low, ham, 30) > usual + 1  # scarce ham asks for more evidence
-    assert threshold(low, high, 10**6) > max(high)
+    spam, ham = normal(5, 1.5, 1000).tolist(), normal(-5, 1.5, 1000).tolist()
+    usual = own_threshold(spam, ham, 1000, 0)
+    assert max(ham) < usual < np.quantile(spam, 0.05)
+    assert own_threshold(spam[:50], ham, 1000, 0) == pytest.approx(usual, abs=0.2)
+    assert own_threshold(spam + ham[:100], ham + spam[:50], 1000, 0) == pytest.approx(
+        usual, abs=0.3
+    )
+    assert own_threshold(spam, ham, 30, 0) > usual + 1  # scarce ham asks for more evidence
+    assert max(ham) < own_threshold(spam, ham, 30, 0.8) < 0.5  # unless its signs protect it
+    assert own_threshold(ham, spam, 1000, 1) > np.quantile(spam, 0.99)
+
+
+@pytest.mark.parametrize("threshold", [-0.5, 0.4, 1, 3])
+def test_a_scale_is_sure_at_its_threshold(threshold):
+    scale = Scale.sure_from(threshold)
+    assert (scale.threshold, scale.log_odds(threshold)) == pytest.approx((threshold, SURE))
+    assert (scale.log_odds(0) == 0) == (threshold >= 1)
 
 
 def test_the_reference_mail_is_small_and_suits_this_tokenizer():

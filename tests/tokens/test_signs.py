@@ -4,7 +4,7 @@ import pytest
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.mail.reading import read_message
-from spamfilter.models.tuning import SIGN_PRIORS, SLOPE
+from spamfilter.models.tuning import SIGN_PRIORS, UNFITTED_SLOPE
 from spamfilter.tokens.signs import is_coherent
 
 
@@ -81,7 +81,7 @@ def test_a_prior_counts_whole_in_a_batch_and_alone():
     spam_filter = SpamFilter(":memory:", settings=Settings(starter=False))
     signers = {"coherent": "kestrelbay.co.uk", "incoherent": "other.example", "unsigned": None}
     raws = [message(SHOP, signer) for signer in signers.values()]
-    due = [SLOPE * SIGN_PRIORS[name] for name in signers]
+    due = [UNFITTED_SLOPE * SIGN_PRIORS[name] for name in signers]
     assert [each.log_odds for each in spam_filter.classify_many(raws * 2)] == pytest.approx(due * 2)
     assert spam_filter.explain(raws[0]).fields[0].tokens == (
         ("sign:coherent", pytest.approx(due[0])),
