@@ -20,6 +20,7 @@ from spamfilter import SpamFilter
 from spamfilter.mail.limits import MAX_TEXT_BYTES
 from tests.mail.hostile import KINDS, random_page
 from tests.mail.outsize import LARGEST, OUTSIZE
+from tests.mail.pages import COSTLY
 from tests.support import html, multipart
 
 MAX_SECONDS, MAX_MEGABYTES = 1.0, 200
@@ -73,6 +74,11 @@ def in_parts(make_page: Callable[[int], str], parts: int) -> bytes:
     return multipart("mixed", *[html(page.replace("0", f"0{n}", 1)) for n in range(parts)])
 
 
+def in_one(make_page: Callable[[], str]) -> bytes:
+    """Return a message of one page."""
+    return html(make_page())
+
+
 def pages(kinds: dict[str, Callable[[int], str]]) -> Makers:
     """Return each kind of page in each number of PARTS."""
     return {
@@ -99,7 +105,7 @@ if __name__ == "__main__":
     random_kinds = {f"seed {seed}": partial(random_page, seed) for seed in seeds}
     tables = {
         "Past a limit": OUTSIZE | LARGEST,
-        "HTML": pages(KINDS),
+        "HTML": pages(KINDS) | {name: partial(in_one, make) for name, make in COSTLY.items()},
         "Random": pages(random_kinds),
     }
     results = [report(title, makers) for title, makers in tables.items() if makers]

@@ -111,8 +111,8 @@ class Findings:
             links += _real(found, max(ATTACHED_LINKS, MAX_LINKS - len(links)))
         return Content(
             text,
-            beginning(" ".join(self.hidden), UNSEEN_CHARS),
-            beginning(" ".join(self.unshown.texts), UNSEEN_CHARS),
+            beginning(" ".join(self.hidden), UNSEEN_CHARS) if any(self.hidden) else "",
+            beginning(" ".join(self.unshown.texts), UNSEEN_CHARS) if self.unshown.texts else "",
             visible(" ".join(links)),
             " ".join(self._markup)[:MARKUP_CHARS],
             " ".join(self._structure)[:STRUCTURE_CHARS],

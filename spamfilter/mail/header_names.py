@@ -6,9 +6,8 @@ Names are tested as plain strings, since patterns this long would slow every sta
 import re
 from functools import lru_cache
 
-from spamfilter.mail.excerpts import beginning
-from spamfilter.mail.headers import Headers, decode_header, first_and_last, unfold
-from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
+from spamfilter.mail.headers import Headers, first_and_last, shown_text
+from spamfilter.mail.limits import MAX_HEADER_CHARS
 
 _VERDICT = (
     r"(?i)x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
@@ -50,7 +49,8 @@ _GATEWAYS = """
     imss ipas klms kse ksmg lased mdav mlf msw nai pmx sasi scl sea tm tmase vr zix
 """.split()  # noqa: SIM905
 
-_LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3|HTTPS)")
+# The hand-over to a mailbox, which no milter sees.
+LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3|HTTPS)")
 
 # A tag holds only a filter's own words and numbers, so that no pitch can pass for one.
 _OPINION_WORDS = (
@@ -80,8 +80,8 @@ def is_evidence(name: str) -> bool:
 
 
 def is_last_hop(received: str) -> bool:
-    """Whether this Received header records the hand-over to a mailbox, which no milter sees."""
-    return _LAST_HOP.search(received, 0, MAX_HEADER_BYTES) is not None
+    """Whether a Received header records the LAST_HOP."""
+    return LAST_HOP.search(received) is not None
 
 
 def subject_of(headers: Headers) -> str:
@@ -90,7 +90,7 @@ def subject_of(headers: Headers) -> str:
 
 
 def _subject(value: str) -> str:
-    subject = beginning(decode_header(unfold(value)), 2 * MAX_HEADER_CHARS)
+    subject = shown_text(value, 2 * MAX_HEADER_CHARS)
     lower = subject.lower()
     if "spam" in lower or "junk" in lower or "phish" in lower:
         # Replies and other gateways may have pushed a tag away from the start.

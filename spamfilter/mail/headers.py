@@ -9,6 +9,7 @@ from operator import itemgetter
 from typing import TypeVar
 
 from spamfilter.mail.decoding import to_text, word_decode
+from spamfilter.mail.excerpts import beginning
 from spamfilter.mail.limits import MAX_HEAD_BYTES, MAX_HEADER_BYTES, MAX_HEADERS
 
 T = TypeVar("T")
@@ -104,9 +105,16 @@ def decode_header(value: str) -> str:
     return "".join([to_text(b"".join([data for _, data in run]), label) for label, run in runs])
 
 
+def shown_text(value: str, size: int) -> str:
+    """Return the first characters of a value as a person sees it."""
+    if len(value) <= size and value.isascii() and value.isprintable() and "=?" not in value:
+        return " ".join(value.split())
+    return beginning(decode_header(unfold(value)), size)
+
+
 def as_raw(text: str) -> str:
     """Undo `raw_text`."""
-    return text.encode().decode("latin-1")
+    return text if text.isascii() else text.encode().decode("latin-1")
 
 
 def split_parameters(value: str) -> dict[str, str]:

@@ -60,9 +60,7 @@ def with_lf(raw: bytes) -> bytes:
     if raw.find(b"\n", 0, size) < 0:
         return raw[:size].translate(bytes.maketrans(b"\r", b"\n"))
     if size <= _BLOCK:
-        usual = raw.replace(b"\r", b"")
-        if len(usual) + _count_crlf(raw) == size:
-            return usual
+        return _without_cr(raw, b"")
     result = io.BytesIO(bytes(size))  # joining the blocks, or growing this, would hold them twice
     for start in range(0, size, _BLOCK):
         end = min(start + _BLOCK, size)
@@ -79,13 +77,13 @@ def _count_crlf(raw: bytes) -> int:
 
 
 def _without_cr(block: bytes, following: bytes) -> bytes:
+    usual = block.replace(b"\r", b"", _count_crlf(block))
+    if b"\r" not in usual:  # so each CR came before an LF
+        return usual
     # A pattern would be simpler, but takes seconds over a large message of short lines.
     codes = np.frombuffer(block + following.ljust(2), np.uint8)
-    is_cr = codes == _CR
-    is_bare = is_cr[:-2] & (codes[1:-1] != _LF)
-    if np.count_nonzero(is_bare):
-        is_bare &= ~(is_cr[1:-1] & (codes[2:] == _LF))  # converting twice leaves CR CR LF
-        block = (codes[:-2] + is_bare * np.uint8(_SPACE - _CR)).tobytes()
-    if np.count_nonzero(is_cr) > len(block) // 10:  # `replace` is the quicker only when few go
-        return block.translate(None, b"\r")
-    return block.replace(b"\r", b"")
+    is_cr, is_lf = codes == _CR, codes == _LF
+    # Converting a file twice leaves CR CR LF.
+    is_bare = is_cr[:-2] & ~is_lf[1:-1] & ~(is_cr[1:-1] & is_lf[2:])
+    spaced: bytes = (codes[:-2] + is_bare * np.uint8(_SPACE - _CR)).tobytes()
+    return spaced.translate(None, b"\r")

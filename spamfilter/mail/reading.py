@@ -1,20 +1,22 @@
 """What a message says: all that is judged of it, and all that a store keeps of it."""
 
 import re
+from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from spamfilter.errors import UnreadableError
 from spamfilter.mail.addresses import MAX_SENDERS, message_ids, parse_from
 from spamfilter.mail.checks import Check, read_checks
 from spamfilter.mail.content import Content, Findings
-from spamfilter.mail.excerpts import beginning
-from spamfilter.mail.header_names import is_evidence, is_last_hop, subject_of
+from spamfilter.mail.header_names import LAST_HOP, is_evidence, subject_of
 from spamfilter.mail.headers import (
     Headers,
     as_raw,
     decode_header,
     first_and_last,
     raw_text,
+    shown_text,
     unfold,
 )
 from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
@@ -86,8 +88,13 @@ class Reading(NamedTuple):
 
 def read_message(raw: bytes) -> Reading:
     """Read any bytes as mail. Broken mail gives what can be read of it."""
+    return read_messages([raw])[0]
+
+
+def read_messages(raws: Sequence[bytes]) -> list[Reading]:
+    """Read a batch, which is quicker than reading each alone."""
     try:
-        return _read(parse(raw))
+        return _read(list(map(parse, raws)))
     except Exception as fault:
         raise _unreadable(fault) from fault
 
@@ -98,7 +105,7 @@ def read_lesson(raw: bytes) -> tuple[bytes, Reading]:
 
     try:
         root = parse(raw)
-        return identity_of(root), _read(root)
+        return identity_of(root), _read([root])[0]
     except Exception as fault:
         raise _unreadable(fault) from fault
 
@@ -113,7 +120,7 @@ def assemble(headers: Headers, content: Content, root: Part | None = None) -> Re
     message_id = _text(headers, "message-id")
     return Reading(
         subject_of(headers),
-        beginning(decode_header(as_raw(name[:MAX_HEADER_BYTES])), MAX_HEADER_CHARS),
+        shown_text(as_raw(name), MAX_HEADER_CHARS),
         senders,
         reply_to[0] if reply_to else "",
         _recipients(headers),
@@ -138,16 +145,30 @@ def _unreadable(fault: Exception) -> UnreadableError:
     return UnreadableError(f"the message could not be read ({type(fault).__name__})")
 
 
-def _read(root: Part) -> Reading:
+def _read(roots: list[Part]) -> list[Reading]:
+    # Each step is done for all messages before the next, so that its code stays in the CPU's cache.
+    opened = list(map(_open, roots))
+    contents = [findings.content() for _, findings in opened]
+    readings = []
+    for root, (original, _), content in zip(roots, opened, contents, strict=True):
+        reading = assemble(original.headers, content, original)
+        readings.append(reading if original is root else _as_wrapped(reading, root.headers))
+    return readings
+
+
+def _open(root: Part) -> tuple[Part, Findings]:
+    """Return a message, or the original if it is SpamAssassin's wrapper, and what that holds."""
     if root.type == "multipart/mixed" and root.source.find(WRAPPER_MARK, 0, 1 << 17) >= 0:
         from spamfilter.mail.report_wrapper import read_unwrapped
 
-        original, findings = read_unwrapped(root)
-        reading = assemble(original.headers, findings.content(), original)
-        # Anyone can write a wrapper, and no server has checked or cleaned the headers inside it.
-        senders = [*reading.senders, *_senders(root.headers.get("from", []))[1]]
-        return reading._replace(senders=[*dict.fromkeys(senders)], checks=_checks(root.headers))
-    return assemble(root.headers, Findings(root).content(), root)
+        return read_unwrapped(root)
+    return root, Findings(root)
+
+
+def _as_wrapped(reading: Reading, wrapper: Headers) -> Reading:
+    """Anyone can write a wrapper, and no server has checked or cleaned the headers inside it."""
+    senders = [*reading.senders, *_senders(wrapper.get("from", []))[1]]
+    return reading._replace(senders=[*dict.fromkeys(senders)], checks=_checks(wrapper))
 
 
 def _text(headers: Headers, name: str) -> str:
@@ -227,7 +248,7 @@ def _signers(signatures: list[str]) -> list[str]:
 
 def _received(values: list[str]) -> str:
     """Return the hops without what each server noted for itself."""
-    hops = [value[:MAX_HEADER_CHARS] for value in values if not is_last_hop(value)]
+    hops = [value[:MAX_HEADER_CHARS] for value in filterfalse(LAST_HOP.search, values)]
     # Dates are cut off, as they would only teach when each class was collected.
     lines = "\n".join([(hop.rpartition(";")[0] or hop).replace("\n", "") for hop in hops])
     lines = lines[:MAX_JOINED_CHARS]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 _ASCII = bytes(range(128))
 # No language has such runs of Latin-1. They are the bytes of undeclared Chinese, Japanese or
@@ -33,7 +33,8 @@ def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
         if len(unusual) > len(text) // 16:
             return _normal(text).lower()
         for char in set(unusual):
-            text = text.replace(char, _normal(char).lower())
+            if (plain := _normal_char(char)) != char:
+                text = text.replace(char, plain)
         return text
     # Imported here, as most mail need not wait for it.
     from spamfilter.tokens.disguises import unmask
@@ -50,6 +51,11 @@ def fold(text: str, disguises: set[str], keeps_disguise: bool = False) -> str:
 def _normal(text: str) -> str:
     # A ligature can unfold to 18 characters, so the length is held too.
     return unicodedata.normalize("NFKC", text)[: 2 * len(text) + 20]
+
+
+@lru_cache(4096)
+def _normal_char(char: str) -> str:
+    return _normal(char).lower()
 
 
 def _in_pairs(run: re.Match[str]) -> str:

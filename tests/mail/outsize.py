@@ -105,6 +105,7 @@ LARGEST = {
         "mixed", html("<p>a word" * 200_000), b"\n" + (b"A" * 76 + b"\n") * 750_000
     ).replace(b"\n", b"\r\n"),
     "64 MB of line ends": lambda: mail() + b"\r\n" * 32_000_000,
+    "64 MB of line ends, some bare": lambda: mail() + (b"\r\n" * 1000 + b"\r ") * 32_000,
     "64 MB of dashes, 30 parts deep": lambda: nested(29)[:-9] + b"\n--b" * 16_000_000,
     "64 MB of blank lines first": lambda: b"\n" * 64_000_000 + mail(),
 }

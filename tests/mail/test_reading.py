@@ -13,7 +13,7 @@ from spamfilter import SpamFilter
 from spamfilter.mail.excerpts import beginning, both_ends
 from spamfilter.mail.identity import identity
 from spamfilter.mail.normalising import normalise
-from spamfilter.mail.reading import read_message
+from spamfilter.mail.reading import read_message, read_messages
 from spamfilter.sources.finding import find_mail, open_mail
 from tests.mail.outsize import OUTSIZE
 from tests.support import html, mail, multipart
@@ -199,6 +199,11 @@ def test_an_excerpt_is_the_ends_of_the_tidied_text(pieces):
 def test_line_ends_are_the_same_wherever_they_fall(offset):
     start = b"x" * ((1 << 20) + offset)
     assert normalise(start + b"\r\r\na\rb\r\n\r") == start + b"\na b\n "
+
+
+def test_a_batch_is_read_as_each_message_is_alone():
+    raws = [path.read_bytes() for path in sorted(CASES.glob("*.eml"))]
+    assert read_messages(raws) == list(map(read_message, raws))
 
 
 def test_both_ends_of_a_long_text_are_read():
