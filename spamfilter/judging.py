@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.learning.roles import Role
-from spamfilter.mail.reading import Reading, read_message
+from spamfilter.mail.reading import Reading, read_messages
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.counts import Counts
@@ -48,7 +48,7 @@ class Judge:
 
     def judge(self, raws: Sequence[bytes], role: Role) -> Judged:
         """Judge a batch of messages for their reader."""
-        readings = [read_message(raw) for raw in raws]
+        readings = read_messages(raws)
         tokens = tokenize(readings)
         features = self.model.features(tokens)
         fetch = self._cache.words if self.model.reads_words else self._cache.weights
