@@ -74,7 +74,8 @@ def test_opensmtpd(network, folder, trained_db, spam, ham):
         return text.partition(b"\n\n")[0]
 
     with opensmtpd(folder / "smtpd") as maildir:
-        with daemon(folder, trained_db, http=ADDRESS, tell_over_tcp=True) as server:
+        checks = {"authserv_id": "mx"}
+        with daemon(folder, trained_db, top=checks, http=ADDRESS, tell_over_tcp=True) as server:
             head = delivered(b"x-spam-flag: NO\n" + spam, ".Junk")
             assert b"\nX-Spam-Flag: YES\n" in head
             assert b"flag: NO" not in head
@@ -84,8 +85,9 @@ def test_opensmtpd(network, folder, trained_db, spam, ham):
 
             assert filtered_for_login(spam.decode(), "ann", "pal@example.org") == spam.decode()
             reply = b"From: pal@example.org\n" + spam.replace(b"From:", b"X-Was:", 1)
+            reply = b"Authentication-Results: mx; dmarc=pass\n" + reply
             wait_for(lambda: server.points(reply) < 5)
-            assert b"familiar-sender" in delivered(reply)
+            assert b"known-sender" in delivered(reply)
         with (
             daemon(folder, trained_db, http=ADDRESS, reject_score=5.0),
             pytest.raises(smtplib.SMTPDataError, match=r"550.*rejected as spam"),

@@ -151,7 +151,9 @@ def test_postfix_lets_a_colleagues_mail_through_and_its_answer_too(
     main += f"smtpd_sasl_type = dovecot\nsmtpd_sasl_path = {folder}/auth\n"
     options = {"personal_models": True, "user_names": "local-part", "reject_score": 5.0}
     with (
-        daemon(folder, trained_db, milter="127.0.0.1:7831", **options) as server,
+        daemon(
+            folder, trained_db, top={"authserv_id": "mx"}, milter="127.0.0.1:7831", **options
+        ) as server,
         dovecot(folder / "dovecot", sasl) as mailboxes,
         postfix(folder / "postfix", main),
     ):
@@ -164,10 +166,10 @@ def test_postfix_lets_a_colleagues_mail_through_and_its_answer_too(
                 smtp.sendmail(ANN, [BOB], invoice.replace(b"\n", b"\r\n"))
         assert not any(b"X-Spam" in raw for raw in inbox("bob", 2))
 
-        answer = sent_by("pal@example.org", spam)
+        answer = b"Authentication-Results: mx; dmarc=pass\n" + sent_by("pal@example.org", spam)
         wait_for(lambda: server.points(answer) < 5)
         send(answer, "ann")
-        assert b"familiar-sender" in inbox("ann", 1)[0]
+        assert b"known-sender" in inbox("ann", 1)[0]
 
         assert b"DidSet" in server.spamd(tell_request(ham, "spam", "User: ann"))
         wait_for(lambda: server.points(ham, "User: ann") >= 5)

@@ -45,11 +45,13 @@ def written_to(address):
 
 
 def test_sent_mail_teaches_correspondents(owner, unstarted, spam):
+    unstarted.settings = unstarted.settings._replace(authserv_id="mx")
     before, after = b"before@example.com", b"after@example.com"
     owner.deliver(written_to(before), "Sent", [SEEN])
     unstarted()
     owner.deliver(written_to(after), "Sent", [SEEN])
-    theirs = [re.sub(rb"(?m)^From: .*", b"From: " + sender, spam) for sender in (before, after)]
+    verified = b"Authentication-Results: mx; dmarc=pass\n" + spam
+    theirs = [re.sub(rb"(?m)^From: .*", b"From: " + sender, verified) for sender in (before, after)]
     for raw in (*theirs, spam):
         owner.deliver(raw)
     owner.deliver(variant(theirs[0], 1), "Junk")
