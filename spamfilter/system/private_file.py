@@ -1,4 +1,4 @@
-"""Writing a file that holds mail: for its owner alone, and whole or not at all."""
+"""Writing a file that holds mail or a secret: for its owner alone, and whole or not at all."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 
 
 @contextmanager
-def private_file(name: str, store: str) -> Iterator[IO[bytes]]:
+def private_file(name: str, store: str = "") -> Iterator[IO[bytes]]:
     """Yield a new file of mode 0600 that takes this name if the block ends well. `-` is stdout."""
     if name == "-":
         yield sys.stdout.buffer

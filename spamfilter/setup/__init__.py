@@ -1,0 +1,1 @@
+"""Setting up one person's watcher: their provider, their settings file and their service."""

@@ -1,0 +1,119 @@
+"""What setup leaves in one person's home: mailboxes in a settings file, and their passwords."""
+
+import os
+import stat
+import tomllib
+from pathlib import Path
+from urllib.parse import quote
+
+from spamfilter.errors import SettingsError
+from spamfilter.settings import Settings, xdg_folder
+from spamfilter.settings.file import load_settings
+from spamfilter.settings.watch import PASSWORD_SOURCES, Account, MailboxSettings
+from spamfilter.setup import settings_file
+from spamfilter.setup.providers import account_at
+from spamfilter.system.private_file import private_file
+from spamfilter.watch.target import Target, find_targets
+
+Place = Account | str  # or a Maildir's real path
+
+
+class Installation:
+    """A settings file, which need not exist yet. `db` and `model` are the command's options."""
+
+    def __init__(self, file: Path, db: str | None, model: str | None) -> None:
+        self.file = file
+        self._text = ""
+        in_file = Settings()
+        os.environ.pop("SPAMFILTER_DB", None)  # it is in `db`, and a service would not have it
+        if file.exists():
+            in_file = load_settings(file)
+            self._text = file.read_bytes().decode()
+        if db and "://" not in db:
+            db = os.path.abspath(db)
+        self._in_file = in_file.overridden(None, None, None)
+        self.settings = in_file.overridden(db, model, None)
+        watch = in_file.watch
+        self.listed = find_targets([], MailboxSettings(), watch) if watch.mailboxes else []
+        # Not beside the settings, which people publish with their other dot files.
+        self._passwords = Path(xdg_folder("XDG_DATA_HOME", "~/.local/share"), "passwords")
+
+    def place_of(self, address: str) -> Place | None:
+        """Return the listed account that has this mail address."""
+        for target in self.listed:
+            place = target.place
+            if isinstance(place, Account) and (
+                place.user.lower() == address.lower() or place == account_at(address, "icloud")
+            ):
+                return place
+        return None
+
+    def target(self, place: Place, options: MailboxSettings) -> Target:
+        """Return a mailbox as the watcher would see it, once these options were saved."""
+        [target] = find_targets([str(place)], options, self.settings.watch)
+        return target
+
+    def check(self) -> None:
+        """Refuse now what could not be saved later."""
+        settings_file.with_mailbox(self._with_options(), None, {"location": "."})
+
+    def save(self, place: Place, options: MailboxSettings, password: str | None) -> Path | None:
+        """List a mailbox, or update it. Return where the password is kept, if one is given."""
+        stored = self._password_file(place)
+        values = {key: value for key, value in options._asdict().items() if value}
+        if password is not None:
+            self._passwords.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._passwords.mkdir(mode=0o700, exist_ok=True)
+            with private_file(str(stored)) as file:
+                file.write(f"{password}\n".encode())
+            values |= dict.fromkeys(PASSWORD_SOURCES) | {"password_file": str(stored)}
+        elif options.password_command:
+            values = dict.fromkeys(PASSWORD_SOURCES) | values
+        index = self._index(place)
+        if index is None:
+            values = {"location": str(place)} | values
+        self._write(settings_file.with_mailbox(self._with_options(), index, values))
+        if options.password_command:
+            stored.unlink(missing_ok=True)
+        return None if password is None else stored
+
+    def remove(self, place: Place) -> None:
+        """Take a listed mailbox out of the settings, with the password that `save` stored."""
+        index = self._index(place)
+        assert index is not None
+        text = settings_file.without_mailbox(self._text, index)
+        if text or self.file.is_symlink():
+            self._write(text)
+        else:
+            self.file.unlink()
+        self._password_file(place).unlink(missing_ok=True)
+
+    def _with_options(self) -> str:
+        """Return the text with `db` and `model` in it, as the watcher gets no options."""
+        written = tomllib.loads(self._text.removeprefix("\ufeff"))
+        values = {}
+        for key in ("db", "model"):
+            if (value := getattr(self.settings, key)) != getattr(self._in_file, key):
+                if key in written or self.listed:
+                    cause = f"--{key} differs from what {self.file} gives the watcher"
+                    raise SettingsError(cause, f"set `{key}` there, or name another with --config")
+                values[key] = value
+        return settings_file.with_settings(self._text, values)
+
+    def _write(self, text: str) -> None:
+        if text == self._text:
+            return
+        mode = stat.S_IMODE(self.file.stat().st_mode) if self.file.exists() else None
+        self.file.parent.mkdir(parents=True, exist_ok=True)
+        with private_file(str(self.file)) as file:
+            file.write(text.encode())
+        has_new_url = self.settings.db != self._in_file.db and "://" in (self.settings.db or "")
+        if mode is not None and not has_new_url:  # which may hold a password
+            self.file.chmod(mode)
+
+    def _index(self, place: Place) -> int | None:
+        return next((n for n, target in enumerate(self.listed) if target.place == place), None)
+
+    def _password_file(self, place: Place) -> Path:
+        name = f"{place.user}@{place.host}:{place.port}" if isinstance(place, Account) else "-"
+        return self._passwords / quote(name, safe="@:")
