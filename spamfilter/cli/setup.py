@@ -62,7 +62,7 @@ def command(
     yes: bool,
     **given: Any,
 ) -> None:
-    """Have your mailbox watched from now on, so that new spam goes to Junk.
+    """Have new spam in your mailbox moved to Junk from now on.
 
     It asks for whatever the options leave open, tries the login and shows a dry run. Nothing
     changes until you agree. Run it again for another mailbox, or for a new password.
