@@ -15,6 +15,7 @@ from spamfilter.errors import SpamFilterError
 from spamfilter.settings import MODELS
 
 COMMANDS = (
+    "setup",
     "train",
     "classify",
     "explain",

@@ -23,7 +23,7 @@ def command(options: Options, file: str, skip_damaged: bool) -> None:
       spamfilter export backup.jsonl
       spamfilter export - | gzip > backup.jsonl.gz
     """
-    from spamfilter.cli.private_file import private_file
+    from spamfilter.system.private_file import private_file
     from spamfilter.upkeep.backup import export_store
 
     if options.user is not None:

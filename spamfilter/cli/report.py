@@ -20,8 +20,8 @@ def command(options: Options, file: str) -> None:
     Example:
       spamfilter report report.html
     """
-    from spamfilter.cli.private_file import private_file
     from spamfilter.review.report import render
+    from spamfilter.system.private_file import private_file
 
     with options.open() as spam_filter:
         page = render(spam_filter.overview())
