@@ -7,9 +7,9 @@ import pytest
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.learning import counting
+from spamfilter.models import tuning
 from spamfilter.models.calibration import end_of
 from spamfilter.models.reference import reference_scores
-from spamfilter.models.tuning import SIGN_PRIORS
 from tests.learning.test_lessons import assert_counts_match_ledger, entries
 from tests.upkeep.helpers import call, records
 
@@ -219,7 +219,8 @@ RECEIPT = (
 
 
 @pytest.mark.parametrize("user", [None, "alice"])
-def test_phishing_raises_the_threshold_and_a_real_receipt_is_kept(user):
+def test_phishing_raises_the_threshold_and_a_real_receipt_is_kept(user, monkeypatch):
+    monkeypatch.setattr(tuning, "UNMET", 0)  # as in a mailbox with very many ham lessons
     site = SpamFilter(":memory:")
     site.train_many((raw, label) for label in ("spam", "ham") for raw in letters(label, 300))
     owner = site.for_user(user) if user else site
@@ -240,5 +241,5 @@ def test_a_lessons_held_out_score_has_its_signs_prior_but_its_weight_does_not():
         return entries(spam_filter)[-1]
 
     coherent, bare = lesson(RECEIPT), lesson(RECEIPT.partition(b"\n\n")[2].decode())
-    assert (coherent.score, bare.score) == pytest.approx((SIGN_PRIORS["coherent"], 0))
+    assert (coherent.score, bare.score) == pytest.approx((tuning.SIGN_PRIORS["coherent"], 0))
     assert coherent.weight == bare.weight > 0
