@@ -32,12 +32,15 @@ def command(options: Options, /, mends: bool, as_json: bool, **addresses: str | 
     from spamfilter.filter import SpamFilter
     from spamfilter.serve.probe import probe
     from spamfilter.upkeep.doctor import REPAIR, examine, repair
+    from spamfilter.upkeep.findings import Finding
 
     settings = options.settings(serve={name: given or None for name, given in addresses.items()})
     with SpamFilter(settings=settings) as spam_filter, progress_bars() as progress:
         findings = list(examine(settings, cores(), progress))
-        if mends and any(finding.fix == REPAIR for finding in findings):
-            findings = [*repair(settings, cores(), progress), *examine(settings, cores(), progress)]
+        if mends and (damage := [finding for finding in findings if finding.fix == REPAIR]):
+            findings = list(repair(settings, cores(), progress))
+            findings += (Finding("repair", "ok", f"dealt with: {each.text}") for each in damage)
+            findings += examine(settings, cores(), progress)
     findings += probe(settings.serve, spam_filter.location)
     for finding in findings:
         if as_json:

@@ -16,7 +16,7 @@ from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.updating import despite_damage, rebuild, step
 from spamfilter.mail.packing import intact
 from spamfilter.models.tuning import MIN_LESSONS
-from spamfilter.store.ledger import READINGS_AT_ONCE, Entry, Ledger, LostTextError
+from spamfilter.store.ledger import READINGS_AT_ONCE, Entry, Ledger
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store
 from spamfilter.system.progress import Progress, no_progress
@@ -82,7 +82,7 @@ def remove(revision: Revision, entries: Sequence[Entry]) -> None:
         return
     counted = recount(entries, revision.ledger.readings)
     if len(counted.entries) < sum(entry.weight is not None for entry in entries):
-        raise LostTextError("a lesson's text is damaged")
+        raise revision.transaction.reader.database.miscounted("a lesson's text is damaged")
     apply(revision, counted, sign=-1)
     revision.ledger.remove(entries)
     is_young = min(revision.model.spam, revision.model.ham) < MIN_LESSONS
@@ -187,9 +187,9 @@ def _admit(
 
 def _find_usable(ledger: Ledger, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:
     """Find these messages' lessons. Those that can never be counted make way for the new copy."""
-    stored = ledger.find(identities)
-    pending = [entry for entries in stored.values() for entry in entries if entry.weight is None]
-    if not (lost := set(pending).difference(ledger.readable(pending))):
+    stored = ledger.find(identities, checked=False)
+    suspects = [e for e in chain(*stored.values()) if e.weight is None or not e.is_sound]
+    if not (lost := set(suspects).difference(ledger.readable(suspects))):
         return stored
     ledger.remove(list(lost))
     return ledger.find(identities)
@@ -249,7 +249,7 @@ def _confirm(revision: Revision, inferred: Sequence[Entry], source: Source) -> N
         old, new = zip(*counted, strict=True)
         readings = list(filter(None, map(intact, revision.ledger.readings(old))))
         if len(readings) < len(old):
-            raise LostTextError("a lesson's text is damaged")
+            raise revision.transaction.reader.database.miscounted("a lesson's text is damaged")
         revision.add(lesson_marks(old, readings), sign=-1)
         revision.add(lesson_marks(new, readings))
 

@@ -15,7 +15,8 @@ from spamfilter.models.counts import Rows
 from spamfilter.models.tuning import SWEEPS
 from spamfilter.results import Selection
 from spamfilter.store.cache import snapshot_of
-from spamfilter.store.ledger import Entry, Ledger, LostTextError
+from spamfilter.store.database import MiscountedError
+from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import Version
 from spamfilter.store.revision import Revision, beneath, revise
 from spamfilter.store.store import Store
@@ -97,12 +98,12 @@ def rebuild(
 def despite_damage(store: Store, owner: str, change: Callable[[Revision], Outcome]) -> Outcome:
     """Make a change that may take lessons out of the counts.
 
-    That needs their text. Where it is lost, only a rebuild can take them out, so one comes first.
+    That needs their text as it was. Where it is damaged, only a rebuild can do it, so one is made.
     """
     try:
         with revise(store, owner) as revision:
             return change(revision)
-    except LostTextError:
+    except MiscountedError:
         rebuild(store, owner)
     with revise(store, owner) as revision:
         return change(revision)

@@ -13,6 +13,10 @@ PATIENCE = 5  # seconds for which scoring waits
 OWN_VERSION_TABLE, USUAL_VERSION_TABLE = "spamfilter_version", "alembic_version"
 
 
+class MiscountedError(StoreCorruptError):
+    """A model's counts are not what its readable lessons add up to. A rebuild mends that."""
+
+
 class Database(ABC):
     """Where a store is. `str()` gives that without a password."""
 
@@ -81,6 +85,10 @@ class Database(ABC):
     def corrupt(self, cause: str) -> StoreCorruptError:
         """Return the error for a store that is damaged."""
         return StoreCorruptError(f"the store {self} is corrupt ({cause})", "run spamfilter doctor")
+
+    def miscounted(self, cause: str) -> MiscountedError:
+        """Return the error for lessons that cannot be taken out of the counts."""
+        return MiscountedError(*self.corrupt(cause).args)
 
     def locked(self) -> StoreLockedError:
         """Return the error for a wait that took too long."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import zstandard
 from sqlalchemy import BigInteger, ColumnElement, bindparam, cast, delete, func, select, true
 
-from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.packing import intact
 from spamfilter.results import Selection
 from spamfilter.store.schema import BY_A_USER, lessons, readings, retired
@@ -57,10 +56,6 @@ class Totals(NamedTuple):
     spam: int
     ham: int
     pending: int
-
-
-class LostTextError(StoreCorruptError):
-    """A lesson cannot be taken out of the counts, as its text is damaged."""
 
 
 _NAMES = slice(3, 6)  # an entry's label, author and teacher
@@ -114,11 +109,11 @@ class Ledger:
         query = _ENTRIES.where(lessons.c.weight.is_(None)).order_by(lessons.c.id)
         return self._sound(self._run(query))
 
-    def find(self, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:
+    def find(self, identities: Sequence[bytes], checked: bool = True) -> dict[bytes, list[Entry]]:
         """Return the lessons of these messages, by identity. Each author may have given one."""
         found: dict[bytes, list[Entry]] = {}
         for entry in map(Entry._make, self._among(_BY_IDENTITY, list(dict.fromkeys(identities)))):
-            if not entry.is_sound:
+            if checked and not entry.is_sound:
                 raise self._transaction.reader.database.corrupt(f"lesson {entry.id} is damaged")
             found.setdefault(entry.identity, []).append(entry)
         return found

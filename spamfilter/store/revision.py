@@ -129,7 +129,7 @@ class Revision:
             self.set(keys=stored.keys + len(weights) - len(old))
             pages = pages_of(change.keys, self.model.page_bits)
         if weights.rows.min(initial=0) < 0:
-            raise reader.database.corrupt("its weights differ from its lessons")
+            raise reader.database.miscounted("its weights differ from its lessons")
         shift = KEY_BITS - self.model.page_bits
         for at in range(0, len(pages), _PAGES_AT_ONCE):
             some = pages[at : at + _PAGES_AT_ONCE]

@@ -78,7 +78,7 @@ def write_words(
             old = 0 * change if is_first else transaction.reader.words(owner, keys).get(keys)
             new = old + change
             if new.min() < 0:
-                raise transaction.reader.database.corrupt("its words differ from its lessons")
+                raise transaction.reader.database.miscounted("its words differ from its lessons")
             vocabulary = vocabulary.after(old, new)
             kept = occupied(new)
             spelled = spell_words(keys[kept], spellings[some][kept])

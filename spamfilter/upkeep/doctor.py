@@ -82,7 +82,6 @@ def repair(
                 yield Finding("repair", "note", text, "teach that mail again, if you have it")
             rebuild(store, owner, workers, progress)
         store.erase()
-    yield Finding("repair", "ok", "every model is rebuilt from its readable lessons")
 
 
 def _start_again(database: Database) -> str:

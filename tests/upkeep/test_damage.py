@@ -1,9 +1,11 @@
 """One flipped bit costs one block of lessons, and stops nothing."""
 
 import pytest
+import zstandard
 
 from spamfilter import SpamFilter
 from spamfilter.results import Selection
+from spamfilter.serve.trainer import drain
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.support import mail
 from tests.upkeep.helpers import call, contents, execute, flip_a_bit, records
@@ -95,3 +97,25 @@ def test_repair_leaves_a_newer_releases_lessons_alone(db, damaged):
     execute(db, "UPDATE models SET tokenizer = 999, last_id = 5")
     assert call(db, "doctor", "--repair")[0] == 3
     assert execute(db, "SELECT count(*) FROM lessons") == [(64,)]
+
+
+def test_a_lesson_whose_text_has_changed_unnoticed_is_forgotten(trained_db):
+    """The blocks of release 0.1.0 have no checksum."""
+    with SpamFilter(trained_db) as spam_filter:
+        spam_filter.train(mail("secretword"), "spam")
+        [(block,)] = execute(trained_db, "SELECT data FROM readings WHERE id = 61")
+        changed = zstandard.compress(zstandard.decompress(block).replace(b"secret", b"secrat"))
+        execute(trained_db, f"UPDATE readings SET data = x'{changed.hex()}' WHERE id = 61")
+        assert spam_filter.forget(mail("secretword"))
+        assert_counts_match_ledger(spam_filter)
+
+
+def test_the_spool_does_not_stall(db, damaged, sample, tmp_path):
+    execute(db, "UPDATE lessons SET label = 'eggs' WHERE id = 1")
+    raws = [LOST[0][0], sample[0][0], *(mail(number) for number in range(6))]
+    (spool := tmp_path / "spool").mkdir()
+    for number, raw in enumerate(raws):
+        (spool / str(number)).write_bytes(b"ham ann\n" + raw)
+    drain(spool, lambda raw, label, user: damaged.train(raw, label, correction=True))
+    assert not any(spool.iterdir())
+    assert counted(damaged)[1] == 30 + len(raws)
