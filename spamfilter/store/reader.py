@@ -116,7 +116,7 @@ class ModelReader:
         sources += [f"SELECT owner FROM {table}" for table in tables & _TABLES_OF_USERS]
         sql = f"SELECT DISTINCT name FROM ({' UNION ALL '.join(sources)}) AS names WHERE name"
         rows = self._rows(f"{sql} = ?", name) if name else self._rows(f"{sql} != ''")
-        return {row[0] for row in rows}
+        return {row[0] for row in rows if isinstance(row[0], str)}
 
     def checksum(self) -> list[Any]:
         """Return something small that changes whenever any model does."""
