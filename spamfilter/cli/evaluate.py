@@ -13,9 +13,9 @@ from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import SCENARIOS, Corpus, Feedback, evaluate, play_scenario
-from spamfilter.models.rates import Rate
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.settings import MODELS
+from spamfilter.stats.conjugate import Rate
 
 
 @click.command("evaluate", cls=LabelledCommand)

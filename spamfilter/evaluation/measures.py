@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamfilter.models.model import Floats
-from spamfilter.models.rates import Rate
 from spamfilter.results import Result
+from spamfilter.stats.conjugate import Rate
 
 Flags = NDArray[np.bool_]
 

@@ -12,7 +12,7 @@ from spamfilter.errors import InputError
 from spamfilter.evaluation.measures import Trace
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.identity import identity
-from spamfilter.models.mixing import mixed
+from spamfilter.models.settling import mixed
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings

@@ -13,8 +13,7 @@ import numpy as np
 
 from spamfilter.models.calibration import SURE
 from spamfilter.models.counts import HAM, SPAM, Rows, run_starts
-from spamfilter.models.model import Evidence, Features, Floats
-from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.model import Evidence, Features, Floats, Snapshot
 from spamfilter.models.tuning import FIELD_PADDING, LONG_BODY, OPENING_WORDS, SIGN_PRIORS, SMOOTHING
 from spamfilter.stats import smoothed_log_ratio
 from spamfilter.tokens.fields import FIELDS

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamfilter.models.model import Evidence
-from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.model import Evidence, Snapshot
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.results import FieldEvidence, Result, Verdict
 from spamfilter.stats import logistic

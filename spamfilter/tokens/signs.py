@@ -6,7 +6,6 @@ who was never seen before.
 """
 
 import re
-import string
 import unicodedata
 from functools import lru_cache
 
@@ -31,7 +30,7 @@ _OPEN_TO_ALL = frozenset(
     b"""gmail googlemail gappssmtp outlook hotmail live msn onmicrosoft yahoo ymail aol icloud me
     gmx web mail yandex proton protonmail zoho qq 163 126""".split()
 )
-_NOT_LETTERS = bytes(range(256)).translate(None, (string.ascii_letters + string.digits).encode())
+_NOT_LETTERS = bytes(range(256)).translate(None, bytes(c for c in range(128) if chr(c).isalnum()))
 _WORD = re.compile(rb"[a-z0-9]+")
 
 
@@ -43,12 +42,12 @@ def signs(reading: Reading, hosts: list[str]) -> str:
     # Where no server has checked the signatures, they are taken at their word.
     signed_by = signers_of(reading.checks, domain) if reading.checks else reading.signers
     signers = set(map(registrable, signed_by))
-    linked = {registrable(host.lower()) for host in set(hosts)}
+    linked = set(map(str.lower, hosts))
     found = [
         LIST_POST if reading.is_list_post else _agreement(reading, domain, signers, linked),
         "own-signature" if domain in signers else "no-own-signature",
         "own-name" if _is_in_name(domain, reading.name) else "no-own-name",
-        "own-link" if domain in linked else "no-own-link",
+        "own-link" if _hosts_in(domain, linked) else "no-own-link",
     ]
     if reading.reply_to and _domain_of(reading.reply_to) != domain:
         found.append("replies-elsewhere")
@@ -68,13 +67,19 @@ def _agreement(reading: Reading, domain: str, signers: set[str], linked: set[str
     if not signers and reading.checks:
         return UNSIGNED
     # A throwaway domain links only to itself. A name in another script cannot be compared.
-    if signers & linked and (len(linked) > 1 or not _letters(name)):
-        return PARTLY_COHERENT
+    for signer in signers:
+        if (own := _hosts_in(signer, linked)) and (own < len(linked) or not _letters(name)):
+            return PARTLY_COHERENT
     # Small senders leave the signing to their mail service, or do without.
-    is_named, is_linked = _is_in_name(domain, name), domain in linked
+    is_named, is_linked = _is_in_name(domain, name), _hosts_in(domain, linked) > 0
     if (is_named and is_linked) or ((is_named or is_linked) and _is_in_text(domain, reading)):
         return PARTLY_COHERENT
     return INCOHERENT if any(map(_owner, signers)) else NO_SIGNING_OWNER
+
+
+def _hosts_in(domain: str, hosts: set[str]) -> int:
+    """Count the hosts that belong to a domain. Most plainly do not, which saves looking them up."""
+    return len([host for host in hosts if domain in host and registrable(host) == domain])
 
 
 @lru_cache(1024)

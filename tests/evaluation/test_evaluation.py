@@ -18,10 +18,10 @@ from spamfilter.evaluation import curves, measures
 from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.replay import Corpus, Feedback, evaluate, play
 from spamfilter.mail.reading import read_message
-from spamfilter.models.rates import Rate
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
 from spamfilter.sources.finding import Message
+from spamfilter.stats.conjugate import Rate
 from tests.conftest import SAMPLE
 
 MBOXES = ("--spam", SAMPLE / "spam.mbox", "--ham", SAMPLE / "ham.mbox")

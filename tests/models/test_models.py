@@ -10,7 +10,7 @@ from sklearn.naive_bayes import BernoulliNB, MultinomialNB
 
 from spamfilter import Settings, SpamFilter
 from spamfilter.mail.reading import read_message
-from spamfilter.models import counts
+from spamfilter.models import counts, tuning
 from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import Counts, total
 from spamfilter.settings import MODELS
@@ -49,10 +49,13 @@ def test_textbook_models_count_single_words_with_repeats():
 
 def test_adaptive_score_is_the_documented_formula():
     with SpamFilter(":memory:", settings=Settings(starter=False)) as spam_filter:
-        spam_filter.train("buy", "spam")  # a first step of a quarter, to half of the full weight
+        spam_filter.train("buy", "spam")
         score = spam_filter.classify("buy").log_odds
+    # The lesson is half a surprise, and takes its first step towards that weight.
+    goal = tuning.FULL_WEIGHT * 0.5 * (1 - tuning.SLIP_CHANCE["taught"])
+    weight = round(tuning.FIRST_STEP * goal)
     # Three fields of one token each: the word in the body and in its opening, and the MIME type.
-    each = np.log((0.25 + 0.3) / 0.3) / np.sqrt((1 + 4) * (3 + 1))
+    each = np.log((weight + tuning.SMOOTHING) / tuning.SMOOTHING) / np.sqrt((1 + 4) * (3 + 1))
     assert score == pytest.approx(Scale().slope * 3 * each)
 
 
@@ -76,7 +79,7 @@ def test_single_bulk_cold_and_warm_scores_are_the_same(trained_db, sample, model
 def test_the_evidence_adds_up(trained_db, unseen, model):
     with SpamFilter(trained_db, model) as spam_filter:
         for raw in unseen.values():
-            result, fields = spam_filter.explain(raw)
+            result, fields, *_ = spam_filter.explain(raw)
             assert result == spam_filter.classify(raw)
             assert sum(field.log_odds for field in fields) == pytest.approx(result.log_odds)
             assert dict(spam_filter.judgement(raw).fields) == {f.name: f.log_odds for f in fields}
