@@ -33,7 +33,7 @@ from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import Verdicts
 from spamfilter.evaluation.replay import Trainable, halves, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
-from spamfilter.models.rates import Rate
+from spamfilter.stats.conjugate import Rate
 from spamfilter.system.parallel import ordered_map
 
 BAD_MOVES, READ_SPAM, PADDING_CHARS, MALICE = 10, 50, 3000, 500

@@ -23,7 +23,7 @@ from benchmarks.trials import Mail, Trial, counted, error_text, percent
 from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import HAM_LOST, Trace
 from spamfilter.evaluation.replay import Feedback
-from spamfilter.models.rates import Rate
+from spamfilter.stats.conjugate import Rate
 
 FEW, SKEW, WRONG_LABELS, DRAWS = 50, 20, 0.03, 3
 PADDED_SPAM, PADDINGS = 300, (500, 5000)

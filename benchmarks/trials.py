@@ -21,8 +21,8 @@ from spamfilter.cli.inputs import labelled_mail
 from spamfilter.errors import SpamFilterError
 from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.replay import Corpus, Feedback, Labelled, play
-from spamfilter.models.rates import Rate
 from spamfilter.settings import MODELS
+from spamfilter.stats.conjugate import Rate
 from spamfilter.system.parallel import cores, ordered_map
 
 Mail = list[Labelled]

@@ -11,8 +11,7 @@ from spamfilter.mail.reading import Reading, read_messages
 from spamfilter.mail.verdict_headers import Judgement, points
 from spamfilter.models import model_named, verdicts
 from spamfilter.models.counts import Counts
-from spamfilter.models.model import Evidence
-from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.model import Evidence, Snapshot
 from spamfilter.results import Explanation, FieldEvidence, Result
 from spamfilter.senders.rules import Rows, Ruling, owner_of
 from spamfilter.senders.screening import rule_on

@@ -20,9 +20,8 @@ from spamfilter.mail.reading import Reading
 from spamfilter.models import settling, tuning
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
-from spamfilter.models.mixing import mixed
-from spamfilter.models.settling import Numbered
-from spamfilter.models.snapshot import Snapshot
+from spamfilter.models.model import Snapshot
+from spamfilter.models.settling import Numbered, mixed
 from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders

@@ -7,10 +7,10 @@ from spamfilter.learning.lessons import Batch, Source, read_lessons
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
 from spamfilter.learning.updating import Rebuilt, rebuild
-from spamfilter.models.rates import Rate
 from spamfilter.settings import RetrainSettings
 from spamfilter.sources.finding import Unreadable
 from spamfilter.sources.labelled import find_lessons
+from spamfilter.stats.conjugate import Rate
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store

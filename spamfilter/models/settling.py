@@ -11,7 +11,7 @@ support each other.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ from spamfilter.models.adaptive import log_ratios, priors
 from spamfilter.models.counts import HAM, SPAM, Counts, Rows, occupied, run_starts
 from spamfilter.models.model import Features, Floats
 from spamfilter.tokens.tokenizer import Integers, messages_of
+
+Item = TypeVar("Item")
 
 
 class Aim(NamedTuple):
@@ -111,6 +113,13 @@ def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) ->
         # While good mail is scarce, an odd piece of it is more likely a new kind than a slip.
         doubt *= ham / (ham + tuning.HALF_DOUBTED_HAM)
     return Aim(is_spam, tuning.FULL_WEIGHT * max(scarcity, 1), doubt)
+
+
+def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
+    """Spread each class evenly through the other, keeping the order within it."""
+    places = [(place + 0.5) / len(group) for group in (spam, ham) for place in range(len(group))]
+    both = [*spam, *ham]
+    return [both[index] for index in sorted(range(len(both)), key=places.__getitem__)]
 
 
 def settle(

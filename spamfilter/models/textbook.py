@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from spamfilter.models.adaptive import features_of
 from spamfilter.models.counts import HAM, SPAM, Counts, run_starts, sum_by_key
-from spamfilter.models.model import Evidence, Features
-from spamfilter.models.snapshot import MESSAGES, OCCURRENCES, Snapshot
+from spamfilter.models.model import MESSAGES, OCCURRENCES, Evidence, Features, Snapshot
 from spamfilter.stats import smoothed_log_prob, smoothed_log_ratio
 from spamfilter.tokens.fields import TEXTBOOK_FIELDS
 from spamfilter.tokens.tokenizer import (

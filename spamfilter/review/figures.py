@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.models.model import Floats
-from spamfilter.models.rates import Rate
 from spamfilter.results import JudgedDay
+from spamfilter.stats.conjugate import Rate
 from spamfilter.upkeep.overview import Lessons
 
 LABELS = ("spam", "ham")

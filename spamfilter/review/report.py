@@ -7,9 +7,9 @@ from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from spamfilter.models.rates import Rate
 from spamfilter.review import charts
 from spamfilter.review.figures import calendar, errors, recent_days, stretches, verdicts
+from spamfilter.stats.conjugate import Rate
 from spamfilter.system.terminal import printable
 from spamfilter.upkeep.overview import Figures
 

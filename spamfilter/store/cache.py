@@ -15,7 +15,7 @@ import numpy as np
 
 from spamfilter.models.calibration import Scale
 from spamfilter.models.counts import RunningCounts, total
-from spamfilter.models.snapshot import Snapshot, Table, Vocabulary
+from spamfilter.models.model import Snapshot, Table, Vocabulary
 from spamfilter.models.starter import Starter
 from spamfilter.store.reader import JOURNAL_STEPS, SHARED, ModelReader, State, Version
 from spamfilter.tokens.fields import TOKENIZER_VERSION

@@ -18,7 +18,7 @@ import numpy as np
 
 from spamfilter.errors import StoreError
 from spamfilter.models.counts import Counts, run_starts, total
-from spamfilter.models.snapshot import Vocabulary
+from spamfilter.models.model import Vocabulary
 from spamfilter.store.database import OWN_VERSION_TABLE, USUAL_VERSION_TABLE, Database, Driver
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.tokens.tokenizer import KEY_BITS, Integers

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Table, delete
 
 from spamfilter.models.counts import Counts, Rows, total
-from spamfilter.models.snapshot import Snapshot, Vocabulary
+from spamfilter.models.model import Snapshot, Vocabulary
 from spamfilter.models.textbook import Words
 from spamfilter.store import schema
 from spamfilter.store.cache import snapshot_of

@@ -8,7 +8,7 @@ import zstandard
 from sqlalchemy import delete, func, select
 
 from spamfilter.models.counts import Counts, occupied
-from spamfilter.models.snapshot import Vocabulary
+from spamfilter.models.model import Vocabulary
 from spamfilter.models.textbook import Words, add_words
 from spamfilter.store.schema import words
 from spamfilter.store.transactions import Transaction

@@ -13,7 +13,7 @@ from spamfilter.learning.counting import Counted, recount, standing_marks
 from spamfilter.learning.roles import Role, user_named
 from spamfilter.learning.updating import rebuild
 from spamfilter.models.counts import Counts, total
-from spamfilter.models.snapshot import Vocabulary
+from spamfilter.models.model import Vocabulary
 from spamfilter.settings import Settings
 from spamfilter.store import audit
 from spamfilter.store.cache import snapshot_of

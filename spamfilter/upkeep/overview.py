@@ -10,8 +10,7 @@ import numpy as np
 
 from spamfilter.learning.history import history
 from spamfilter.mail.packing import intact
-from spamfilter.models.model import Floats
-from spamfilter.models.snapshot import MESSAGES
+from spamfilter.models.model import MESSAGES, Floats
 from spamfilter.models.textbook import add_words, count_words
 from spamfilter.results import JudgedDay, PastLesson, Selection, Status
 from spamfilter.store.cache import snapshot_of

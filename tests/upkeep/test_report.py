@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from spamfilter import SpamFilter
-from spamfilter.models.rates import Rate
 from spamfilter.review import figures
+from spamfilter.stats.conjugate import Rate
 from spamfilter.upkeep.overview import WORDS
 from tests.support import mail
 from tests.upkeep.helpers import call, execute, records
