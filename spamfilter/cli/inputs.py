@@ -8,7 +8,6 @@ import click
 from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
 from spamfilter.settings.watch import PASSWORD_VARIABLE, MailboxSettings
-from spamfilter.sources.batches import Found
 from spamfilter.sources.finding import (
     Message,
     NamedMessages,
@@ -17,6 +16,7 @@ from spamfilter.sources.finding import (
     open_mail,
     read_index,
 )
+from spamfilter.sources.items import Found
 
 
 class _UncheckedPath(click.Path):
@@ -136,8 +136,7 @@ def lessons_at(
 ) -> Iterator[tuple[Found, str]]:
     """Yield the mail that each label and path can teach, with that label."""
     # `classify` has no use for these.
-    from spamfilter.sources.attached import attached_messages
-    from spamfilter.sources.labelled import find_lessons
+    from spamfilter.sources.labelled import attached_messages, find_lessons
 
     named = NamedMessages(path for _, path in paths)
     for label, path in paths:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.system.terminal import printable
 
 if TYPE_CHECKING:

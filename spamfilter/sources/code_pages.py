@@ -70,20 +70,6 @@ _LOCALES = {
     950: (0x0404, 0x0C04, 0x1404, 0x7C04),  # traditional Chinese
     1251: (0x082C, 0x0843, 0x0C1A, 0x1C1A, 0x201A, 0x281A, 0x301A),
 }
-# The code pages in which mail travels where Windows itself uses each ANSI one.
-_TRANSPORTS = {
-    932: (20932, 50220, 50221, 50222, 51932),
-    936: (52936,),
-    949: (50225,),
-    1250: (28592,),
-    1251: (20866, 21866, 28595),
-    1252: (28605,),
-    1253: (28597,),
-    1254: (28599,),
-    1255: (28598, 38598),
-    1256: (708, 28596),
-    1257: (28594, 28603),
-}
 # RTF's \fcharset. The default and symbol fonts, 1 and 2, have no code page of their own.
 FONT_CHARSETS = {
     **{0: 1252, 77: 10000, 78: 10001, 79: 10003, 80: 10008, 81: 10002, 84: 10004, 85: 10006},
@@ -101,11 +87,7 @@ def codec_of(code_page: int | None) -> str | None:
 def ansi_codec(message_page: int, locale: int, internet_page: int) -> str | None:
     """Return the codec of a message's 8-bit strings, by the best that it says of them."""
     by_locale = _key_of(_LOCALES, locale & 0xFFFF) or _key_of(_LANGUAGES, locale & 0x3FF)
-    pages = (
-        message_page,
-        by_locale or (1252 if locale & 0x3FF else None),
-        _key_of(_TRANSPORTS, internet_page) or internet_page,
-    )
+    pages = (message_page, by_locale or (1252 if locale & 0x3FF else None), internet_page)
     named = filter(None, map(codec_of, pages))
     return next((name for name in named if not name.startswith(("utf-16", "utf-32"))), None)
 

@@ -1,11 +1,14 @@
-"""Gmail's labels, as Google Takeout writes them into each message, in the account's language."""
+"""Google Takeout, which writes Gmail's labels into each message, in the account's language."""
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from spamfilter.mail.headers import decode_header
+from spamfilter.sources.finding import find_mail, open_mail
+from spamfilter.sources.items import NOT_MAIL, Found, Message, Opened, Unreadable
 from spamfilter.sources.signatures import header_block
 
 # A line for each language. A slash parts the spellings of one label.
@@ -43,9 +46,84 @@ Hộp thư đến, Thư rác, Thùng rác, Thư nháp, Trò chuyện
 _HEADER = rb"(?i)\nx-gmail-labels[ \t]*+:(.*+(?:\n[ \t].*+)*+)"
 _FROM_TAKEOUT = re.compile(rb"\n(?i:x-gmail-labels|x-gm-thrid)")  # a message may have no labels
 _MAX_HEADER = 1 << 16
+_TEACH_NOTHING = ("trash", "drafts", "chat")
+_MAX_HELD = 64 << 20  # bytes of mail that wait for a Takeout to show its language
 
 
-def kinds_of(raw: bytes) -> set[str] | None:
+def find_takeout(path: str, passed_over: Counter[str]) -> Iterator[tuple[Found, str]]:
+    """Yield a Google Takeout's mail with its labels, and count the kinds that teach nothing."""
+    unlabelled: list[str] = []
+    # Gmail's spam label cannot be told from one of the owner's until the language is known.
+    held: list[Message] = []
+    language_known = any_mail = False
+    room = _MAX_HELD
+    for item in (item for found in find_mail(path) for item in open_mail(found)):
+        if isinstance(item, Unreadable):
+            if item.reason != NOT_MAIL or _is_in_mailbox(item.source, path):
+                any_mail = True
+                yield item, "ham"
+            continue
+        any_mail = True
+        kinds = _kinds_of(item.raw)
+        if kinds is None:
+            unlabelled.append(item.source)
+        elif kind := next((kind for kind in _TEACH_NOTHING if kind in kinds), None):
+            passed_over[kind] += 1
+        elif "spam" in kinds:
+            yield item, "spam"
+        else:
+            held.append(item)
+            room -= len(item.raw)
+        language_known = language_known or "kept" in (kinds or ())
+        if language_known:
+            yield from ((message, "ham") for message in held)
+            held.clear()
+        elif room < 0:
+            break
+    if held:
+        reason = (
+            "its labels are in an unknown language, so spam cannot be told from ham;"
+            " export it again with the Google account in English, or name it with --ham"
+        )
+        yield Unreadable(path, reason), "ham"
+    if unlabelled:
+        yield _refusal(unlabelled, "no X-Gmail-Labels header; use --spam or --ham"), "ham"
+    if not any_mail:
+        yield Unreadable(path, "no mail in it"), "ham"
+
+
+def _is_in_mailbox(source: str, path: str) -> bool:
+    """A Takeout also holds an index page, settings, and the files of other products."""
+    return source == path or bool(re.search(r"(?:\.mbox|\.eml|:\d+)$", source))
+
+
+def without_gmails_spam(
+    opened: Iterable[Opened],
+    asked_for: str | None = None,
+    warn: Callable[[str], None] = lambda text: None,
+) -> Iterator[Opened]:
+    """Refuse what Gmail labelled Spam, but for the one message that was `asked_for`."""
+    refused = []
+    for item in opened:
+        if isinstance(item, Unreadable) or "spam" not in (_kinds_of(item.raw) or ()):
+            yield item
+        elif asked_for in (item.source, f"{item.source}:1"):
+            warn(f"{item.source}: Gmail labelled it Spam; learning it as ham, as asked")
+            yield item
+        else:
+            refused.append(item.source)
+    if refused:
+        advice = "use --takeout, or name a good one as PATH:N"
+        yield _refusal(refused, f"labelled Spam by Gmail, so not learned as ham; {advice}")
+
+
+def _refusal(sources: list[str], reason: str) -> Unreadable:
+    """Give one complaint for them all, as there may be thousands."""
+    more = f" and {len(sources) - 1:,} more" if sources[1:] else ""
+    return Unreadable(sources[0] + more, reason)
+
+
+def _kinds_of(raw: bytes) -> set[str] | None:
     """Return the kinds of Gmail's own labels on a message, or None if it is from no Takeout."""
     head = header_block(raw)
     if not _FROM_TAKEOUT.search(head):

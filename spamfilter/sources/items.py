@@ -1,9 +1,15 @@
-"""What a search for mail gives, and the rules that it goes by."""
+"""What a search for mail gives, alone and in batches, and the rules that it goes by."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 NOT_MAIL = "not mail"
+
+# A batch is large enough to be quick, and small enough to hold.
+BATCH_MESSAGES = 128
+BATCH_BYTES = 1 << 20  # more is no quicker, and leaves the other workers idle during the last
+
+Item = TypeVar("Item")
 
 
 class Message(NamedTuple):
@@ -45,6 +51,9 @@ class File(NamedTuple):
     is_named: bool = True  # rather than found in a folder
 
 
+Found = File | Opened
+
+
 class FormatError(OSError):
     """A file is damaged, or in a format that cannot be read."""
 
@@ -60,3 +69,24 @@ def reason_for(error: OSError) -> str:
     if isinstance(error, FileNotFoundError):
         return "no such file"
     return (error.strerror or str(error)).lower()
+
+
+def batches(items: Iterable[Item], size: Callable[[Item], int]) -> Iterator[list[Item]]:
+    """Group items, in order, by their number and their size in bytes."""
+    batch: list[Item] = []
+    room = BATCH_BYTES
+    for item in items:
+        batch.append(item)
+        room -= size(item)
+        if room <= 0 or len(batch) == BATCH_MESSAGES:
+            yield batch
+            batch, room = [], BATCH_BYTES
+    if batch:
+        yield batch
+
+
+def size_of(found: Found) -> int:
+    """Return the bytes that something found by `find_mail` stands for."""
+    if isinstance(found, File):
+        return found.size
+    return len(found.raw) if isinstance(found, Message) else 0

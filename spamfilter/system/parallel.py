@@ -1,4 +1,4 @@
-"""Work spread over the cores, in order and with bounded memory."""
+"""Long jobs: spread over the cores, in order and with bounded memory, and telling of progress."""
 
 import os
 import sys
@@ -12,12 +12,18 @@ from spamfilter.errors import SpamFilterError
 
 Job = TypeVar("Job")
 Outcome = TypeVar("Outcome")
+# Told the stage, how many messages have just been done, and how many there are, if that is known.
+Progress = Callable[[str, int, int | None], None]
 
 MAX_WORKERS = 8  # beyond this, the one process that gathers the outcomes is the limit
 JOBS_AHEAD = 3  # for each worker
 MIN_JOBS = 3  # fewer are done sooner than workers could start
 
 _work: Callable[[Any], Any]
+
+
+def no_progress(stage: str, done: int, total: int | None) -> None:
+    """Report to nobody."""
 
 
 def cores(most: int = MAX_WORKERS) -> int:
