@@ -31,8 +31,7 @@ from spamfilter.evaluation import measures
 from spamfilter.evaluation.measures import Trace
 from spamfilter.evaluation.replay import Trainable, deliver, inbox, judged, labelled, server
 from spamfilter.mail.reading import read_message
-from spamfilter.system.parallel import cores, ordered_map
-from spamfilter.system.progress import no_progress
+from spamfilter.system.parallel import cores, no_progress, ordered_map
 
 OWNER, SERVER = b"ann@example.org", b"mx.example.org"
 # The addresses that the sets' collectors put in place of their own.

@@ -14,8 +14,8 @@ import numpy as np
 
 from spamfilter.mail.reading import read_message
 from spamfilter.models import adaptive, reference, settling, starter, tuning
-from spamfilter.sources.batches import batches
 from spamfilter.sources.finding import find_mail, open_mail, read_index
+from spamfilter.sources.items import batches
 from spamfilter.system.bundled import bundled
 from spamfilter.tokens.tokenizer import FIELD_MASK, MAX_BATCH, tokenize
 

@@ -29,12 +29,11 @@ from spamfilter.results import (
     VerdictQuery,
 )
 from spamfilter.settings import RetrainSettings, Settings
-from spamfilter.sources.batches import Found, batches, size_of
 from spamfilter.sources.finding import Message, Unreadable, open_mail
+from spamfilter.sources.items import Found, batches, size_of
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
-from spamfilter.system.parallel import ordered_map
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:

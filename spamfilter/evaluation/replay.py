@@ -16,9 +16,9 @@ from spamfilter.models.settling import mixed
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
-from spamfilter.sources.batches import Found
 from spamfilter.sources.finding import Unreadable, open_mail
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.sources.items import Found
+from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 
 Labelled = tuple[bytes, str]

@@ -27,8 +27,7 @@ from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import WordSums
-from spamfilter.system.parallel import ordered_map
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.tokenizer import Integers, tokenize
 

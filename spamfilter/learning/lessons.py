@@ -10,10 +10,9 @@ from spamfilter.mail.reading import Reading, read_lesson
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.settling import Numbered
 from spamfilter.models.textbook import Words, count_words
-from spamfilter.sources.batches import Found, batches, size_of
 from spamfilter.sources.finding import Unreadable, open_mail
-from spamfilter.system.parallel import ordered_map
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.sources.items import Found, batches, size_of
+from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.tokens.tokenizer import MAX_BATCH, tokenize
 
 READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened

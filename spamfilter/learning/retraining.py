@@ -14,7 +14,7 @@ from spamfilter.stats.conjugate import Rate
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 
 # A folder's label is inferred, so that it never overrules a correction.
 _FOLDERS = Source("retrain", inferred=True)

@@ -19,7 +19,7 @@ from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.store.ledger import READINGS_AT_ONCE, Entry, Ledger
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.store import Store
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 
 STEP_SHARE = 0.1  # up to this share of a model is learned on top of it; more is worth a rebuild
 MAX_REPLACED = 5  # earlier labels that a lesson remembers, for undoing it

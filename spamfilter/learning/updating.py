@@ -20,7 +20,7 @@ from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import Version
 from spamfilter.store.revision import Revision, beneath, revise
 from spamfilter.store.store import Store
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.tokens.tokenizer import Integers
 
 Outcome = TypeVar("Outcome")

@@ -22,7 +22,7 @@ from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.transfer import Row
 from spamfilter.store.verdicts import refresh_texts
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep.export_format import read_export, write_export

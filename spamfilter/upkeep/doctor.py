@@ -25,7 +25,7 @@ from spamfilter.store.schema import metadata
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import distinct_words
-from spamfilter.system.progress import Progress, no_progress
+from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
