@@ -1,6 +1,7 @@
 import random
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from spamfilter import Settings, SpamFilter
 from spamfilter.errors import StoreLockedError
 from spamfilter.learning import updating
 from spamfilter.learning.counting import recount
+from spamfilter.learning.lessons import read_lessons
 from spamfilter.learning.updating import YOUNG_ROUND_EVERY
 from spamfilter.results import Selection, Tally
 from spamfilter.settings import MODELS, RetrainSettings
@@ -235,16 +237,16 @@ def test_forgetting_erases_the_copies_that_page_splits_leave(tmp_path):
     assert set(map(int, left)) == {number for number in range(200) if number % 3}
 
 
-def test_a_vocabulary_too_large_to_hold_loose_is_stored_the_same(tmp_path, monkeypatch):
+def test_a_vocabulary_too_large_for_memory_is_stored_the_same(tmp_path, monkeypatch):
     def trained(name):
         with SpamFilter(tmp_path / name) as spam_filter:
             spam_filter.train_many(stream(700))
         queries = "SELECT * FROM words", "SELECT histogram FROM models"
         return [execute(tmp_path / name, sql) for sql in queries]
 
-    loose = trained("loose.db")
+    in_memory = trained("in_memory.db")
     monkeypatch.setattr(words, "MAX_IN_MEMORY", 1000)
-    assert trained("shelved.db") == loose
+    assert trained("on_disk.db") == in_memory
 
 
 def test_two_bulk_commands_give_the_model_of_one_mixed_command(tmp_path):
@@ -380,3 +382,31 @@ def test_an_erasure_that_was_held_up_is_finished_by_the_next_forget(tmp_path):
                 spam_filter.forget(secret)
         assert not spam_filter.forget(secret)
         assert not any(b"secretword" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("tokenized", [0, 300, 1000])
+def test_tokens_that_come_from_reading_give_the_model_of_the_ledger(db, monkeypatch, tokenized):
+    """Some lessons are repeats, some are known, and some come without their tokens."""
+    given = list(stream(500))
+    repeats = [(b"Received: by another.example\n" + raw, label) for raw, label in given[100:130]]
+    reader = partial(read_lessons, tokenized=tokenized)
+    monkeypatch.setattr("spamfilter.learning.lessons.read_lessons", reader)
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(given[:10])
+        tally = spam_filter.train_many(given[:200] + repeats + given[200:], workers=2)
+        assert (tally.new, tally.known) == (490, 40)
+        assert_counts_match_ledger(spam_filter)
+        trained = stored_counts(spam_filter)
+        spam_filter.retrain()
+        assert stored_counts(spam_filter) == trained
+
+
+def test_a_small_batch_takes_a_step_that_settles_older_lessons(db):
+    with SpamFilter(db) as spam_filter:
+        spam_filter.train_many(stream(400))
+        before, epoch = entries(spam_filter), state(spam_filter).epoch
+        spam_filter.train_many(stream(32, seed=1))
+        assert state(spam_filter).epoch == epoch  # which a rebuild would change
+        assert entries(spam_filter)[:400] != before
+        assert spam_filter.status()[1:4] == (216, 216, 0)
+        assert_counts_match_ledger(spam_filter)
