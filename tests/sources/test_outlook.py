@@ -5,7 +5,7 @@ import compressed_rtf
 import pytest
 
 from spamfilter.mail.identity import identity
-from spamfilter.sources import code_pages
+from spamfilter.sources import code_pages, outlook
 from spamfilter.sources.finding import Unreadable
 from tests.sources.making import mail, msg_of, ole_of, properties, raws, read, write
 
@@ -111,6 +111,15 @@ def test_rtf_is_read_in_the_code_page_of_each_font():
     )
     message = converted({SUBJECT: "a", RTF: compressed_rtf.compress(rtf)})
     assert message.get_content() == "д会<a title=ä>议дäδд"
+
+
+def test_the_limit_on_rtf_is_for_the_whole_file(monkeypatch):
+    monkeypatch.setattr(outlook, "_MAX_RTF", 150)
+    rtf = {SUBJECT: "a", RTF: compressed_rtf.compress(rb"{\rtf1 " + b"x" * 100 + b"}")}
+    inner = properties({"__substg1.0_3701000D": properties(rtf, 24)}, 8)
+    (raw,) = raws(write("a.msg", msg_of({**rtf, "__attach_version1.0_#1": inner})))
+    assert b"x" * 100 in raw
+    assert raw.count(b"x" * 50) == 2
 
 
 def test_a_file_of_too_many_parts_is_refused():
