@@ -45,10 +45,12 @@ class Refusal(ProtocolError):
 
 
 class Wait(Enum):
-    """Why a protocol pauses."""
+    """What a client waits for, unless that is a job's outcome."""
 
     INPUT = auto()
     TURN = auto()
+    OUTPUT = auto()  # room to send
+    NOTHING = auto()  # it is done, and is to be closed
 
 
 class MessageBuffer:

@@ -40,18 +40,19 @@ class Requests:
 
     def __init__(self, inbox: Inbox, wanted: frozenset[bytes]) -> None:
         self._inbox = inbox
-        self._events = _Events(wanted | {b"expect"})
-        self._parser = HttpRequestParser(self._events)
-        self._events.parser = self._parser
+        self._wanted = wanted | {b"expect"}
+        self._parser = HttpRequestParser(self)
+        self._queue: deque[Request | bytes | Refusal | None] = deque()
+        self._request: Request | None = None  # whose head is being read
         self._unaccounted = 0  # bytes parsed since the last event
 
     def close(self) -> None:
         """Part the parser from its callbacks, so that neither waits for the garbage collector."""
-        del self._events.parser
+        del self._parser
 
     def is_finished(self) -> Steps[bool]:
         """Wait for another request, and say whether the client has hung up instead."""
-        if self._events.queue or self._events.request:
+        if self._queue or self._request:
             return False
         return (yield from self._inbox.is_empty())
 
@@ -67,7 +68,7 @@ class Requests:
         return piece if isinstance(piece, bytes) else b""
 
     def _next(self) -> Steps[Request | bytes | None]:
-        queue, inbox = self._events.queue, self._inbox
+        queue, inbox = self._queue, self._inbox
         while not queue:
             if inbox.buffer:
                 self._parse()
@@ -81,7 +82,7 @@ class Requests:
 
     def _parse(self) -> None:
         # A fault takes its place in the queue, after the good requests that came before it.
-        queue, buffer = self._events.queue, self._inbox.buffer
+        queue, buffer = self._queue, self._inbox.buffer
         try:
             self._parser.feed_data(buffer)
         except (HttpParserError, HttpParserUpgrade):
@@ -91,31 +92,22 @@ class Requests:
             queue.append(Refusal(431, "headers too large"))
         buffer.clear()
 
-
-class _Events:
-    """The parser's callbacks. They queue a Request, the pieces of its body, and None."""
-
-    parser: HttpRequestParser
-
-    def __init__(self, wanted: frozenset[bytes]) -> None:
-        self._wanted = wanted
-        self.queue: deque[Request | bytes | Refusal | None] = deque()
-        self.request: Request | None = None  # whose head is being read
+    # The parser's callbacks. They queue a Request, the pieces of its body, and None.
 
     def on_message_begin(self) -> None:
-        self.request = Request()
+        self._request = Request()
 
     def on_url(self, piece: bytes) -> None:
-        if self.request:
-            self.request.target += piece
+        if self._request:
+            self._request.target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.request and (name := name.lower()) in self._wanted:  # a trailer has no request
+        if self._request and (name := name.lower()) in self._wanted:  # a trailer has no request
             text = value.strip().decode(errors="replace")
-            self.request.headers.setdefault(name, []).append(text)
+            self._request.headers.setdefault(name, []).append(text)
 
     def on_headers_complete(self) -> None:
-        request, parser, self.request = self.request, self.parser, None
+        request, parser, self._request = self._request, self._parser, None
         assert request
         request.method = parser.get_method().decode()
         request.keep_alive = parser.should_keep_alive()
@@ -124,14 +116,14 @@ class _Events:
             and parser.get_http_version() == "1.1"
         )
         # The parser would skip such a request's body, and an empty message would be judged.
-        self.queue.append(Refusal(400, "no upgrades") if parser.should_upgrade() else request)
+        self._queue.append(Refusal(400, "no upgrades") if parser.should_upgrade() else request)
 
     def on_body(self, piece: bytes) -> None:
         if piece:
-            self.queue.append(piece)
+            self._queue.append(piece)
 
     def on_message_complete(self) -> None:
-        self.queue.append(None)
+        self._queue.append(None)
 
 
 def reply(status: str, kind: str, body: bytes, request: Request | None) -> bytes:

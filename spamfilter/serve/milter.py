@@ -21,7 +21,7 @@ from spamfilter.serve.conversation import (
     Steps,
     Wait,
 )
-from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
+from spamfilter.serve.policy import MAX_RECIPIENTS, PROBE_ID, Policy
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
@@ -193,16 +193,9 @@ class Milter(Conversation):
         parts = b"".join(headers).split(b"\0")
         lines = b"\n".join(map(colon.join, zip(parts[::2], parts[1::2], strict=False))) + b"\n"
         self._current().write(lines)
-        for name in self._policy.forged_names(lines):
-            self._count_forged(name.rstrip().lower())
+        self._policy.count_forged(lines, self._forged)
         if not self._flags & NO_ANSWER[HEADER]:
             yield CONTINUE * len(headers)
-
-    def _count_forged(self, name: str) -> None:
-        # A flood of made-up names must neither fill memory nor shield a forgery that matters.
-        has_room = len(self._forged) < MAX_FORGED_NAMES or name in self._forged
-        if has_room or name in map(str.lower, self._policy.own_names):
-            self._forged[name] += 1
 
     def _add_body(self, chunk: bytearray) -> None:
         message = self._current()
@@ -231,7 +224,8 @@ class Milter(Conversation):
     def _edits(self, added: list[tuple[str, str]]) -> bytes:
         edits = []
         if self._actions & CHANGE_HEADERS:
-            for name, count in self._forged.items():
+            forged = Counter(name.rstrip().lower() for name in self._forged.elements())
+            for name, count in forged.items():
                 # Highest first: each deletion renumbers those after it.
                 for index in range(count, 0, -1):
                     edits.append(frame(b"m", index.to_bytes(4) + name.encode("latin-1") + b"\0\0"))

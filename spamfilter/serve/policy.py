@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -55,9 +56,13 @@ class Policy:
         """The headers to add, as (name, value)."""
         return verdict_headers(judgement, self.prefix)
 
-    def forged_names(self, head: bytes) -> list[str]:
-        """The name of each header here that ours replace, as it is spelt."""
-        return [name.decode() for name in filter(self._is_forged, _X_NAME.findall(b"\n" + head))]
+    def count_forged(self, head: bytes, counts: Counter[str]) -> None:
+        """Count each header here that ours replace, by its name as it is spelt."""
+        for name in map(bytes.decode, filter(self._is_forged, _X_NAME.findall(b"\n" + head))):
+            # A flood of made-up names must neither fill memory nor shield a forgery that matters.
+            has_room = len(counts) < MAX_FORGED_NAMES or name in counts
+            if has_room or name.rstrip().lower() in map(str.lower, self.own_names):
+                counts[name] += 1
 
     def rejects(self, judgement: Judgement) -> bool:
         """Whether mail that scores this high is refused."""

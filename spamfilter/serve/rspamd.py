@@ -4,6 +4,7 @@ A message is the body of a POST, its envelope is in the request's headers, and t
 Exim speaks an older form, which differs only in the request's first line and in the answer.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -26,7 +27,7 @@ from spamfilter.serve.conversation import (
     Wait,
 )
 from spamfilter.serve.http import CONTINUE, Request, Requests, reply
-from spamfilter.serve.policy import MAX_FORGED_NAMES, MAX_RECIPIENTS, PROBE_ID, Policy
+from spamfilter.serve.policy import MAX_RECIPIENTS, PROBE_ID, Policy
 from spamfilter.settings.serve import SPAM_POINTS
 
 EXIM_REQUEST = b"CHECK RSPAMC/1.3"
@@ -145,13 +146,10 @@ class Rspamd(Conversation):
             head = message.head(IN_MEMORY)
         except OSError:  # it was not scored either, and the answer says so
             return self._policy.own_names
-        forged = list(dict.fromkeys(self._policy.forged_names(head)))
-        if len(forged) <= MAX_FORGED_NAMES and len(head) < min(IN_MEMORY, message.limit):
-            return forged
-        # A flood of headers must neither swell the answer nor shield a forgery that matters.
-        own = {name.lower() for name in self._policy.own_names}
-        forged.sort(key=lambda name: name.rstrip().lower() not in own)
-        return self._policy.own_names + forged[:MAX_FORGED_NAMES]
+        forged: Counter[str] = Counter()
+        self._policy.count_forged(head, forged)
+        is_whole = len(head) < min(IN_MEMORY, message.limit)
+        return [*forged] if is_whole else [*self._policy.own_names, *forged]
 
     def _learn(self, request: Request, label: str) -> Steps[bytes]:
         policy = self._policy

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
 from functools import partial
 from itertools import chain
 
@@ -32,15 +31,6 @@ class Listener:
     max_connections: int
 
 
-class Need(Enum):
-    """What a client must have before it can go on, unless that is a job's outcome."""
-
-    READ = auto()
-    WRITE = auto()
-    TURN = auto()
-    CLOSE = auto()
-
-
 class Connection:
     """One client's socket, joined to its protocol."""
 
@@ -49,7 +39,7 @@ class Connection:
         self.socket = client
         self.listener = listener
         self.conversation = listener.converse()
-        self.need: Need | Job = Need.READ
+        self.need: Wait | Job = Wait.INPUT
         self.last_active = time.monotonic()
         self.events = 0  # that the worker's selector is watching for
         self.fault: Exception | None = None  # what ended the conversation early
@@ -64,23 +54,20 @@ class Connection:
         """Whether closing now would cut a message off."""
         return self.conversation.in_flight and not self._finished
 
-    def advance(self, outcome: Outcome | None) -> Need | Job:
+    def advance(self, outcome: Outcome | None) -> Wait | Job:
         """Go as far as possible with one read at most, so that no client crowds out the others."""
         if self._finished:
             return self._discard_input()
         try:
-            if self.need is Need.READ and not self._read():
-                return Need.READ
+            if self.need is Wait.INPUT and not self._read():
+                return Wait.INPUT
             while not self._unsent or self._flush():
                 event, outcome = self._steps.send(outcome), None
                 if isinstance(event, bytes):
                     self._unsent = memoryview(event)
-                elif isinstance(event, Wait):
-                    return Need.READ if event is Wait.INPUT else Need.TURN
                 else:
-                    self.last_active = time.monotonic()
                     return event
-            return Need.WRITE
+            return Wait.OUTPUT
         except StopIteration:
             pass
         except Exception as fault:  # whatever it was, it ends this connection and no other
@@ -91,8 +78,8 @@ class Connection:
         with suppress(OSError):
             if self.fault or self.socket.recv(CHUNK):
                 self.socket.shutdown(socket.SHUT_WR)
-                return Need.READ
-        return Need.CLOSE
+                return Wait.INPUT
+        return Wait.NOTHING
 
     def count_held(self) -> int:
         """Bring `held` up to date, and return by how much it grew."""
@@ -107,7 +94,7 @@ class Connection:
 
     def close(self) -> None:
         """Let go of the socket and of any message."""
-        self.need = Need.CLOSE
+        self.need = Wait.NOTHING
         self._steps.close()
         self.conversation.end_message()
         self.socket.close()
@@ -131,13 +118,13 @@ class Connection:
             self.last_active = time.monotonic()
         return True
 
-    def _discard_input(self) -> Need:
+    def _discard_input(self) -> Wait:
         try:
-            return Need.READ if self.socket.recv(CHUNK) else Need.CLOSE
+            return Wait.INPUT if self.socket.recv(CHUNK) else Wait.NOTHING
         except BlockingIOError:
-            return Need.READ
+            return Wait.INPUT
         except OSError:
-            return Need.CLOSE
+            return Wait.NOTHING
 
 
 class Worker:
@@ -238,23 +225,24 @@ class Worker:
             self._close(max(clients, key=lambda each: each.byte_seconds(now)), "out of room")
 
     def _on_event(self, client: Connection) -> None:
-        if client.need in (Need.READ, Need.WRITE):
+        if client.need in (Wait.INPUT, Wait.OUTPUT):
             self._advance(client)
         else:  # most clients are silent while they wait, so they stay watched until they speak
             self._watch(client, 0)
 
     def _advance(self, client: Connection, outcome: Outcome | None = None) -> None:
-        if client.need is Need.CLOSE:  # closed earlier in this round
+        if client.need is Wait.NOTHING:  # closed earlier in this round
             return
         need = client.need = client.advance(outcome)
         self._held += client.count_held()
         if isinstance(need, Job):
             self._ready[need] = client
-        elif need is Need.READ:
+            client.last_active = time.monotonic()
+        elif need is Wait.INPUT:
             self._watch(client, selectors.EVENT_READ)
-        elif need is Need.WRITE:
+        elif need is Wait.OUTPUT:
             self._watch(client, selectors.EVENT_WRITE)
-        elif need is Need.CLOSE or (self._stopping and not client.in_flight):
+        elif need is Wait.NOTHING or (self._stopping and not client.in_flight):
             self._close(client)
         else:
             self._turns.append(client)

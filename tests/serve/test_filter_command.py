@@ -31,13 +31,14 @@ def test_spam_is_tagged_and_otherwise_unchanged(trained_db, spam, end):
         result = spam_filter.classify(spam)
         fields = [each for each in spam_filter.explain(spam).fields if each.name != "prior"][:3]
         score = round(5 * result.log_odds / spam_filter.thresholds[1], 1)
+    strongest = ", ".join(f"{each.name}={each.log_odds:+.1f}" for each in fields)
     assert [line.decode() for line in ours] == [
         "X-Spam-Flag: YES",
         f"X-Spam-Status: Yes, score={score} required=5.0",
         f"X-Spam-Level: {'*' * int(score)}",
         "X-Spam-Verdict: spam",
         f"X-Spam-Probability: {result.probability:.6f}",
-        "X-Spam-Reasons: " + ", ".join(f"{each.name}={each.log_odds:+.1f}" for each in fields),
+        f"X-Spam-Reasons: {strongest}, sender unknown (not checked by your server)",
     ]
 
 

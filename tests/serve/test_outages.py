@@ -117,5 +117,5 @@ def test_a_database_that_hangs(url, relay, folder, spam, ham):
         time.sleep(trainer.IDLE)
         relay.hangs = False
         assert b"DidSet" in server.spamd(tell_request(ham, "spam"))
-        wait_for(lambda: server.points(ham) > 0, seconds=30)
+        wait_for(lambda: "answers again" in server.log and server.points(ham) > 0, seconds=30)
         assert server.points(ham, "User: unseen") > 0

@@ -388,6 +388,15 @@ def test_a_phishing_wave_is_found_in_every_mailbox_and_junked(server, user, othe
     assert server.lessons(user) == server.lessons(other) == ["spam"]
 
 
+def test_what_step_two_once_taught_in_nobodys_name_can_be_taken_back(server, user):
+    server.run(f"doveadm save -u {user}", newsletter()())
+    piped = f"contrib/dovecot/print-mbox {user} INBOX | runuser -u spamfilter -- spamfilter"
+    assert "1 new" in server.run(f"{piped} train --ham -")
+    server.run(f"{piped} forget -")
+    assert "1 new" in server.run(f"{piped} train --ham -")
+    server.run(f"{piped} forget -")
+
+
 def test_what_step_two_took_from_a_user_goes_with_them(server):
     """This comes last, as it leaves the filter untrained."""
 
