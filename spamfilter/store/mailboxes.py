@@ -55,28 +55,18 @@ class StoredMailbox:
                 # A lock can be lost unnoticed, with its connection. Saving checks this as well.
                 self._holder = token_hex(8)
                 with self._store.writing() as transaction:
-                    [row] = self._rows(transaction, watched_mailboxes) or [(None,) * 5]
+                    [row] = self._read(watched_mailboxes) or [(None,) * 5]
                     held = (*self._key, self._holder, *row[1:])
                     transaction.insert(watched_mailboxes, [held], replace=True)
             yield locked
 
-    def load(self) -> tuple[Values, Sequence[Values], Sequence[Values]]:
-        """Return the mailbox's own row without its holder, its copies, and its messages."""
-        if not self._store.format():
-            return (), [], []
-        with self._store.reading() as transaction:
-            own, copies, states = (
-                self._rows(transaction, table)
-                for table in (watched_mailboxes, watched_copies, watched_states)
-            )
-        return own[0][1:] if own else (), copies, states
-
     def load_mailbox(self) -> Values:
-        """Return only the first of those."""
-        if not self._store.format():
-            return ()
-        with self._store.reading() as transaction:
-            return next(iter(self._rows(transaction, watched_mailboxes)), ())[1:]
+        """Return the mailbox's own row, without its holder."""
+        return next(iter(self._read(watched_mailboxes)), ())[1:]
+
+    def load(self) -> tuple[Values, Sequence[Values], Sequence[Values]]:
+        """Return that, the copies and the states. Only a claim keeps them from changing."""
+        return self.load_mailbox(), self._read(watched_copies), self._read(watched_states)
 
     def save(
         self,
@@ -132,9 +122,11 @@ class StoredMailbox:
         if not self._store.format():
             return
         with self._store.writing() as transaction:
-            [last] = self._rows(transaction, mailbox_checks) or [(None,) * 4]
+            [last] = self._read(mailbox_checks) or [(None,) * 4]
             checked_at, tried_at, was_every, _ = last
-            if every is None and tried_at:
+            if every is None and error and was_every:  # or a failure after an outage would hide it
+                every = was_every
+            elif every is None and tried_at:
                 # A run by hand between two of cron's must not make the next one seem late.
                 every = max(now - tried_at, (was_every or 0) // 2)
             seconds = None if every is None else max(1, round(every))
@@ -152,9 +144,13 @@ class StoredMailbox:
         moves = announced_moves.c
         return (moves.mailbox == self._key[1]) & (moves.identity == identity)
 
-    def _rows(self, transaction: Transaction, table: Table) -> Sequence[Values]:
-        query = select(*table.columns[2:]).where(self._mine(table))
-        return transaction.connection.execute(query).all()
+    def _read(self, table: Table) -> Sequence[Values]:
+        """Within a write, this joins its transaction."""
+        if not self._store.format():
+            return []
+        with self._store.reading() as transaction:
+            query = select(*table.columns[2:]).where(self._mine(table))
+            return transaction.connection.execute(query).all()
 
     def _write(
         self, transaction: Transaction, table: Table, changes: Mapping[Any, Values | None]

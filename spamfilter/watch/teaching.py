@@ -44,16 +44,12 @@ class Teacher:
         self._tracker, self._filter, self._log, self._grace = tracker, spam_filter, log, grace
         self._memory = tracker.memory
         self._timers: dict[bytes, float] = {}
-        self._half_moves: dict[bytes, int] = {}
+        self.last_half_move = 0  # when a move was last seen to begin
         self._recent_acts: dict[bytes, tuple[int, str, str]] = {}  # when, what and in which folder
 
     def next_due(self) -> float:
         """When the passing of time alone will next matter."""
         return min(self._timers.values(), default=math.inf)
-
-    def last_half_move(self) -> int:
-        """When a move was last seen to begin that has not ended, or 0."""
-        return max(self._half_moves.values(), default=0)
 
     def wake(self, now: int) -> None:
         """Have the messages whose time has come reviewed."""
@@ -161,7 +157,6 @@ class Teacher:
         """Save the state that a review gave, and set the time of the next one."""
         self._tracker.touched.discard(message)
         self._timers.pop(message, None)
-        self._half_moves.pop(message, None)
         due = policy.due_at(state, self._grace)
         if state.stage is Stage.GONE and due <= now:
             self._memory.forget(message)
@@ -170,7 +165,7 @@ class Teacher:
         if state.since:
             self._timers[message] = due
             if state.stage is Stage.HALF_MOVED:
-                self._half_moves[message] = state.since
+                self.last_half_move = max(self.last_half_move, state.since)
 
     def _teach(self, message: bytes, raw: bytes, lesson: Labelling, in_bulk: bool) -> None:
         label, reason, is_inferred = lesson

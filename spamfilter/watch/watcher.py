@@ -220,7 +220,7 @@ class Session:
             ended = time.monotonic()
             soonest = ended + min(self._target.poll, REST_RATIO * (ended - began))
             # A move's second half may come unannounced.
-            patience = max(0.2, time.time() - watcher.teacher.last_half_move())
+            patience = max(0.2, time.time() - watcher.teacher.last_half_move)
             due = ended if behind else ended + min(self._target.poll, patience)
             while not self._stop.is_set() and (left := due - time.monotonic()) > 0:
                 if watcher.mailbox.wait(left, self._stop):

@@ -89,6 +89,8 @@ def test_an_error_is_kept_until_the_next_good_check(kind, owner, cron, later, tm
     failures = [fail() for _ in range(5)]
     assert {each.checked_at for each in failures} == {good.checked_at}
     assert (failures[0].is_overdue, failures[-1].is_overdue) == (False, True)
+    later(DAY)
+    assert fail().is_overdue
 
 
 def test_a_watcher_that_has_stopped_becomes_overdue(cron, later, tmp_path):

@@ -277,3 +277,13 @@ def test_filing_goes_on_while_verdicts_cannot_be_recorded(owner, watch, spam, ca
     assert "cannot record the verdicts yet" in capfd.readouterr().err
     watch()
     assert [row.verdict for row in recorded(watch)] == ["spam"]
+
+
+@pytest.mark.parametrize("kind", ["maildir"])
+def test_an_unverified_correspondents_mail_is_not_inferred_to_be_spam(owner, watch, spam):
+    owner.deliver(written_to(b"bob@example.com"), "Sent", [SEEN])
+    watch()
+    owner.deliver(theirs := re.sub(rb"(?m)^From: .*", b"From: bob@example.com", spam), "Junk")
+    owner.deliver(spam, "Junk")
+    watch(grace="0s")
+    assert (watch.lesson(theirs), watch.lesson(spam)) == (None, "spam by watch: left in Junk")

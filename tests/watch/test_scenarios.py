@@ -4,6 +4,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import SettingsError
+from spamfilter.mail.reading import read_message
 from spamfilter.watch import tracker
 from tests.watch.harness import DAY, redelivered, variant
 from tests.watch.owners import DELETED, SEEN
@@ -67,9 +68,10 @@ def test_first_run_learns_nothing_from_mail_on_both_sides(owner, unstarted, spam
 
 
 def test_new_spam_is_filed_unchanged_and_teaches_nothing(owner, watch, spam, ham, later):
-    unsure = b"Subject: qqq\n\nzzz\n"
+    words = read_message(spam).text.encode().split()
+    beginnings = (b"Subject: qqq\n\n%s\n" % b" ".join(words[:n]) for n in range(len(words)))
     with SpamFilter(watch.db) as spam_filter:
-        assert spam_filter.classify(unsure).verdict == "unsure"
+        unsure = next(raw for raw in beginnings if spam_filter.classify(raw).verdict == "unsure")
     for raw in (spam, ham, unsure):
         owner.deliver(raw)
     owner.deliver(variant(ham, 1), "INBOX", [DELETED])
