@@ -10,9 +10,8 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["spamfilter"]):
-    import spamfilter.mail.invitations
-    import spamfilter.mail.signed
+with atheris.instrument_imports(include=["spamfilter.mail", "spamfilter.tokens"]):
+    import spamfilter.mail.html
     import spamfilter.tokens.disguises  # noqa: F401 - these load late, and would be missed
     from tests.mail.test_fuzzed import CASES, FRAGMENTS, check
 

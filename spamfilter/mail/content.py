@@ -4,6 +4,7 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
+from spamfilter.mail.decoding import to_text
 from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
 from spamfilter.mail.header_names import subject_of
 from spamfilter.mail.limits import (
@@ -41,6 +42,11 @@ _CIPHERTEXT = (
     r"(?<![\w+/])(?:[A-Za-z0-9+/=]{60,}+[\s>]++)++"
     r"(?:(?:[A-Za-z0-9+/=]++[\s>]++){1,2}+(?=-----END PGP))?"
 )
+_CALENDAR_TEXT = (
+    r"(?i)\n(summary|description|location|comment|url|attach|organizer|x-alt-desc)(?=[;:])"
+    r'((?:[^":\n]++|"[^"\n]*+")*+):(.*)'
+)
+_CALENDAR_NAME = r'(?i);cn="?([^";]*)'
 
 
 class Content(NamedTuple):
@@ -158,9 +164,7 @@ class Findings:
         if part.type in _PAGES:
             self._read_page(part.text(size), layer)
         elif part.type in _INVITATIONS:
-            from spamfilter.mail.invitations import read_invitation
-
-            text, html = read_invitation(part.content(size), part.parameters.get("charset", ""))
+            text, html = _invitation(part.content(size), part.parameters.get("charset", ""))
             layer.texts.append(text)
             if html:
                 self._read_page(html, layer)
@@ -190,3 +194,23 @@ def _preference(alternative: Part) -> tuple[bool, bool]:
 def _real(links: list[str], most: int) -> list[str]:
     distinct = islice(dict.fromkeys(links), most)
     return [real[:LINK_CHARS] for link in distinct for real in real_links(link)][:most]
+
+
+def _invitation(data: bytes, charset: str) -> tuple[str, str]:
+    """Return the text of a calendar (RFC 5545), and the HTML that Outlook shows beside it."""
+    # Lines are folded by bytes, so a fold may lie inside a character.
+    source = to_text(re.sub(rb"\n[ \t]", b"", data.replace(b"\r", b"")), charset)
+    text, html = [], []
+    for name, parameters, value in re.findall(_CALENDAR_TEXT, source):
+        if name.lower() == "x-alt-desc":
+            html.append(value)
+        elif name.lower() == "organizer":
+            text += [*re.findall(_CALENDAR_NAME, parameters), value.rpartition(":")[2]]
+        elif name.lower() != "attach" or "://" in value:
+            text.append(value)
+    return _unescaped("\n".join(text)), _unescaped("\n".join(html))
+
+
+def _unescaped(text: str) -> str:
+    text = text.replace("\\\\", "\0").replace("\\n", "\n").replace("\\N", "\n")
+    return text.replace("\\", "").replace("\0", "\\")

@@ -49,8 +49,8 @@ _GATEWAYS = """
     imss ipas klms kse ksmg lased mdav mlf msw nai pmx sasi scl sea tm tmase vr zix
 """.split()  # noqa: SIM905
 
-# The hand-over to a mailbox, which no milter sees.
-LAST_HOP = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3|HTTPS)")
+# Whether a Received header records the hand-over to a mailbox, which no milter sees.
+is_last_hop = re.compile(r"with (?:LMTP|lmtp|IMAP|POP3|HTTPS)").search
 
 # A tag holds only a filter's own words and numbers, so that no pitch can pass for one.
 _OPINION_WORDS = (
@@ -77,11 +77,6 @@ def is_evidence(name: str) -> bool:
     marked = f"^{name}$"
     is_gateway = name.startswith("x-") and name.split("-")[1] in _GATEWAYS
     return not (is_gateway or any(entry in marked for entry in _LEFT_OUT))
-
-
-def is_last_hop(received: str) -> bool:
-    """Whether a Received header records the LAST_HOP."""
-    return LAST_HOP.search(received) is not None
 
 
 def subject_of(headers: Headers) -> str:

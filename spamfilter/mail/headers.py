@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 _HEAD = re.compile(rb"(?:[!-9;-~]++[ \t]*+:.*+(?:\n[ \t].*+)*+\n?)*+")
 _NAME = re.compile(r"\n([!-9;-~]{1,200}+)[!-9;-~]*+[ \t]*+:[ \t]*+")  # a longer name is cut
+_FOLD = re.compile(r"\n[ \t]*+")
 # A client finds these however many headers come first.
 _ESSENTIAL = (
     r"(?ai)\n(from|subject|content-(?:type|transfer-encoding|disposition))[ \t]*+:"
@@ -79,7 +80,8 @@ def first_and_last(values: list[T], count: int) -> list[T]:
 
 def unfold(value: str, limit: int = MAX_HEADER_BYTES) -> str:
     """Return a value on one line, cut to size."""
-    return value[:limit].replace("\n", "").strip(" \t")
+    value = value[:limit]
+    return (_FOLD.sub(" ", value) if "\n" in value else value).strip(" \t")
 
 
 def raw_text(value: str) -> str:

@@ -41,6 +41,11 @@ _LIKELY_BOUNDARY = rb"(?i)\n--(\S[^\n]{0,200}+)\ncontent-"
 _OWN_CHARSET = rb"(?i)<(?:meta[^<>]*?charset|\?xml[^<>]*?encoding)\s*+=[\s\"']*+([\w-]{1,40})"
 _NEAR = 10_000  # how far into a body its first boundary or header is looked for
 
+_SIGNED_DATA = bytes.fromhex("06092a864886f70d010702")  # object identifiers, with their headers
+_DATA = bytes.fromhex("06092a864886f70d010701")
+_EXPLICIT, _OCTETS, _OCTETS_IN_PIECES = 0xA0, 0x04, 0x24
+_MAX_PIECES = 5000
+
 
 class Part(NamedTuple):
     """One node of the tree. It holds places in its source, so an attachment is never copied."""
@@ -98,9 +103,7 @@ class Splitter:
         if part.type.startswith("multipart/"):
             return self._between_boundaries(part)
         if part.type in SIGNED:
-            from spamfilter.mail.signed import signed_content  # most mail need not wait for it
-
-            content = signed_content(self._decoded(part))
+            content = _signed_content(self._decoded(part))
             return [self._parse(*find_message(content))] if content else []
         if part.encoding in TRANSFER_ENCODINGS:
             return [self._parse(*find_message(self._decoded(part)))]
@@ -127,10 +130,10 @@ class Splitter:
         self._searched_bytes -= end - start
         boundary = part.parameters.get("boundary", "").rstrip().encode("latin-1")
         spans = self._spans(source, boundary, start, end) if boundary else None
-        if spans is None:
-            # Clients differ on a boundary that is oddly declared, so the body's own is trusted.
-            found = re.search(_LIKELY_BOUNDARY, source[start : min(end, start + _NEAR)])
-            spans = self._spans(source, found[1].rstrip(), start, end) if found else None
+        # Clients differ on a boundary that is oddly declared, so the body's own is trusted.
+        near = min(end, start + _NEAR)
+        if spans is None and (found := re.search(_LIKELY_BOUNDARY, source[start:near])):
+            spans = self._spans(source, found[1].rstrip(), start + found.start(), end)
         if spans is None:  # the body is all that there is
             return [part._replace(type="text/plain", filename="")]
         default = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
@@ -204,3 +207,28 @@ def _own_charset(page: bytes) -> str:
     claimed = found[1].decode() if found else ""
     # A tag that could be read as ASCII cannot be in UTF-16, or the like, whatever it claims.
     return claimed if to_text(b"<a+b>", claimed) == "<a+b>" else ""
+
+
+def _signed_content(data: bytes) -> bytes:
+    """Return the entity in opaque S/MIME (RFC 5652, 5), or nothing if it is detached or encrypted.
+
+    The signature is not checked. An ASN.1 library would refuse data that a limit has cut short.
+    """
+    at = data.find(_DATA, 0, 1000) + len(_DATA)
+    if _SIGNED_DATA not in data[:30] or at < len(_DATA):
+        return b""
+    pieces = []
+    tags: tuple[int, ...] = (_EXPLICIT,)
+    for _ in range(_MAX_PIECES):
+        if at + 2 > len(data) or data[at] not in tags:
+            break
+        tag, length = data[at : at + 2]
+        at += 2
+        if length >= 0x80:  # its low bits count the bytes that hold the length
+            size = length - 0x80
+            length, at = int.from_bytes(data[at : at + size]), at + size
+        if tag == _OCTETS:
+            pieces.append(data[at : at + length])
+            at += length
+        tags = (_OCTETS, _OCTETS_IN_PIECES)
+    return b"".join(pieces)

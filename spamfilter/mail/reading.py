@@ -9,7 +9,7 @@ from spamfilter.errors import UnreadableError
 from spamfilter.mail.addresses import MAX_SENDERS, message_ids, parse_from
 from spamfilter.mail.checks import Check, read_checks
 from spamfilter.mail.content import Content, Findings
-from spamfilter.mail.header_names import LAST_HOP, is_evidence, subject_of
+from spamfilter.mail.header_names import is_evidence, is_last_hop, subject_of
 from spamfilter.mail.headers import (
     Headers,
     as_raw,
@@ -248,7 +248,7 @@ def _signers(signatures: list[str]) -> list[str]:
 
 def _received(values: list[str]) -> str:
     """Return the hops without what each server noted for itself."""
-    hops = [value[:MAX_HEADER_CHARS] for value in filterfalse(LAST_HOP.search, values)]
+    hops = [value[:MAX_HEADER_CHARS] for value in filterfalse(is_last_hop, values)]
     # Dates are cut off, as they would only teach when each class was collected.
     lines = "\n".join([(hop.rpartition(";")[0] or hop).replace("\n", "") for hop in hops])
     lines = lines[:MAX_JOINED_CHARS]

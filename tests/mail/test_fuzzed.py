@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -61,3 +62,23 @@ def test_damaged_mail_gets_a_verdict(data, trained_template):
         raw[place : place + data.draw(st.integers(0, 9))] = data.draw(st.sampled_from(FRAGMENTS))
     with SpamFilter(trained_template) as spam_filter:
         assert 0 <= spam_filter.classify(bytes(raw)).probability <= 1
+
+
+ORIGINAL = b"Subject: pills\n\ncheap"
+
+
+def wrapper(declared, mark=b"x-spam-type=original"):
+    head = b"Content-Type: multipart/mixed; boundary=%b\n" % declared
+    attached = b"Content-Type: message/rfc822; %b\n\n%b" % (mark, ORIGINAL)
+    return b"%b\n--b\n\nspam\n--b\n%b\n--b--\n" % (head, attached)
+
+
+@pytest.mark.parametrize(
+    ("raw", "is_unwrapped"),
+    [
+        (wrapper(b"b", b"x-spam-type=original\n\tjunk"), True),
+        (wrapper(b"other"), False),  # the body's own boundary counts only from a part with a type
+    ],
+)
+def test_a_broken_wrapper_has_the_identity_that_stores_hold(raw, is_unwrapped):
+    assert (identity(raw) == identity(ORIGINAL)) is is_unwrapped
