@@ -37,7 +37,6 @@ from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
-    from spamfilter.learning.lessons import Source
     from spamfilter.learning.retraining import Retraining
     from spamfilter.store.mailboxes import StoredMailbox
     from spamfilter.upkeep.overview import Figures
@@ -193,7 +192,7 @@ class SpamFilter:
         from spamfilter.learning.teaching import teach
 
         lesson = prepare(as_bytes(raw), label)
-        sources = self._sources(teacher, inferred, correction)
+        sources = self._role.sources(teacher, inferred, correction)
         return not teach(self._upgraded(), sources, lesson)["known"]
 
     def train_many(
@@ -217,7 +216,7 @@ class SpamFilter:
             unreadable += 1
             on_unreadable(item)
 
-        sources, store = self._sources(teacher, inferred, correction), self._upgraded(workers)
+        sources, store = self._role.sources(teacher, inferred, correction), self._upgraded(workers)
         mail = (
             (m if isinstance(m, Found) else Message("", as_bytes(m)), label) for m, label in lessons
         )
@@ -236,7 +235,6 @@ class SpamFilter:
         """Forget messages in one pass, and return how many had been learned."""
         from spamfilter.learning.history import forget
 
-        upgrade(self._store)
         return forget(self._store, self._role, map(as_bytes, raws))
 
     def undo(self, selection: Selection) -> list[Undone]:
@@ -244,7 +242,6 @@ class SpamFilter:
         from spamfilter.learning.history import undo
 
         self.require_store()
-        upgrade(self._store)
         return undo(self._store, self._role.owner, self._visible(selection))
 
     def forget_user(self) -> int:
@@ -253,7 +250,6 @@ class SpamFilter:
 
         if self.user is None:
             raise SettingsError("name the user whose data is to be removed")
-        upgrade(self._store)
         names = spellings(self._store, self.settings, self.user)
         return sum(forget_user(self._store, name) for name in names)
 
@@ -370,18 +366,6 @@ class SpamFilter:
     def _visible(self, selection: Selection) -> Selection:
         author = selection.author and self._named(selection.author)
         return self._role.visible(selection._replace(author=author))
-
-    def _sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, "Source"]:
-        """Return how a lesson comes to each model that it goes to."""
-        from spamfilter.learning.lessons import Source
-
-        role = self._role
-        return {
-            owner: Source(
-                teacher, role.author, inferred, correction, not (owner or role.is_trusted)
-            )
-            for owner in role.taught_models()
-        }
 
     def _list(self, kind: str | None, entries: Iterable[str]) -> int:
         from spamfilter.learning.senders import set_listed

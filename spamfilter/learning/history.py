@@ -12,6 +12,7 @@ from spamfilter.learning import senders
 from spamfilter.learning.roles import Role
 from spamfilter.learning.teaching import remove, strike_out, take_back
 from spamfilter.learning.updating import despite_damage
+from spamfilter.learning.upgrade import upgrade
 from spamfilter.mail.identity import identity
 from spamfilter.mail.packing import intact
 from spamfilter.mail.reading import read_message
@@ -82,6 +83,7 @@ def forget(store: Store, role: Role, raws: Iterable[bytes]) -> int:
             message_ids.append(read_message(raw).message_id)
     if not store.format():
         return 0
+    upgrade(store)
     authors = {role.author, ""} if role.is_trusted else {role.author}
 
     def removable(ledger: Ledger) -> list[Entry]:
@@ -119,6 +121,7 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
             entries = [entry for entry in again if entry.identity in moved]
         return undone, revision.ledger.find([entry.identity for entry in undone if entry.replaced])
 
+    upgrade(store)
     undone, still_known = despite_damage(store, owner, take_them_back)
     # A user who shares has given each lesson twice: to their own model, and to the shared one.
     for author in {entry.author for entry in undone if owner or entry.bounded}:
@@ -146,6 +149,7 @@ def forget_user(store: Store, user: str) -> int:
 
     if not store.format():
         return 0
+    upgrade(store)
     lessons = despite_damage(store, SHARED, remove_them)
     store.erase()
     return lessons

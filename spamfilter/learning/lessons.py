@@ -28,16 +28,6 @@ class Lesson(NamedTuple):
     reading: bytes  # packed
 
 
-class Source(NamedTuple):
-    """Who taught a lesson, and how surely."""
-
-    teacher: str
-    author: str = ""
-    inferred: bool = False
-    correction: bool = False
-    bounded: bool = False  # one user's word in the shared model, which may sway it only so far
-
-
 class Tokenized(NamedTuple):
     """The tokens of some lessons, and the sums of their words."""
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamfilter.learning.lessons import Batch, Source, read_lessons
+from spamfilter.learning.lessons import Batch, read_lessons
+from spamfilter.learning.roles import Source
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
 from spamfilter.learning.updating import Rebuilt, rebuild

@@ -1,11 +1,23 @@
 """Whose lessons a filter scores with, and where its own lessons go."""
 
+from typing import NamedTuple
+
 from spamfilter.errors import NotAllowedError, SettingsError
 from spamfilter.results import Selection
 from spamfilter.senders.marks import SITE, scope_of
 from spamfilter.settings import Settings, check_user
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
+
+
+class Source(NamedTuple):
+    """Who taught a lesson, and how surely."""
+
+    teacher: str
+    author: str = ""
+    inferred: bool = False
+    correction: bool = False
+    bounded: bool = False  # one user's word in the shared model, which may sway it only so far
 
 
 class Role:
@@ -29,13 +41,16 @@ class Role:
         self.scopes = (*own, scope_of(user), SITE) if user else (SITE,)
         self._teaches_everyone = (shares or not personal) and not teachers
 
-    def taught_models(self) -> list[str]:
-        """Return the owners of the models that a lesson goes to, the shared one first."""
-        owners = [SHARED] if self.is_trusted or self._teaches_everyone else []
-        owners += [self.owner] if self.owner else []
-        if not owners:
+    def sources(self, teacher: str, inferred: bool, correction: bool) -> dict[str, Source]:
+        """Return how a lesson comes to each owner's model that it goes to, the shared one first."""
+        source, sources = Source(teacher, self.author, inferred, correction), {}
+        if self.is_trusted or self._teaches_everyone:
+            sources[SHARED] = source._replace(bounded=not self.is_trusted)
+        if self.owner:
+            sources[self.owner] = source
+        if not sources:
             raise NotAllowedError(f"{self.user} may not teach", "list the name in `teachers`")
-        return owners
+        return sources
 
     def visible(self, selection: Selection) -> Selection:
         """Narrow a choice of lessons. In the shared model, a user may see only their own."""

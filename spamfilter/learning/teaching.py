@@ -10,9 +10,10 @@ import orjson
 
 from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import NewLessons, apply, recount
-from spamfilter.learning.lessons import Batch, Lesson, Source
+from spamfilter.learning.lessons import Batch, Lesson
 from spamfilter.learning.limits import is_report
 from spamfilter.learning.marking import lesson_marks
+from spamfilter.learning.roles import Source
 from spamfilter.learning.updating import despite_damage, rebuild, step
 from spamfilter.mail.packing import intact
 from spamfilter.models.tuning import MIN_LESSONS
@@ -63,8 +64,7 @@ def teach_many(
         with revise(store, owner) as revision:
             counted = revision.model.spam + revision.model.ham
             if len(revision.ledger) - counted <= STEP_SHARE * counted:
-                pending = revision.ledger.readable(revision.ledger.pending())
-                step(revision, pending, ready.pop(owner))
+                step(revision, revision.ledger.pending(), ready.pop(owner))
                 continue
         rebuild(store, owner, workers, progress, ready=ready.pop(owner))
     return tally

@@ -61,6 +61,8 @@ class Totals(NamedTuple):
 _NAMES = slice(3, 6)  # an entry's label, author and teacher
 _MINE = lessons.c.owner == bindparam("mine")
 _ENTRIES = select(lessons).where(_MINE)
+_THESE_BLOCKS = readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
+_BLOCKS = select(readings.c.id, readings.c.data).where(*_THESE_BLOCKS)
 
 
 def _indexed(*tests: ColumnElement[bool]) -> ColumnElement[bool]:
@@ -86,28 +88,23 @@ class Ledger:
         self, selection: Selection | None = None, newest: int = 0, checked: bool = True
     ) -> list[Entry]:
         """Return all or some lessons, oldest first. If `checked`, only those that are sound."""
-        query = _ENTRIES.where(*_tests(selection)).order_by(lessons.c.id.desc())
-        rows = self._run(query.limit(newest or None))
-        return (self._sound(rows) if checked else list(map(Entry._make, rows)))[::-1]
+        return self._newest(newest or None, *_tests(selection), checked=checked)[::-1]
 
     def counted(
         self, most: int, selection: Selection | None = None, weighted: bool = False
     ) -> list[Entry]:
         """Return the newest lessons that have been counted, among those that match."""
-        query = _ENTRIES.where(lessons.c.weight >= int(weighted), *_tests(selection))
-        return self._sound(self._run(query.order_by(lessons.c.id.desc()).limit(most)))
+        return self._newest(most, lessons.c.weight >= int(weighted), *_tests(selection))
 
     def reports(self, most: int, selection: Selection) -> list[Entry]:
         """Return the newest counted lessons that users gave the shared model, but for kept mail."""
         is_outright = (lessons.c.label == "spam") | ~lessons.c.inferred
         tests = lessons.c.weight >= 0, lessons.c.bounded, is_outright, *_tests(selection)
-        query = _ENTRIES.where(*tests).order_by(lessons.c.id.desc())
-        return self._sound(self._run(query.limit(most)))
+        return self._newest(most, *tests)
 
     def pending(self) -> list[Entry]:
-        """Return the lessons that wait to be counted, oldest first."""
-        query = _ENTRIES.where(lessons.c.weight.is_(None)).order_by(lessons.c.id)
-        return self._sound(self._run(query))
+        """Return the readable lessons that wait to be counted, oldest first."""
+        return self.readable(self._newest(None, lessons.c.weight.is_(None))[::-1])
 
     def find(self, identities: Sequence[bytes], checked: bool = True) -> dict[bytes, list[Entry]]:
         """Return the lessons of these messages, by identity. Each author may have given one."""
@@ -163,16 +160,22 @@ class Ledger:
         """Yield each lesson with its packed reading, unless that is lost, a few at a time."""
         for start in range(0, len(entries), READINGS_AT_ONCE):
             some = entries[start : start + READINGS_AT_ONCE]
-            places = [(entry.block, entry.line) for entry in some]
-            yield from zip(some, read_lines(self._transaction, self.owner, places), strict=True)
+            wanted, found = _lines_by_block(some), {}
+            for block, data in self._among(_BLOCKS, list(wanted)):
+                lines = enumerate(_unpacked(data))
+                found.update({(block, at): line for at, line in lines if at in wanted[block]})
+            yield from ((entry, found.get((entry.block, entry.line)) or None) for entry in some)
 
     def add(
         self, entries: Sequence[Entry], packed: Sequence[bytes], new_ids: Sequence[int] = ()
     ) -> list[Entry]:
         """Append lessons and their readings. Lessons that had been here before need `new_ids`."""
-        names = new_ids or [entry.id for entry in entries]
-        places = add_lines(self._transaction, self.owner, names, packed)
-        added = [Entry(*e[:-4], *place, *e[-2:]) for e, place in zip(entries, places, strict=True)]
+        added = []
+        for start in range(0, len(entries), LINES_PER_BLOCK):
+            some = slice(start, start + LINES_PER_BLOCK)
+            block = new_ids[start] if new_ids else entries[start].id
+            self._transaction.insert(readings, [(self.owner, block, _packed(packed[some]))])
+            added += [e._replace(block=block, line=line) for line, e in enumerate(entries[some])]
         self._transaction.insert(lessons, added)
         return added
 
@@ -186,8 +189,13 @@ class Ledger:
         self._transaction.update(lessons, ("cap", "weight", "score"), rows)
 
     def remove(self, entries: Sequence[Entry]) -> None:
-        """Delete lessons and their readings."""
-        remove_lines(self._transaction, self.owner, [(e.block, e.line) for e in entries])
+        """Delete lessons and blank their readings. A block that is empty or damaged goes too."""
+        doomed = _lines_by_block(entries)
+        for block, data in self._among(_BLOCKS, list(doomed)):
+            left = [b"" if at in doomed[block] else line for at, line in enumerate(_unpacked(data))]
+            self._run(delete(readings).where(*_THESE_BLOCKS), among=[block])
+            if any(left):
+                self._transaction.insert(readings, [(self.owner, block, _packed(left))])
         statement = delete(lessons).where(_MINE, lessons.c.id.in_(bindparam("among")))
         for start in range(0, len(entries), _PER_QUERY):
             self._run(statement, among=[entry.id for entry in entries[start : start + _PER_QUERY]])
@@ -202,13 +210,16 @@ class Ledger:
         self._run(delete(retired).where(retired.c.owner == bindparam("mine")))
         self._transaction.insert(retired, ((self.owner, identity) for identity in identities))
 
-    def _sound(self, rows: Iterable[Sequence[Any]]) -> list[Entry]:
+    def _newest(
+        self, most: int | None, *tests: ColumnElement[bool], checked: bool = True
+    ) -> list[Entry]:
+        query = _ENTRIES.where(*tests).order_by(lessons.c.id.desc()).limit(most)
         entries = []
-        for values in map(list, rows):
+        for values in map(list, self._run(query)):
             # A large ledger would otherwise hold its few names many thousand times over.
             values[_NAMES] = map(self._names.setdefault, values[_NAMES], values[_NAMES])
             entries.append(Entry._make(values))
-        return [entry for entry in entries if entry.is_sound]
+        return [entry for entry in entries if entry.is_sound] if checked else entries
 
     def _among(self, statement: Any, values: Sequence[object]) -> Iterator[Any]:
         for start in range(0, len(values), _PER_QUERY):
@@ -239,61 +250,15 @@ def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
             yield lessons.c[name] == value
 
 
-Place = tuple[int, int]  # a block, and a line in it
-
-_WANTED = readings.c.owner == bindparam("mine"), readings.c.id.in_(bindparam("among"))
-_BLOCKS = select(readings.c.id, readings.c.data).where(*_WANTED)
-
-
-def add_lines(
-    transaction: Transaction, owner: str, ids: Sequence[int], lines: Sequence[bytes]
-) -> list[Place]:
-    """Store lines, and return their places. Blocks take their names from `ids`, which are new."""
-    starts = range(0, len(lines), LINES_PER_BLOCK)
-    blocks = ((owner, ids[at], _packed(lines[at : at + LINES_PER_BLOCK])) for at in starts)
-    transaction.insert(readings, blocks)
-    return [(ids[at - at % LINES_PER_BLOCK], at % LINES_PER_BLOCK) for at in range(len(lines))]
-
-
-def read_lines(transaction: Transaction, owner: str, places: Sequence[Place]) -> list[bytes | None]:
-    """Return the line at each place, or None where it is lost or damaged."""
-    wanted = _by_block(places)
-    found: dict[Place, bytes] = {}
-    for block, lines in _blocks(transaction, owner, list(wanted)):
-        found |= {(block, at): line for at, line in enumerate(lines) if at in wanted[block]}
-    return [found.get(place) or None for place in places]
-
-
-def remove_lines(transaction: Transaction, owner: str, places: Sequence[Place]) -> None:
-    """Blank these lines, and delete each block that is left with none, or is damaged."""
-    doomed = _by_block(places)
-    for block, lines in _blocks(transaction, owner, list(doomed)):
-        left = [b"" if at in doomed[block] else line for at, line in enumerate(lines)]
-        if any(left):
-            transaction.insert(readings, [(owner, block, _packed(left))], replace=True)
-        else:
-            names = {"mine": owner, "among": [block]}
-            transaction.connection.execute(delete(readings).where(*_WANTED), names)
-
-
-def _by_block(places: Iterable[Place]) -> dict[int, set[int]]:
-    grouped: dict[int, set[int]] = {}
-    for block, line in places:
-        grouped.setdefault(block, set()).add(line)
-    return grouped
+def _lines_by_block(entries: Iterable[Entry]) -> dict[int, set[int]]:
+    lines: dict[int, set[int]] = {}
+    for entry in entries:
+        lines.setdefault(entry.block, set()).add(entry.line)
+    return lines
 
 
 def _packed(lines: Sequence[bytes]) -> bytes:
     return zstandard.ZstdCompressor(3, write_checksum=True).compress(b"\n".join(lines))
-
-
-def _blocks(
-    transaction: Transaction, owner: str, ids: list[int]
-) -> Iterator[tuple[int, list[bytes]]]:
-    for start in range(0, len(ids), _PER_QUERY):
-        names = {"mine": owner, "among": ids[start : start + _PER_QUERY]}
-        for block, data in transaction.connection.execute(_BLOCKS, names).all():
-            yield block, _unpacked(data)
 
 
 def _unpacked(data: bytes) -> list[bytes]:

@@ -148,9 +148,8 @@ def _models(transaction: Transaction, workers: int, progress: Progress) -> Itera
         ledger, state = Ledger(transaction, owner), transaction.reader.state(owner)
         entries = ledger.entries()
         problems += _problems(transaction, state, entries, workers, progress)
-        pending = [entry for entry in entries if entry.weight is None]
-        waiting += len(ledger.readable(pending))
-        lessons += len(entries) - len(pending)
+        waiting += len(ledger.pending())
+        lessons += state.spam + state.ham
         if state.scale and not owner:
             scale = snapshot_of([state]).scale
             doubtful = sum(scale.contradicts(entry.label, entry.score) for entry in entries)

@@ -10,7 +10,8 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreError, StoreLockedError
-from spamfilter.learning.lessons import Batch, Source, prepare
+from spamfilter.learning.lessons import Batch, prepare
+from spamfilter.learning.roles import Source
 from spamfilter.learning.teaching import enrol
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.store import schema, transfer

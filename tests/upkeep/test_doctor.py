@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.learning.lessons import Batch, Source, prepare
+from spamfilter.learning.lessons import Batch, prepare
+from spamfilter.learning.roles import Source
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
 from spamfilter.upkeep import doctor
