@@ -93,7 +93,8 @@ def test_explain_adds_up(trained_db):
     assert sum(fields) == pytest.approx(total, abs=0.02)
     whole = json.loads(call("--db", trained_db, "explain", "--json", SPAM)[1])
     values = [value for field in whole["fields"] for value in field["tokens"].values()]
-    [prior] = [field["log_odds"] for field in whole["fields"] if field["name"] == "prior"]
+    # A prior of zero is not listed.
+    prior = sum(field["log_odds"] for field in whole["fields"] if field["name"] == "prior")
     assert sum(tokens) + prior == pytest.approx(total, abs=0.03)
     assert sum(values) + prior == pytest.approx(whole["log_odds"])
     assert "more)" not in call("--db", trained_db, "explain", "--top", "0", SPAM)[1]
