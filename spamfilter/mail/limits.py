@@ -1,6 +1,7 @@
 """How much of a message is read. Past a limit, it is judged on what was read so far."""
 
 MAX_BYTES = 64 << 20
+MAX_CONVERTED_BYTES = 32 << 20  # of the copy with LF line ends that judging makes
 MAX_PARTS = 500
 MAX_DEPTH = 30
 

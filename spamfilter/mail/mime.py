@@ -75,9 +75,9 @@ class Part(NamedTuple):
         return to_text(data, charset)
 
 
-def parse(raw: bytes) -> Part:
+def parse(raw: bytes, room: int = MAX_BYTES) -> Part:
     """Return the root of a message, however it was saved. Only its headers are read."""
-    return _parse_part(*find_message(raw))
+    return _parse_part(*find_message(raw, room))
 
 
 def parse_within(part: Part) -> Part:

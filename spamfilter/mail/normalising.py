@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 
+from spamfilter.mail.headers import first_and_last
 from spamfilter.mail.limits import MAX_BYTES
 
 _CR, _LF, _SPACE = b"\r\n "
@@ -22,9 +23,9 @@ def normalise(raw: bytes) -> bytes:
     return source[start:end]
 
 
-def find_message(raw: bytes) -> tuple[bytes, int, int]:
+def find_message(raw: bytes, room: int = MAX_BYTES) -> tuple[bytes, int, int]:
     """Return a file with LF line ends, and where the message starts and ends in it."""
-    source = with_lf(raw)
+    source = _with_lf(raw, room)
     return source, *emlx_span(source, first_header(source, 0, len(source)), len(source))
 
 
@@ -52,21 +53,27 @@ def split_emlx(raw: bytes) -> tuple[bytes, bytes]:
     return raw[start:end], raw[end:]
 
 
-def with_lf(raw: bytes) -> bytes:
-    """Return the first MAX_BYTES with no CR. Among LFs, a CR that ends no line is a space."""
+def _with_lf(raw: bytes, room: int) -> bytes:
+    """Return the first MAX_BYTES with no CR. A copy that would exceed `room` loses its middle."""
     size = min(len(raw), MAX_BYTES)
     if raw.find(b"\r", 0, size) < 0:
         return raw[:size]
-    if raw.find(b"\n", 0, size) < 0:
-        return raw[:size].translate(bytes.maketrans(b"\r", b"\n"))
+    # Among LFs, a CR that ends no line is a space.
+    convert = _without_cr if raw.find(b"\n", 0, size) >= 0 else _cr_to_lf
     if size <= _BLOCK:
-        return _without_cr(raw, b"")
-    result = io.BytesIO(bytes(size))  # joining the blocks, or growing this, would hold them twice
-    for start in range(0, size, _BLOCK):
+        return convert(raw, b"")
+    starts = first_and_last(list(range(0, size, _BLOCK)), room // _BLOCK // 2)
+    # Joining the blocks, or letting this grow, would hold them twice.
+    result = io.BytesIO(bytes(min(size, room)))
+    for start in starts:
         end = min(start + _BLOCK, size)
-        result.write(_without_cr(raw[start:end], raw[end : end + 2]))
+        result.write(convert(raw[start:end], raw[end : end + 2]))
     result.truncate()
     return result.getvalue()
+
+
+def _cr_to_lf(block: bytes, _following: bytes) -> bytes:
+    return block.replace(b"\r", b"\n")
 
 
 def _count_crlf(raw: bytes) -> int:

@@ -19,7 +19,7 @@ from spamfilter.mail.headers import (
     shown_text,
     unfold,
 )
-from spamfilter.mail.limits import MAX_HEADER_BYTES, MAX_HEADER_CHARS
+from spamfilter.mail.limits import MAX_CONVERTED_BYTES, MAX_HEADER_BYTES, MAX_HEADER_CHARS
 from spamfilter.mail.mime import Part, parse
 
 MAX_REPEATS = 10  # of each header that is parsed
@@ -94,7 +94,7 @@ def read_message(raw: bytes) -> Reading:
 def read_messages(raws: Sequence[bytes]) -> list[Reading]:
     """Read a batch, which is quicker than reading each alone."""
     try:
-        return _read(list(map(parse, raws)))
+        return _read([parse(raw, MAX_CONVERTED_BYTES) for raw in raws])
     except Exception as fault:
         raise _unreadable(fault) from fault
 
@@ -266,9 +266,9 @@ def _other_headers(headers: Headers) -> str:
 
 
 def _shapes(headers: Headers) -> str:
-    shapes = [
-        name[:2] + headers[name][0][:SHAPE_CHARS].encode("latin-1").translate(_SHAPES).decode()
-        for name in _SHAPED
-        if name in headers
-    ]
+    shapes = []
+    for name in _SHAPED:
+        if name in headers:
+            start = headers[name][0].rstrip(" \t")[:SHAPE_CHARS].encode("latin-1")
+            shapes.append(name[:2] + start.translate(_SHAPES).decode())
     return " ".join(shapes)

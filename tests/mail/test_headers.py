@@ -70,6 +70,12 @@ def test_essential_headers_count_however_far_down(padding):
     assert (reading.subject, reading.text) == ("pills", "cheap")
 
 
+def test_spaces_after_a_header_change_no_token():
+    assert tokens(b"To: a@example.org \t\nDate: today \n") == tokens(
+        b"To: a@example.org\nDate: today\n"
+    )
+
+
 def test_a_long_name_hides_no_address():
     assert read(f"From: {'name ' * 20_000}<x@evil.example>").senders == ["x@evil.example"]
 
@@ -167,6 +173,6 @@ def test_a_lesson_is_normalised_and_split_once(monkeypatch):
     expected = identity(raw), read_message(raw)
     for name in ("find_message", "split_headers"):
         real = getattr(mime, name)
-        monkeypatch.setattr(mime, name, lambda data, real=real: calls.append(real) or real(data))
+        monkeypatch.setattr(mime, name, lambda *given, f=real: calls.append(f) or f(*given))
     assert read_lesson(raw) == expected
     assert len(calls) == 2

@@ -206,6 +206,14 @@ def test_a_batch_is_read_as_each_message_is_alone():
     assert read_messages(raws) == list(map(read_message, raws))
 
 
+def test_an_outsize_message_with_cr_lf_is_judged_on_its_ends_and_identified_by_all_of_it():
+    picture = b"Content-Type: image/png\n\n" + (b"A" * 76 + b"\n") * 260_000
+    raw = multipart("mixed", mail("first"), picture, mail("middle"), picture, mail("last"))
+    sent = raw.replace(b"\n", b"\r\n")
+    assert (seen(raw), seen(sent)) == ("first middle last", "first last")
+    assert identity(sent) == identity(raw)
+
+
 def test_both_ends_of_a_long_text_are_read():
     assert {"first", "last"} <= set(tokens(mail(f"first {'middle ' * 5000} last")))
 
