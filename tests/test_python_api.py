@@ -92,10 +92,10 @@ def test_a_store_in_memory_is_whole_and_private_and_writes_no_file(tmp_path, mon
 def test_a_message_that_cannot_be_read_is_named_and_the_rest_go_on(trained_db, monkeypatch):
     sound = reading.parse
 
-    def failing(raw):
+    def failing(raw, *room):
         if b"poison" in raw:
             raise MemoryError
-        return sound(raw)
+        return sound(raw, *room)
 
     monkeypatch.setattr(reading, "parse", failing)
     found = [Message(text, mail(text)) for text in ("first", "poison", "last")]

@@ -21,6 +21,7 @@ NOTHING = (0, 0)
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_DOMAIN_LABELS = 8  # of a list entry
 MAX_REPLIED = 4  # of the Message-IDs that a message answers, the latest
+MAX_TAUGHT_BYTES = 24 << 20  # a larger message's identity would take judging past 200 MB
 FAMILIAR_LOG_ODDS = -3.0  # for a familiar sender who is not verified
 JUNKINGS = 2  # stop a stream; each rescue makes up for as many
 KEPT_PER_JUNKING = 10  # of bulk mail, which people keep for a while before they tire of it
@@ -125,6 +126,8 @@ class Case:
         hint = marks.hint_of(self._reading)
         others = [label for label in marks.MAYBE if label != verdict or remembered.log_odds]
         if not any(self._total(marks.MAYBE[label], hint) for label in others):
+            return None
+        if len(self._raw) > MAX_TAUGHT_BYTES:
             return None
         from spamfilter.mail.identity import identity  # slow to load and to compute
 

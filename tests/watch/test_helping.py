@@ -213,10 +213,10 @@ def test_what_is_judged_is_counted(owner, doubting, spam, ham):
 
 
 def test_a_message_that_cannot_be_read_is_named_and_stays(owner, unstarted, spam, ham, capfd):
-    def fails_on_one_kind(raw):
+    def fails_on_one_kind(raw, *room):
         if b"X-Fatal" in raw:
             raise MemoryError
-        return real(raw)
+        return real(raw, *room)
 
     real = reading.parse
     old, new, moved = (b"X-Fatal: yes\n" + variant(spam, number) for number in range(3))
