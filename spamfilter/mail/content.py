@@ -8,6 +8,7 @@ from spamfilter.mail.decoding import to_text
 from spamfilter.mail.excerpts import beginning, both_ends, is_blank, visible
 from spamfilter.mail.header_names import subject_of
 from spamfilter.mail.limits import (
+    LARGE_BYTES,
     MAX_ATTACHED_BYTES,
     MAX_HEADER_CHARS,
     MAX_LINKS,
@@ -94,7 +95,9 @@ class Findings:
     """What the parts of one message hold, before it is cut to size."""
 
     def __init__(self, root: Part) -> None:
-        self.shown = Layer(MAX_TEXT_BYTES)
+        # A large message leaves less memory in which to parse its pages.
+        is_large = len(root.source) > LARGE_BYTES
+        self.shown = Layer(MAX_TEXT_BYTES // 4 if is_large else MAX_TEXT_BYTES)
         self.unshown = Layer(MAX_UNSHOWN_BYTES)
         self.attached = Layer(MAX_ATTACHED_BYTES)
         self.hidden: list[str] = []

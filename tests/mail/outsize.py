@@ -101,8 +101,11 @@ LARGEST = {
     "60 MB of headers that end in bare CRs": lambda: b"X-Many: a\r" * 6_000_000 + b"\n\nx",
     "60 MB of headers with CRs alone": lambda: b"\r" + b"X-Many: a\r" * 6_000_000,
     "60 MB of headers after an mbox line": lambda: b"From a\r\n" + b"X-Many: a\r\n" * 5_500_000,
-    "60 MB attachment with CR LF, and a long page": lambda: multipart(
-        "mixed", html("<p>a word" * 200_000), b"\n" + (b"A" * 76 + b"\n") * 750_000
+    "64 MB with CR LF, and a tag of 300,000 attributes": lambda: multipart(
+        "mixed", html(f"<p {fill(1_800_000, 'a@ ')}>"), b"\n" + (b"A" * 76 + b"\n") * 820_000
+    ).replace(b"\n", b"\r\n"),
+    "12 MB with CR LF, and that tag": lambda: multipart(
+        "mixed", html(f"<p {fill(1_800_000, 'a@ ')}>"), b"\n" + (b"A" * 76 + b"\n") * 135_000
     ).replace(b"\n", b"\r\n"),
     "64 MB of line ends": lambda: mail() + b"\r\n" * 32_000_000,
     "64 MB of line ends, some bare": lambda: mail() + (b"\r\n" * 1000 + b"\r ") * 32_000,

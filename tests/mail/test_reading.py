@@ -214,6 +214,12 @@ def test_an_outsize_message_with_cr_lf_is_judged_on_its_ends_and_identified_by_a
     assert identity(sent) == identity(raw)
 
 
+def test_a_large_message_has_less_room_for_text():
+    text = mail(f"first {' ' * 1_000_000} last")
+    picture = b"Content-Type: image/png\n\n" + b"A" * 13_000_000
+    assert (seen(text), seen(multipart("mixed", text, picture))) == ("first last", "first")
+
+
 def test_both_ends_of_a_long_text_are_read():
     assert {"first", "last"} <= set(tokens(mail(f"first {'middle ' * 5000} last")))
 
