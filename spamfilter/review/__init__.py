@@ -1,1 +1,1 @@
-"""The report: one HTML page on how the filter is doing."""
+"""The review page, where people see what was decided and put it right, and the report."""

@@ -1,49 +1,41 @@
-"""The report as one HTML page, which loads nothing and runs nothing. page.html lays it out."""
+"""The report: one HTML page, which loads nothing and runs nothing. It is also the overview."""
 
-import time
 from base64 import b64encode
 from hashlib import sha256
 from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment
 
 from spamfilter.review import charts
 from spamfilter.review.figures import calendar, errors, recent_days, stretches, verdicts
 from spamfilter.stats.conjugate import Rate
-from spamfilter.system.terminal import printable
+from spamfilter.review.templating import environment
 from spamfilter.upkeep.overview import Figures
 
 _OUTCOMES = ("ham", "unsure", "spam", "errors")
-_FILTERS = {
-    "number": "{:,}".format,
-    "share": lambda rate: f"{rate.share:.2%}" if rate.trials else "–",
-    "interval": lambda rate: "{:.2%} to {:.2%}".format(*rate.interval()),
-    "when": lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at else "never",
-}
 
 
 def render(figures: Figures) -> str:
-    """Return the page."""
-    jinja = Environment(
-        loader=PackageLoader("spamfilter.review", ""),
-        autoescape=True,
-        # Escaping leaves control characters, such as those that turn text around.
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(str(value)),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+    """Return the whole page."""
+    jinja = environment()
+    style = files(__package__).joinpath("static/page.css").read_text("utf-8")
+    return jinja.get_template("report.html").render(
+        figures._asdict(),
+        style=style,
+        style_digest=b64encode(sha256(style.encode()).digest()).decode(),
+        sections=render_sections(jinja, figures),
     )
-    jinja.filters.update(_FILTERS)
-    style = files(__package__).joinpath("page.css").read_text("utf-8")
+
+
+def render_sections(jinja: Environment, figures: Figures) -> str:
+    """Return the charts and tables, as HTML."""
     lessons = {label: figures.lessons[label] for label in ("ham", "spam")}
     scores = {label: group.log_odds for label, group in lessons.items()}
     days, starts, counts = calendar(figures.lessons, figures.made_at)
     recent = recent_days(figures.judged, figures.made_at)
     judged = {kind: [getattr(day, kind) for day in recent] for kind in _OUTCOMES}
-    return jinja.get_template("page.html").render(
+    return jinja.get_template("figures.html").render(
         figures._asdict(),
-        style=style,
-        style_digest=b64encode(sha256(style.encode()).digest()).decode(),
         charts=charts,
         scores=scores,
         verdicts={label: verdicts(scores[label], figures.thresholds) for label in scores},

@@ -1,0 +1,193 @@
+"""What the page's buttons do. Each step notes how to undo it as soon as it has been done."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from spamfilter.errors import SpamFilterError
+from spamfilter.filter import SpamFilter
+from spamfilter.mail.reading import read_lesson
+from spamfilter.results import Listed, PastLesson, PastVerdict, Selection, VerdictQuery
+from spamfilter.review.mailboxes import Mailboxes, Reached
+
+TEACHER = "review"
+SEEN = "seen"  # in place of a label: looked at, and left as it is
+
+Step = Callable[[Mailboxes], object]
+
+
+@dataclass
+class Action:
+    """What one click came to."""
+
+    summary: str = ""
+    failures: Counter[str] = field(default_factory=Counter)  # how many messages had each
+    undoing: list[Step] = field(default_factory=list)
+    unreached: list[int] = field(default_factory=list)  # the ids of verdicts
+
+
+def correct(spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str) -> Action:
+    """Move the messages of these verdicts to where a label belongs, and teach them."""
+    action, done = Action(), Counter[str]()
+    with Mailboxes(spam_filter) as mailboxes:
+        for past in verdicts:
+            try:
+                reached = mailboxes.find(past)
+            except SpamFilterError as error:
+                action.failures[f"Not changed: {error}"] += 1
+                action.unreached.append(past.id)
+                continue
+            if _move_and_teach(action, done, reached, label, past.verdict != label):
+                _mark(action, spam_filter, [past], label)
+    action.summary = _summary(done, label)
+    return action
+
+
+def refile(spam_filter: SpamFilter, mail: Iterable[Reached], label: str) -> Action:
+    """Do the same for messages that were found in a mailbox, and are on the wrong side."""
+    action, done, settled = Action(), Counter[str](), {}
+    for reached in mail:
+        if _move_and_teach(action, done, reached, label, is_correction=True):
+            reading = read_lesson(reached.message.raw)[1]
+            user, sender = reached.spam_filter.user or "", "".join(reading.senders[:1])
+            settled.setdefault((user, sender), set()).add(reading.message_id)
+    for (user, sender), ids in settled.items():
+        theirs = spam_filter.verdicts(VerdictQuery(sender, user=user), 1000)
+        _mark(action, spam_filter, [v for v in theirs if v.message_id in ids - {""}], label)
+    action.summary = _summary(done, label)
+    return action
+
+
+def dismiss(spam_filter: SpamFilter, verdicts: Sequence[PastVerdict]) -> Action:
+    """Take messages off the list of those that need a look."""
+    action = Action(f"Dismissed {messages(len(verdicts))}. Nothing was moved or learned.")
+    _mark(action, spam_filter, [past for past in verdicts if not past.reviewed], SEEN)
+    return action
+
+
+def list_sender(spam_filter: SpamFilter, entry: str, how: str) -> tuple[Action, str]:
+    """Allow, block or remove a sender. Also return the entry as it is stored, if it is new."""
+    before = _own_entries(spam_filter)
+    _list(spam_filter, entry, how)
+    after = _own_entries(spam_filter)
+    added, removed = after - before, before - after
+    stored = next((each.entry for each in added | removed), entry.strip().lower())
+    was = next((each.action for each in removed), "remove")
+    state = "no longer listed" if how == "remove" else f"{how}ed"
+    whom = f" for {spam_filter.user}" if spam_filter.user else ""
+    action = Action(f"{stored} is {state}{whom}.")
+    if added or removed:
+        action.undoing.append(lambda _: _list(spam_filter, stored, was))
+    return action, stored
+
+
+def undo(spam_filter: SpamFilter, action: Action) -> Action:
+    """Take back as much of an action as can be. A step that fails can be tried again."""
+    if not action.undoing:
+        return Action("There is nothing left to undo.")
+    outcome, failed = Action(), []
+    with Mailboxes(spam_filter) as mailboxes:
+        for step in reversed(action.undoing):
+            try:
+                step(mailboxes)
+            except SpamFilterError as error:
+                outcome.failures[f"Not undone: {error}"] += 1
+                failed.append(step)
+    action.undoing = failed[::-1]
+    outcome.summary = "Undone in part." if failed else "Undone."
+    return outcome
+
+
+def messages(count: int) -> str:
+    """Return a count with its noun."""
+    return "1 message" if count == 1 else f"{count:,} messages"
+
+
+def _move_and_teach(
+    action: Action, done: Counter[str], reached: Reached, label: str, is_correction: bool
+) -> bool:
+    """Try both, as either is of use without the other. Return whether both went well."""
+    steps = {"moved": _move, "learned": partial(_teach, is_correction=is_correction)}
+    failures = action.failures.total()
+    for name, step in steps.items():
+        try:
+            done[name] += step(action, reached, label)
+        except SpamFilterError as error:
+            action.failures[f"Not {name}: {error}"] += 1
+    return action.failures.total() == failures
+
+
+def _move(action: Action, reached: Reached, label: str) -> bool:
+    message, box, target, learner = reached
+    moved = box.to_junk(message) if label == "spam" else box.to_inbox(message)
+    if moved.folder == message.folder:
+        return False
+    # Only these are kept for undoing it, and not the whole message.
+    identity, reading = read_lesson(message.raw)
+    place, message_id, folder = moved.place, reading.message_id, message.folder
+
+    def move_back(mailboxes: Mailboxes) -> None:
+        box = mailboxes.open(learner.user or "", target)
+        box.move(box.find(place, message_id, identity), folder)
+
+    action.undoing.append(move_back)
+    return True
+
+
+def _teach(action: Action, reached: Reached, label: str, is_correction: bool) -> bool:
+    learner, raw = reached.spam_filter, reached.message.raw
+    identity = read_lesson(raw)[0]
+    before = _lesson_of(learner, identity)
+    learner.train(raw, label, teacher=TEACHER, correction=is_correction)
+    after = _lesson_of(learner, identity)
+    if after and not (before and before.id == after.id):
+        lesson = Selection(ids=(after.id, after.id), teacher=TEACHER)
+        action.undoing.append(lambda _: learner.undo(lesson, erase=False))
+    elif before and before.inferred:  # training has only confirmed the watcher's lesson
+        action.undoing.append(lambda _: _infer_again(learner, raw, before))
+    return True
+
+
+def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson) -> None:
+    if learner.undo(Selection(ids=(lesson.id, lesson.id), teacher=TEACHER), erase=False):
+        learner.train(
+            raw, lesson.label, teacher=lesson.teacher, inferred=True, correction=lesson.correction
+        )
+
+
+def _lesson_of(learner: SpamFilter, identity: bytes) -> PastLesson | None:
+    lessons = list(learner.history(Selection(learner.user or "", identity=identity), 1))
+    return lessons[0] if lessons else None
+
+
+def _mark(
+    action: Action, spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str
+) -> None:
+    for earlier in {past.reviewed for past in verdicts}:
+        ids = [past.id for past in verdicts if past.reviewed == earlier]
+        spam_filter.mark_reviewed(ids, label)
+        action.undoing.append(partial(_mark_again, spam_filter, ids, earlier))
+
+
+def _mark_again(spam_filter: SpamFilter, ids: list[int], label: str, _: Mailboxes) -> None:
+    spam_filter.mark_reviewed(ids, label)
+
+
+def _summary(done: Counter[str], label: str) -> str:
+    name, folder = ("spam", "Junk") if label == "spam" else ("good mail", "the Inbox")
+    learned, moved = done["learned"], done["moved"]
+    if not learned:
+        return f"Moved {messages(moved)} to {folder}." if moved else ""
+    which = moved if moved < learned else "it" if moved == 1 else "them"
+    also = f", and moved {which} to {folder}" if moved else ""
+    return f"Learned {messages(learned)} as {name}{also}."
+
+
+def _own_entries(spam_filter: SpamFilter) -> set[Listed]:
+    return {each for each in spam_filter.senders() if each.user == (spam_filter.user or "")}
+
+
+def _list(spam_filter: SpamFilter, entry: str, how: str) -> None:
+    ways = {"allow": spam_filter.allow, "block": spam_filter.block}
+    ways.get(how, spam_filter.remove_senders)([entry])
