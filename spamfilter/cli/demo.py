@@ -12,8 +12,9 @@ from spamfilter.system.bundled import bundled
 
 
 @click.command("demo")
+@click.option("--review", is_flag=True, help="Open the review page on the sample instead.")
 @click.pass_obj
-def command(options: Options) -> None:
+def command(options: Options, review: bool) -> None:
     """Try the filter on a bundled sample of mail.
 
     It trains a scratch store, then classifies and explains. Your own store is not touched.
@@ -24,6 +25,9 @@ def command(options: Options) -> None:
     """
     from spamfilter.filter import SpamFilter
 
+    if review:
+        _review_the_sample()
+        return
     sample = bundled("corpora/sample")
     lessons = labelled_mail([f"{sample}/spam.mbox"], [f"{sample}/ham.mbox"], [])
     unseen = {name: one_message(f"{sample}/new/{name}") for name in os.listdir(f"{sample}/new")}
@@ -36,4 +40,16 @@ def command(options: Options) -> None:
         print("\nOne verdict, explained:\n")
         name = "spam-en.eml"
         print_explanation(name, scratch.explain(unseen[name]), scratch.thresholds, top=2)
-    print("\nNow with your own mail: spamfilter train --spam PATH... --ham PATH...")
+    print("\nSee and correct such verdicts in a web page: spamfilter demo --review")
+    print("Now with your own mail: spamfilter train --spam PATH... --ham PATH...")
+
+
+def _review_the_sample() -> None:
+    from tempfile import TemporaryDirectory
+
+    from spamfilter.cli.review import ANY_LOCAL_PORT
+    from spamfilter.review.sample import sample_filter
+    from spamfilter.review.server import serve
+
+    with TemporaryDirectory(prefix="spamfilter-demo-") as folder, sample_filter(folder) as scratch:
+        serve(scratch, ANY_LOCAL_PORT, opens=True)

@@ -10,6 +10,7 @@ from spamfilter.filter import SpamFilter
 from spamfilter.mail.reading import read_lesson
 from spamfilter.results import Listed, PastLesson, PastVerdict, Selection, VerdictQuery
 from spamfilter.review.mailboxes import Mailboxes, Reached
+from spamfilter.watch.access import MessageGoneError
 
 TEACHER = "review"
 SEEN = "seen"  # in place of a label: looked at, and left as it is
@@ -46,7 +47,8 @@ def correct(spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str
 
 def refile(spam_filter: SpamFilter, mail: Iterable[Reached], label: str) -> Action:
     """Do the same for messages that were found in a mailbox, and are on the wrong side."""
-    action, done, settled = Action(), Counter[str](), {}
+    action, done = Action(), Counter[str]()
+    settled: dict[tuple[str, str], set[str]] = {}  # Message-IDs, by user and sender
     for reached in mail:
         if _move_and_teach(action, done, reached, label, is_correction=True):
             reading = read_lesson(reached.message.raw)[1]
@@ -82,6 +84,21 @@ def list_sender(spam_filter: SpamFilter, entry: str, how: str) -> tuple[Action, 
     return action, stored
 
 
+def change_lesson(spam_filter: SpamFilter, id: int, label: str) -> Action:
+    """Give a lesson the other label or, for "nothing", take it back."""
+    gone = Action("That lesson has already been changed or taken back.")
+    if label == "nothing":
+        undone = spam_filter.undo(Selection(ids=(id, id)), erase=False)
+        return Action("The lesson was taken back.") if undone else gone
+    last = _newest_lesson(spam_filter)
+    if not spam_filter.relabel(id, label, teacher=TEACHER):
+        return gone
+    action = Action(_summary(Counter(learned=1), label))
+    if (new := _newest_lesson(spam_filter, teacher=TEACHER)) and last and new.id > last.id:
+        action.undoing.append(partial(_unlearn, spam_filter, new.id))
+    return action
+
+
 def undo(spam_filter: SpamFilter, action: Action) -> Action:
     """Take back as much of an action as can be. A step that fails can be tried again."""
     if not action.undoing:
@@ -93,9 +110,10 @@ def undo(spam_filter: SpamFilter, action: Action) -> Action:
                 step(mailboxes)
             except SpamFilterError as error:
                 outcome.failures[f"Not undone: {error}"] += 1
-                failed.append(step)
+                if not isinstance(error, MessageGoneError):
+                    failed.append(step)
     action.undoing = failed[::-1]
-    outcome.summary = "Undone in part." if failed else "Undone."
+    outcome.summary = "Undone in part." if outcome.failures else "Undone."
     return outcome
 
 
@@ -108,13 +126,16 @@ def _move_and_teach(
     action: Action, done: Counter[str], reached: Reached, label: str, is_correction: bool
 ) -> bool:
     """Try both, as either is of use without the other. Return whether both went well."""
-    steps = {"moved": _move, "learned": partial(_teach, is_correction=is_correction)}
     failures = action.failures.total()
-    for name, step in steps.items():
-        try:
-            done[name] += step(action, reached, label)
-        except SpamFilterError as error:
-            action.failures[f"Not {name}: {error}"] += 1
+    try:
+        done["moved"] += _move(action, reached, label)
+    except SpamFilterError as error:
+        action.failures[f"Not moved: {error}"] += 1
+    try:
+        _teach(action, reached, label, is_correction)
+        done["learned"] += 1
+    except SpamFilterError as error:
+        action.failures[f"Not learned: {error}"] += 1
     return action.failures.total() == failures
 
 
@@ -135,29 +156,34 @@ def _move(action: Action, reached: Reached, label: str) -> bool:
     return True
 
 
-def _teach(action: Action, reached: Reached, label: str, is_correction: bool) -> bool:
+def _teach(action: Action, reached: Reached, label: str, is_correction: bool) -> None:
     learner, raw = reached.spam_filter, reached.message.raw
     identity = read_lesson(raw)[0]
-    before = _lesson_of(learner, identity)
+    before = _newest_lesson(learner, identity=identity)
     learner.train(raw, label, teacher=TEACHER, correction=is_correction)
-    after = _lesson_of(learner, identity)
+    after = _newest_lesson(learner, identity=identity)
     if after and not (before and before.id == after.id):
-        lesson = Selection(ids=(after.id, after.id), teacher=TEACHER)
-        action.undoing.append(lambda _: learner.undo(lesson, erase=False))
+        action.undoing.append(partial(_unlearn, learner, after.id))
     elif before and before.inferred:  # training has only confirmed the watcher's lesson
-        action.undoing.append(lambda _: _infer_again(learner, raw, before))
-    return True
+        action.undoing.append(partial(_infer_again, learner, raw, before))
 
 
-def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson) -> None:
-    if learner.undo(Selection(ids=(lesson.id, lesson.id), teacher=TEACHER), erase=False):
+def _unlearn(learner: SpamFilter, id: int, _: Mailboxes) -> bool:
+    return bool(learner.undo(Selection(ids=(id, id), teacher=TEACHER), erase=False))
+
+
+def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson, _: Mailboxes) -> None:
+    if _unlearn(learner, lesson.id, _):
         learner.train(
             raw, lesson.label, teacher=lesson.teacher, inferred=True, correction=lesson.correction
         )
 
 
-def _lesson_of(learner: SpamFilter, identity: bytes) -> PastLesson | None:
-    lessons = list(learner.history(Selection(learner.user or "", identity=identity), 1))
+def _newest_lesson(
+    learner: SpamFilter, identity: bytes | None = None, teacher: str | None = None
+) -> PastLesson | None:
+    own = Selection(learner.user or "", teacher=teacher, identity=identity)
+    lessons = list(learner.history(own, 1))
     return lessons[0] if lessons else None
 
 

@@ -37,7 +37,6 @@ FIELDS = {
     "signer": "Who signed it",
     "sign": "How its name, links and signature agree",
     "familiar-sender": "A sender whom you know",
-    "prior": "Mail in general",
 }
 
 # Chinese, Japanese and Korean count by the character.
@@ -61,7 +60,8 @@ def reasons(past: PastVerdict) -> list[Reason]:
     """Return the recorded reasons, strongest first. Fields that a person sees as one are added."""
     sums: defaultdict[str, float] = defaultdict(float)
     for name, log_odds in re.findall(r"([\w-]+) ([+-]\d+\.\d)", past.reasons):
-        sums[FIELDS.get(name, name)] += float(log_odds)
+        if name != "prior":  # which is the same for every message
+            sums[FIELDS.get(name, name)] += float(log_odds)
     found = (Reason(*each) for each in sums.items() if abs(each[1]) >= 0.05)
     return sorted(found, key=lambda reason: -abs(reason.log_odds))
 
@@ -81,6 +81,8 @@ def marked(reading: Reading, explanation: Explanation) -> list[tuple[str, str]]:
     runs: list[tuple[str, str]] = []
     for piece, word in pieces:
         lean = leans.get(word, "")
+        if lean and len(runs) > 1 and runs[-1][0] == " " and runs[-2][1] == lean:
+            piece = runs.pop()[0] + piece  # a phrase gets one mark
         before = runs.pop()[0] if runs and runs[-1][1] == lean else ""
         runs.append((before + piece, lean))
     return runs

@@ -10,6 +10,7 @@ from spamfilter.filter import SpamFilter
 from spamfilter.review.report import render_sections
 from spamfilter.serve.probe import probe
 from spamfilter.upkeep.findings import Finding
+from spamfilter.upkeep.overview import Figures
 
 PATIENCE = 0.1  # seconds for which the page waits for fresh figures, if it has older ones
 PROBE_TIMEOUT = 2.0
@@ -21,11 +22,11 @@ class LatestFigures:
     def __init__(self, spam_filter: SpamFilter, jinja: Environment) -> None:
         self._filter, self._jinja = spam_filter, jinja
         self._worker, self._lock = ThreadPoolExecutor(1), Lock()
-        self._latest: tuple[int, str] | None = None
-        self._making: Future[tuple[int, str]] = self._worker.submit(self._make)
+        self._latest: tuple[Figures, str] | None = None
+        self._making: Future[tuple[Figures, str]] = self._worker.submit(self._make)
 
-    def get(self, fresh: bool) -> tuple[int, str, bool]:
-        """Return when the figures were made, their HTML, and whether newer ones are coming."""
+    def get(self, fresh: bool) -> tuple[Figures, str, bool]:
+        """Return the figures, their HTML, and whether newer ones are coming."""
         with self._lock:
             if self._making.done():
                 self._making = self._worker.submit(self._make)
@@ -34,9 +35,9 @@ class LatestFigures:
             return *self._latest, True
         return *making.result(), False
 
-    def _make(self) -> tuple[int, str]:
+    def _make(self) -> tuple[Figures, str]:
         figures = self._filter.overview()
-        self._latest = figures.made_at, render_sections(self._jinja, figures)
+        self._latest = figures, render_sections(self._jinja, figures)
         return self._latest
 
 

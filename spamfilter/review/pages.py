@@ -1,8 +1,8 @@
 """The review page's routes. A GET only reads. A POST acts, and leads on to a page that says so."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from hashlib import sha256
 from itertools import count
 from threading import Lock
@@ -17,7 +17,7 @@ from spamfilter.errors import SpamFilterError, StoreMissingError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.results import PastVerdict, Selection, VerdictQuery
+from spamfilter.results import Selection, VerdictQuery
 from spamfilter.review import actions, explaining
 from spamfilter.review.actions import Action
 from spamfilter.review.mailboxes import Mailboxes, NoMailboxError, Reached
@@ -195,13 +195,13 @@ def change_lesson() -> Response:
 @routes.get("/overview")
 def overview() -> str:
     spam_filter = _filter()
-    made_at, sections, is_stale = _state().figures.get(fresh="fresh" in request.args)
+    figures, sections, is_stale = _state().figures.get(fresh="fresh" in request.args)
     return _page(
         "overview",
-        made_at=made_at,
+        made_at=figures.made_at,
         sections=sections,
         is_stale=is_stale,
-        mailboxes=spam_filter.mailbox_health(),
+        mailboxes=list(figures.status.mailboxes),
         daemon=list(daemon_health(spam_filter)),
         newest=spam_filter.verdicts(VerdictQuery(), 1),
     )
@@ -270,7 +270,6 @@ def _done(action: Action, to: str | None = None) -> Response:
     state = _state()
     state.actions[number := next(state.numbers)] = action
     state.actions.pop(number - UNDOABLE, None)
-    # It stays under our own root, whatever the form says.
     to = _back() if to is None else to
     return redirect(f"{request.script_root}/{to}{'&' if '?' in to else '?'}done={number}", 303)
 
@@ -282,8 +281,9 @@ def _here() -> str:
 
 
 def _back() -> str:
+    """The page of ours that a form or a link asks to return to."""
     back = request.values.get("back", "")
-    return back if back.isprintable() and ".." not in back.partition("?")[0] else ""
+    return back if re.fullmatch(r"([a-z]+(/\w+)?)?(\?[!-~]*)?", back, re.ASCII) else ""
 
 
 def _state() -> State:

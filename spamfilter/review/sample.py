@@ -8,9 +8,10 @@ from pathlib import Path
 
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.identity import identity
-from spamfilter.models.calibration import MIN_LESSONS
+from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
+from spamfilter.sources.finding import Message, find_mail, open_mail
 from spamfilter.system.bundled import bundled
 
 
@@ -35,5 +36,5 @@ def sample_filter(folder: str) -> SpamFilter:
 
 
 def _mbox(path: Path) -> list[bytes]:
-    opened = (item for found in find_mail([str(path)]) for item in open_mail(found))
+    opened = (item for found in find_mail(str(path)) for item in open_mail(found))
     return [item.raw for item in opened if isinstance(item, Message)]

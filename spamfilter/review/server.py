@@ -22,7 +22,7 @@ from threading import Thread
 from urllib.parse import urlsplit
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-import waitress
+from waitress.server import create_server
 
 from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
@@ -98,7 +98,7 @@ def serve(spam_filter: SpamFilter, listen: str, opens: bool) -> None:
         key, is_local = secrets.token_urlsafe(24), ip_address(bound).is_loopback
         shown = socket.gethostname() if ip_address(bound).is_unspecified else address[0]
         url = f"http://{spell_address((shown, port))}/{key}/"
-        server = waitress.create_server(
+        server = create_server(
             Guard(create_app(spam_filter), key, address[0], is_local),
             sockets=[listener],
             threads=8,  # some may be waiting for a mail server

@@ -12,7 +12,7 @@ import lz4.block  # type: ignore[import-untyped]
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from spamfilter.results import PastVerdict, VerdictQuery
-from spamfilter.store.schema import IS_JUNKED, verdict_texts, verdicts
+from spamfilter.store.schema import IS_JUNKED, lessons, verdict_texts, verdicts
 from spamfilter.store.transactions import Transaction
 
 MAX_ROWS = 1_000_000
@@ -23,6 +23,19 @@ CACHED_AT_ONCE = 20  # blocks
 
 _ID = verdicts.c.id
 _SEARCHED = ("name", "sender", "subject", "message_id", "queue_id")
+_BEYOND_DOUBT = ("gtube", "blocked-sender", "taught")  # rules by which a person has decided
+
+# A message that its owner has since moved or trained needs no review.
+_TAUGHT = select(lessons.c.label).where(
+    lessons.c.owner.in_(("", verdicts.c.owner)),
+    lessons.c.identity == verdicts.c.identity,
+    lessons.c.author.in_(("", verdicts.c.owner)),
+    ~lessons.c.inferred,
+)
+_REVIEWED = func.coalesce(
+    func.nullif(verdicts.c.reviewed, ""), _TAUGHT.limit(1).scalar_subquery(), ""
+)
+_COLUMNS = (*list(verdicts.columns)[:-1], _REVIEWED)
 
 
 def add_verdicts(transaction: Transaction, rows: Sequence[PastVerdict], since: int) -> None:
@@ -39,9 +52,10 @@ def find_verdicts(
     transaction: Transaction, query: VerdictQuery, since: int, limit: int
 ) -> list[PastVerdict]:
     """Return the newest `limit` verdicts that match, or all for 0, newest first."""
-    wanted = select(verdicts).where(verdicts.c.judged_at >= since, *_tests(query))
+    wanted = select(*_COLUMNS).where(verdicts.c.judged_at >= since, *_tests(query))
     if query.least_sure:
-        return _rows(transaction, wanted.where(IS_JUNKED).order_by(verdicts.c.probability), limit)
+        wanted = wanted.where(IS_JUNKED, verdicts.c.rule.not_in(_BEYOND_DOUBT))
+        return _rows(transaction, wanted.order_by(verdicts.c.probability), limit)
     wanted = wanted.order_by(_ID.desc())
     if not query.search.split():
         return _rows(transaction, wanted, limit)
@@ -132,7 +146,7 @@ def _tests(query: VerdictQuery) -> Iterator[ColumnElement[bool]]:
     if query.before:
         yield query.before > _ID
     if query.unreviewed:
-        yield verdicts.c.reviewed == ""
+        yield _REVIEWED == ""
 
 
 def _rows(transaction: Transaction, wanted: Select[Any], limit: int) -> list[PastVerdict]:

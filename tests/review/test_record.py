@@ -10,27 +10,18 @@ from click.testing import CliRunner
 from spamfilter import SpamFilter
 from spamfilter.cli import main
 from spamfilter.errors import SettingsError
-from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import VerdictQuery
 from spamfilter.settings import Settings
 from spamfilter.store import verdicts as table
 from spamfilter.upkeep.backup import export_store, import_store
+from tests.review.harness import bytes_of, row
 
 EVERYTHING = VerdictQuery()
 DAY = 86400
 
 
-def row(subject="Hello", user="", verdict="ham", age=0, **others):
-    recorded = Judgement(verdict, subject=subject, sender="a@b.example").recorded(user)
-    return recorded._replace(judged_at=recorded.judged_at - age, **others)
-
-
 def subjects(spam_filter, **query):
     return [each.subject for each in spam_filter.verdicts(VerdictQuery(**query))]
-
-
-def bytes_of(path):
-    return b"".join(each.read_bytes() for each in path.parent.glob(f"{path.name}*"))
 
 
 @pytest.fixture
