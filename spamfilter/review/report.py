@@ -8,8 +8,8 @@ from jinja2 import Environment
 
 from spamfilter.review import charts
 from spamfilter.review.figures import calendar, errors, recent_days, stretches, verdicts
-from spamfilter.stats.conjugate import Rate
 from spamfilter.review.templating import environment
+from spamfilter.stats.conjugate import Rate
 from spamfilter.upkeep.overview import Figures
 
 _OUTCOMES = ("ham", "unsure", "spam", "errors")

@@ -49,7 +49,6 @@ def test_only_the_page_itself_with_the_key_is_answered(review, trained_db):
         ask(f"{root}/mail", dismissal),
         ask(url, Host="rebound.example"),
         ask(url, Host="127.0.0.1.rebound.example"),
-        ask(url, Host="["),
         ask(url, Origin="http://other.example"),
         *(ask(f"{url}mail", dismissal, Origin=o) for o in (None, "null", "http://127.0.0.1:1")),
     ]
@@ -71,7 +70,13 @@ def test_only_the_page_itself_with_the_key_is_answered(review, trained_db):
 
 @pytest.mark.parametrize(
     ("host", "on_loopback", "on_a_network"),
-    [("[::1]:1", 200, 200), ("MAIL.example:1", 200, 200), ("192.0.2.1", 403, 200), ("x", 403, 403)],
+    [
+        ("[::1]:1", 200, 200),
+        ("MAIL.example:1", 200, 200),
+        ("192.0.2.1", 403, 200),
+        ("x", 403, 403),
+        ("[", 403, 403),
+    ],
 )
 def test_the_names_that_are_answered_to(host, on_loopback, on_a_network):
     statuses = []
@@ -163,7 +168,7 @@ def test_a_user_sees_and_changes_nothing_of_anothers(review, trained_db, tmp_pat
 def test_mail_that_cannot_be_reached_says_why(review, trained_db, tmp_path, spam):
     served(trained_db, spam)
     missing = f'[[watch.mailboxes]]\nlocation = "{tmp_path}/unmounted"'
-    for settings, words in [("", "the settings list no mailbox"), (missing, "unmounted")]:
+    for settings, words in [("", "the settings list no mailbox"), (missing, "cannot open")]:
         url = review(settings)
         text = ask(f"{url}mail/1?text").text
         assert "The message cannot be reached" in text

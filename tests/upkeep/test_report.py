@@ -183,7 +183,7 @@ def test_in_a_browser_mail_stays_text_and_nothing_is_loaded(trained_db, tmp_path
     assert "CONSOLE" not in shown.stderr  # where it would complain, if the policy blocked anything
     page = Page(shown.stdout)
     assert "<title>spamfilter report</title>" in shown.stdout
-    assert all(page.texts.count(text) == 2 for text in HOSTILE)
+    assert all({text, f"{text} <sender@example.com>"} <= set(page.texts) for text in HOSTILE)
     assert "<!--" in page.texts
     tags = [tag for tag, _ in page.elements]
     assert tags == [tag for tag, _ in Page(path.read_text()).elements]
