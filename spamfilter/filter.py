@@ -237,12 +237,32 @@ class SpamFilter:
 
         return forget(self._store, self._role, map(as_bytes, raws))
 
-    def undo(self, selection: Selection) -> list[Undone]:
-        """Take back some of the lessons in `history`, and bring back the labels they replaced."""
+    def undo(self, selection: Selection, *, erase: bool = True) -> list[Undone]:
+        """Take back some of the lessons in `history`, and bring back the labels they replaced.
+
+        Erasing their text rewrites the whole store, so it may be left to a later `erase`.
+        """
         from spamfilter.learning.history import undo
 
         self.require_store()
-        return undo(self._store, self._role.owner, self._visible(selection))
+        undone = undo(self._store, self._role.owner, self._visible(selection))
+        if erase:
+            self.erase()
+        return undone
+
+    def erase(self) -> None:
+        """Leave no trace in the store's files of the lessons that have been undone."""
+        if self._store.format():
+            self._store.erase()
+
+    def relabel(self, lesson_id: int, label: str, *, teacher: str = "api") -> bool:
+        """Give one of this author's lessons a new label. Return whether there is such a lesson."""
+        from spamfilter.learning.history import stored_lesson
+        from spamfilter.learning.teaching import teach
+
+        if lesson := stored_lesson(self._store, self._role, lesson_id, label):
+            teach(self._upgraded(), self._role.sources(teacher, False, True), lesson)
+        return lesson is not None
 
     def forget_user(self) -> int:
         """Remove this user's lessons, senders and all the rest. Return how many lessons went."""

@@ -87,7 +87,12 @@ class PastVerdict(NamedTuple):
     queue_id: str  # the mail server's
     place: str  # where the watcher left it
     identity: bytes  # empty from the daemon, which has no time to work it out
-    reviewed: str = ""  # the label that a person then gave it on the review page
+    reviewed: str = ""  # the label that a person has since given it, or "seen"
+
+    @property
+    def has_one_sender(self) -> bool:
+        """Whether From held a single address, which could be allowed or blocked."""
+        return self.sender.count("@") == 1 and " " not in self.sender
 
     @property
     def all_reasons(self) -> str:
@@ -156,6 +161,7 @@ class Selection(NamedTuple):
     bounded: bool | None = None
     search: str | None = None  # in the sender or the subject
     doubtful: bool | None = None  # all the other lessons are sure of the opposite label
+    identity: bytes | None = None
 
 
 class PastLesson(NamedTuple):

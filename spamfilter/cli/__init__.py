@@ -28,6 +28,7 @@ COMMANDS = (
     "serve",
     "watch",
     "retrain",
+    "review",
     "verdicts",
     "history",
     "doctor",

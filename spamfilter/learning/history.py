@@ -9,6 +9,7 @@ from operator import attrgetter
 
 from spamfilter.errors import UnreadableError
 from spamfilter.learning import senders
+from spamfilter.learning.lessons import Lesson
 from spamfilter.learning.roles import Role
 from spamfilter.learning.teaching import remove, strike_out, take_back
 from spamfilter.learning.updating import despite_damage
@@ -19,7 +20,7 @@ from spamfilter.mail.reading import read_message
 from spamfilter.models.calibration import Scale
 from spamfilter.models.tuning import UNIT
 from spamfilter.results import PastLesson, Selection, Undone
-from spamfilter.store.ledger import Entry, Ledger
+from spamfilter.store.ledger import LABELS, Entry, Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
@@ -51,9 +52,12 @@ def selected(ledger: Ledger, scale: Scale, selection: Selection, limit: int = 0)
     """Return the newest `limit` lessons that match, or all for 0, oldest first."""
     if selection.search is None and not selection.doubtful:
         return ledger.entries(selection, limit)
-    found: Iterable[Entry] = ledger.entries(selection)[::-1]
+    found: Iterable[Entry]
     if selection.doubtful:
-        found = [entry for entry in found if scale.contradicts(entry.label, entry.score)]
+        astray = ledger.on_the_wrong_side(selection, scale.middle)
+        found = (entry for entry in astray if scale.contradicts(entry.label, entry.score))
+    else:
+        found = ledger.entries(selection)[::-1]
     if selection.search is not None:
         wanted = " ".join(selection.search.casefold().split())
         found = (
@@ -62,6 +66,19 @@ def selected(ledger: Ledger, scale: Scale, selection: Selection, limit: int = 0)
             if any(wanted in (text or "").casefold() for text in _sender_and_subject(data))
         )
     return list(islice(found, limit or None))[::-1]
+
+
+def stored_lesson(store: Store, role: Role, lesson_id: int, label: str) -> Lesson | None:
+    """Return one of a role's own lessons, ready to be taught again with this label."""
+    if label not in LABELS:
+        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
+    with store.reading() as transaction:
+        ledger = Ledger(transaction, role.owner)
+        entries = ledger.entries(Selection(role.author, (lesson_id, lesson_id)))
+        found = [
+            Lesson(e.identity, label, data) for e, data in ledger.with_readings(entries) if data
+        ]
+    return found[0] if found else None
 
 
 def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
@@ -127,7 +144,6 @@ def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
     for author in {entry.author for entry in undone if owner or entry.bounded}:
         copies = [entry for entry in undone if entry.author == author]
         despite_damage(store, SHARED if owner else author, partial(_undo_copies, copies))
-    store.erase()
     return [Undone(entry.id, entry.identity in still_known) for entry in undone]
 
 

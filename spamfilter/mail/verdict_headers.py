@@ -30,7 +30,7 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LOOK_AHEAD = 1 << 20
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:).*\n")
 _FOLD = (b" ", b"\t")
-RECORDED_FIELDS = 5
+RECORDED_FIELDS = 7
 MAX_RECORDED_SENDER = 300  # characters; From can name any number of addresses
 
 

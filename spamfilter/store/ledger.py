@@ -90,6 +90,12 @@ class Ledger:
         """Return all or some lessons, oldest first. If `checked`, only those that are sound."""
         return self._newest(newest or None, *_tests(selection), checked=checked)[::-1]
 
+    def on_the_wrong_side(self, selection: Selection, middle: float) -> list[Entry]:
+        """Return the lessons whose score leans to the other label, newest first."""
+        is_spam, score = lessons.c.label == "spam", lessons.c.score
+        astray = (is_spam & (score < middle)) | (~is_spam & (score > middle))
+        return self._newest(None, astray, *_tests(selection))
+
     def counted(
         self, most: int, selection: Selection | None = None, weighted: bool = False
     ) -> list[Entry]:
@@ -240,6 +246,8 @@ def _tests(selection: Selection | None) -> Iterator[ColumnElement[bool]]:
             continue
         if name == "ids":
             yield lessons.c.id.between(*value)
+        elif name == "identity":
+            yield _indexed(lessons.c.identity == value)
         elif name == "since":
             yield lessons.c.taught_at >= value
         elif name == "author" and value:
