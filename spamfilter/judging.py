@@ -117,6 +117,9 @@ class Judge:
         return {wanted[place]: rows[place].tolist() for place in rows.nonzero()[0].tolist()}
 
     def _ruled(self, result: Result, ruling: Ruling) -> Result:
+        if ruling.verdict == "unsure":
+            excess = result.log_odds - self.thresholds.spam_from
+            return verdicts.lowered(result, excess + verdicts.RULE_MARGIN, self.thresholds)
         if ruling.verdict:
             return verdicts.overruled(result, ruling.verdict, self.thresholds)
         if ruling.log_odds:

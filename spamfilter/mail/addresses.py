@@ -9,6 +9,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from spamfilter.mail.headers import first_and_last
+
 MAX_SENDERS = 8
 MAX_RECIPIENTS = 500
 MAX_ADDRESS_CHARS = 320  # RFC 5321 allows 64 and 255, either side of the @
@@ -37,8 +39,11 @@ def parse_from(value: str, *more: str) -> tuple[str, list[str]]:
     if not more and (usual := _USUAL.fullmatch(value)):
         quoted, unquoted, bracketed, bare = usual.groups("")
         return quoted or unquoted.strip(), [(bracketed or bare).lower()]
-    written = (address for each in (value, *more) for address in _written_addresses(each))
-    return _display_name(value), _usual_forms(islice(written, MAX_SENDERS))
+    written = [address for each in (value, *more) for address in _written_addresses(each)]
+    written = first_and_last(written, MAX_SENDERS // 2)
+    # With an invisible character it is two addresses, so a block holds and no favour does.
+    shown = ["".join(filter(str.isprintable, address)) for address in written]
+    return _display_name(value), _usual_forms(written + shown)[:MAX_SENDERS]
 
 
 def all_addresses(values: Iterable[str]) -> list[str]:

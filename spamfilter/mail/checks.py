@@ -36,14 +36,13 @@ def read_checks(values: Sequence[str]) -> list[Check]:
     check with no method, if it is the first.
 
     One server may write several headers, and a sender may forge more beneath them. So a server's
-    first header on each method counts, and none below its Received header. Only SPF may stand
-    apart, since it is checked before the message is received.
+    first header on each method counts, and none below its Received header.
     """
     checks: list[Check] = []
     finished = {NO_ID}  # which writes one header, the topmost
     for value in values[:MAX_HEADERS]:
         if not value:
-            finished.update(server for server, method, _, _ in checks if method != "spf")
+            finished.update(check[0] for check in checks)
             continue
         server, found = _read_header(value[:MAX_HEADER_CHARS].lower())
         if not checks:

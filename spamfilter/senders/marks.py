@@ -19,6 +19,7 @@ from spamfilter.tokens.tokenizer import FIELD_BITS, FIELD_MASK
 
 SITE = ""  # the scope of marks that hold for everyone
 
+_NUMBER = re.compile(r"\d++")
 _FIRST_DOMAIN = re.compile(r"@([a-zA-Z0-9.-]++)")
 
 
@@ -34,11 +35,10 @@ BLOCKED, ALLOWED = Mark(1, 0), Mark(1, 1)  # an address, or an @domain
 OWN, WRITTEN_TO = Mark(2, 0), Mark(2, 1)  # an address; OWN may also be an @domain
 SENT = Mark(3, 1)  # a Message-ID
 
-# From lessons, about a stream.
+# From lessons, about a stream. Corrections count for its source too.
 KEPT = Mark(4, 1)  # learned as good mail
-JUNKED, RESCUED = Mark(12, 0), Mark(12, 1)
+JUNKED, RESCUED = Mark(12, 0), Mark(12, 1)  # JUNKED's clue begins with the server that verified it
 CORRECTED = Mark(5, 0)  # either of those, but about an address, which is quicker to look up
-JUNKED_VERIFIED = Mark(8, 0)  # the clue begins with the server that verified it
 
 # From lessons that were taught outright, about one message.
 MAYBE = {"ham": Mark(6, 1), "spam": Mark(6, 0)}  # its Message-ID and date, which are quick to find
@@ -71,18 +71,29 @@ def scope_of(user: str, in_own_model: bool = False) -> str:
     return f"{'own' if in_own_model else 'shared'} {user}" if user else SITE
 
 
-def stream_of(reading: Reading) -> str:
-    """Return what sets one stream of mail apart from others that come from the same address.
+def is_mailing(reading: Reading) -> bool:
+    """Whether it is bulk mail. Many a newsletter says so only in its text."""
+    return reading.is_bulk or "nsubscribe" in reading.text
 
-    A payment service sends its own receipts and its customers' invoices, and a shop its receipts
-    and its offers. They differ in their name, in who gets the replies, or in being bulk mail.
+
+def source_of(reading: Reading) -> str:
+    """Return what the headers show of which sender this is, among those who share an address."""
+    sender = reading.senders[0]
+    replies_to = domain_of(reading.reply_to or sender)  # the address may be new for each message
+    return f"{sender} {replies_to} {reading.is_bulk} {reading.name}"
+
+
+def stream_of(reading: Reading) -> str:
+    """Return the mail for which a correction speaks: a mailing, or one subject but for its numbers.
+
+    A payment service sends its receipts and its customers' scams under the very same headers.
     """
-    sender, reply_to = reading.senders[0], reading.reply_to
-    if reply_to and domain_of(reply_to) == domain_of(sender):
-        reply_to = ""  # bulk senders make one up for each message
+    if not is_mailing(reading):
+        return f"{source_of(reading)}\n{_NUMBER.sub('', reading.subject)}"
+    sender = reading.senders[0]
+    is_shared = reading.is_list_post or domain_of(reading.reply_to or sender) != domain_of(sender)
     # Most newsletters change their name from one issue to another.
-    is_newsletter = reading.is_bulk and not reading.is_list_post
-    return f"{sender} {reply_to} {reading.is_bulk} {'' if is_newsletter else reading.name}"
+    return f"mailing {source_of(reading) if is_shared else sender}"
 
 
 def hint_of(reading: Reading) -> str:
@@ -95,12 +106,17 @@ def routes_of(reading: Reading, server: str | None) -> list[str]:
 
     A lesson marks only the first, so a forger must come by the same relay if there was one.
     """
-    sender = reading.senders[0]
+    sender = "".join(reading.senders[:1])
     relays = [f"@{domain}" for domain in passed_domains(server, reading, "dkim", "spf")[:1]]
     # A web site's form sends in its visitors' names, and only the envelope stays the same.
     envelopes = [domain for _, method, _, domain in reading.checks if method == "spf" and domain]
     foreign = [domain for domain in envelopes if registrable(domain) != domain_of(sender)]
     return [*relays, reading.list_id or (foreign[0] if foreign else sender)]
+
+
+def narrowed(route: str, reading: Reading) -> str:
+    """Return the clue for EXCUSED that holds for one list or From domain alone."""
+    return f"{route} {reading.list_id or sorted(map(domain_of, reading.senders))}"
 
 
 def marks_of_lesson(reading: Reading, label: str, correction: bool) -> Iterator[tuple[Mark, str]]:
@@ -113,16 +129,19 @@ def marks_of_lesson(reading: Reading, label: str, correction: bool) -> Iterator[
         return
     if label == "ham":
         yield from _marks_of_good_mail(reading)
-    if correction:
-        yield CORRECTED, reading.senders[0]
-        yield RESCUED if label == "ham" else JUNKED, stream_of(reading)
-    if correction and label == "spam":
-        for server in servers_of(reading):
-            found = standing_by(server, reading)
-            if found.name == "verified":
-                yield JUNKED_VERIFIED, f"{server} {stream_of(reading)}"
-            elif found is not standing.UNCHECKED:
-                break  # a header beneath may be forged in the name of another of our servers
+    if not correction:
+        return
+    yield CORRECTED, reading.senders[0]
+    clues = source_of(reading), stream_of(reading)
+    if label == "ham":
+        yield from ((RESCUED, clue) for clue in clues)
+        return
+    for server in servers_of(reading):
+        found = standing_by(server, reading)
+        if found.name == "verified":
+            yield from ((JUNKED, f"{server} {clue}") for clue in clues)
+        elif found is not standing.UNCHECKED:
+            break  # a header beneath may be forged in the name of another of our servers
 
 
 def _marks_of_good_mail(reading: Reading) -> Iterator[tuple[Mark, str]]:
@@ -139,7 +158,9 @@ def _marks_of_good_mail(reading: Reading) -> Iterator[tuple[Mark, str]]:
         if found.name == "verified":
             yield VERIFIED, domain
         if found.name == "suspect" or reading.is_list_post:
-            yield EXCUSED, routes_of(reading, server)[0]
+            route = routes_of(reading, server)[0]
+            yield EXCUSED, route
+            yield EXCUSED, narrowed(route, reading)
 
 
 @lru_cache(1 << 15)

@@ -1,14 +1,14 @@
 """The rules: what the owner's lists and past actions say of one message, whatever its words.
 
-A rule in a sender's favour needs a list entry or a verified sender, since anyone can write any
-From header. A rule against a sender counts only what that sender is known to have done.
+Anyone can write any From header, so ham needs a list entry or a verified sender. A rule against a
+sender counts only what that sender is known to have done.
 """
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamfilter.mail.addresses import all_addresses
+from spamfilter.mail.addresses import MAX_SENDERS, all_addresses
 from spamfilter.mail.reading import Reading
 from spamfilter.senders import marks, standing
 from spamfilter.senders.marks import Mark
@@ -22,9 +22,9 @@ GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 MAX_DOMAIN_LABELS = 8  # of a list entry
 MAX_REPLIED = 4  # of the Message-IDs that a message answers, the latest
 MAX_TAUGHT_BYTES = 24 << 20  # a larger message's identity would take judging past 200 MB
-FAMILIAR_LOG_ODDS = -3.0  # for a familiar sender who is not verified
+FAMILIAR_LOG_ODDS = -3.0  # where no rule decides
 JUNKINGS = 2  # stop a stream; each rescue makes up for as many
-KEPT_PER_JUNKING = 10  # of bulk mail, which people keep for a while before they tire of it
+MAX_KEPT = 100  # good lessons of a mailing, past which junking it is taken for a slip
 MIN_ADDRESSED = 5  # good messages to a domain, which make it the owner's
 
 
@@ -77,12 +77,12 @@ class Case:
             return listed
         if verdict and self._is_forged():
             return Ruling(self._standing, "forged-sender", "spam")
-        remembered = self._remembered(uses_lessons=verdict is not None)
+        remembered = self._remembered(verdict)
         return (verdict and self._taught(remembered, verdict)) or remembered
 
     def _listed(self) -> Ruling | None:
         """A user's entry outranks the site's, and then the narrower entry wins."""
-        entries = [entry for sender in self._reading.senders for entry in _entries(sender)]
+        entries = [entry for sender in claimed_by(self._reading) for entry in _entries(sender)]
         for scope in self._owner.scopes:
             for entry in entries:
                 if self._count(marks.BLOCKED, entry, scope):
@@ -95,30 +95,46 @@ class Case:
         """Whether it fails DMARC for a domain that should pass, by a route not known to do so."""
         if self._standing is not standing.FAILS_DMARC:
             return False
-        if not any(self._should_pass(domain_of(each)) for each in self._reading.senders):
-            return False
+        domains = [*map(domain_of, self._reading.senders)]
+        is_own = any(map(self._is_own, domains))
+        should_pass = is_own or any(self._total(marks.VERIFIED, each) for each in domains)
+        return should_pass and not self._is_excused(narrowly=is_own)
+
+    def _is_excused(self, narrowly: bool) -> bool:
+        """Whether good mail has come this way. A mail service relays for forgers too."""
         server = believed_server(self._reading, self._owner.servers)
         routes = marks.routes_of(self._reading, server)
-        return not any(self._total(marks.EXCUSED, route) for route in routes)
+        if narrowly:
+            routes = [marks.narrowed(route, self._reading) for route in routes]
+        return any(self._total(marks.EXCUSED, route) for route in routes)
 
-    def _remembered(self, uses_lessons: bool) -> Ruling:
+    def _remembered(self, verdict: str | None) -> Ruling:
         """Weigh what the owner has done with this sender. A user's deeds outrank the site's."""
-        for scope in self._owner.scopes if self._sender else ():
+        for scope in self._owner.scopes:
             if self._is_correspondent(scope):
-                return self._familiar()
-            is_corrected = uses_lessons and self._count(marks.CORRECTED, self._sender, scope)
-            if is_corrected and self._is_unwanted(scope):
-                return Ruling(self._standing, "junked-sender", "spam")
-            if self._is_reply(scope) or (is_corrected and self._is_rescued(scope)):
+                return self._known("ham")
+            if verdict and self._count(marks.CORRECTED, self._sender, scope):
+                if self._is_unwanted(scope):
+                    return Ruling(self._standing, "junked-sender", "spam")
+                if self._is_rescued(marks.stream_of(self._reading), scope):
+                    return self._known("ham")
+                if verdict == "spam" and self._is_rescued(marks.source_of(self._reading), scope):
+                    return self._known("unsure")
+            if self._is_reply(scope):
+                # Archives give Message-IDs away, but a bounce seldom has any other proof.
+                if verdict == "spam" and self._reading.is_automatic and not self._reading.is_bulk:
+                    return Ruling(self._standing, "known-sender", "unsure")
                 return self._familiar()
         return Ruling(self._standing)
 
-    def _familiar(self) -> Ruling:
+    def _known(self, verdict: str) -> Ruling:
         if self._standing.name == "verified":
-            return Ruling(self._standing, "known-sender", "ham")
-        if not self._is_credible(self._sender):
-            return Ruling(self._standing)
-        return Ruling(self._standing, log_odds=FAMILIAR_LOG_ODDS)
+            return Ruling(self._standing, "known-sender", verdict)
+        return self._familiar()
+
+    def _familiar(self) -> Ruling:
+        is_credible = self._is_credible(self._sender)
+        return Ruling(self._standing, log_odds=FAMILIAR_LOG_ODDS if is_credible else 0.0)
 
     def _taught(self, remembered: Ruling, verdict: str) -> Ruling | None:
         """A message's own label outranks its sender's record."""
@@ -129,6 +145,9 @@ class Case:
             return None
         if len(self._raw) > MAX_TAUGHT_BYTES:
             return None
+        is_suspect = self._standing.name == "suspect"
+        if "ham" in others and is_suspect and not self._is_excused(narrowly=True):
+            others.remove("ham")  # a forged copy has the same identity
         from spamfilter.mail.identity import identity  # slow to load and to compute
 
         message = identity(self._raw).hex()
@@ -163,40 +182,30 @@ class Case:
         replied = self._reading.replied[-MAX_REPLIED:]
         return any(self._count(marks.SENT, message_id, scope) for message_id in replied)
 
-    def _is_rescued(self, scope: str) -> bool:
-        """Forgeries that were junked are not held against a sender who is verified."""
-        stream = marks.stream_of(self._reading)
-        if self._standing.name == "verified":
-            junkings = self._verified_junkings(stream, scope)
-        else:
-            junkings = self._count(marks.JUNKED, stream, scope)
-        return self._count(marks.RESCUED, stream, scope) > junkings
+    def _is_rescued(self, clue: str, scope: str) -> bool:
+        return self._count(marks.RESCUED, clue, scope) > self._junkings(clue, scope)
 
     def _is_unwanted(self, scope: str) -> bool:
         stream = marks.stream_of(self._reading)
-        junkings = self._verified_junkings(stream, scope)
+        junkings = self._junkings(stream, scope)
         if junkings < JUNKINGS * (1 + self._count(marks.RESCUED, stream, scope)):
             return False
-        outweighed = junkings * (KEPT_PER_JUNKING if self._reading.is_bulk else 1)
-        return outweighed >= self._total(marks.KEPT, stream)
+        most_kept = MAX_KEPT if marks.is_mailing(self._reading) else junkings
+        return self._total(marks.KEPT, stream) <= most_kept
 
-    def _verified_junkings(self, stream: str, scope: str) -> int:
-        if not self._count(marks.JUNKED, stream, scope):
-            return 0
-        clues = (f"{server} {stream}" for server in self._owner.servers)
-        return sum(self._count(marks.JUNKED_VERIFIED, clue, scope) for clue in clues)
+    def _junkings(self, clue: str, scope: str) -> int:
+        clues = (f"{server} {clue}" for server in self._owner.servers)
+        return sum(self._count(marks.JUNKED, each, scope) for each in clues)
 
     def _is_always_signed(self) -> bool:
         domain = domain_of(self._sender)
         return self._total(marks.SIGNED, domain) > 0 and not self._total(marks.UNSIGNED, domain)
 
-    def _should_pass(self, domain: str) -> bool:
-        """Whether a domain is the owner's, or its good mail has been verified."""
+    def _is_own(self, domain: str) -> bool:
         return (
             domain in self._owner.domains
             or self._total(marks.OWN, f"@{domain}") > 0
             or self._total(marks.ADDRESSED, domain) >= MIN_ADDRESSED
-            or self._total(marks.VERIFIED, domain) > 0
         )
 
     def _total(self, mark: Mark, clue: str) -> int:
@@ -207,6 +216,11 @@ class Case:
         if wanted not in self._rows:
             self._rows[wanted] = self._look_up([wanted]).get(wanted, NOTHING)
         return self._rows[wanted][mark.column]
+
+
+def claimed_by(reading: Reading) -> list[str]:
+    """Return the From addresses. A client shows those in the name, if there is nothing else."""
+    return reading.senders or all_addresses([reading.name])[:MAX_SENDERS]
 
 
 def _entries(sender: str) -> list[str]:

@@ -15,9 +15,10 @@ from spamfilter.senders.rules import (
     LookUp,
     Owner,
     Ruling,
+    claimed_by,
     domain_entries,
 )
-from spamfilter.senders.standing import Standing, believed_server, domain_of, standing_by
+from spamfilter.senders.standing import Standing, believed_server, standing_by
 
 _GTUBE = GTUBE.encode()
 
@@ -43,7 +44,7 @@ def rule_on(
     for raw, (reading, found, first), verdict in zip(raws, screened, verdicts, strict=True):
         if _is_test(raw, reading):
             rulings.append(Ruling(found, "gtube", "spam"))
-        elif not marked.keys().isdisjoint(first) or _may_forge(owner, reading, found):
+        elif not marked.keys().isdisjoint(first) or found is standing.FAILS_DMARC:
             rows = {key: marked.get(key, NOTHING) for key in first}
             rulings.append(Case(raw, reading, found, owner, rows, look_up).ruling(verdict))
         else:
@@ -58,16 +59,10 @@ def _is_test(raw: bytes, reading: Reading) -> bool:
     return in_raw or GTUBE in reading.text
 
 
-def _may_forge(owner: Owner, reading: Reading, found: Standing) -> bool:
-    """The owner's own `domains` are known without any mark."""
-    is_failing = found is standing.FAILS_DMARC
-    return is_failing and not owner.domains.isdisjoint(map(domain_of, reading.senders))
-
-
 def _first_keys(reading: Reading, found: Standing, scopes: tuple[str, ...]) -> list[int]:
     """Return the keys of which one at least is marked, if any mark bears on a message."""
     wanted = keys((marks.MAYBE["ham"],), marks.hint_of(reading), scopes)
-    for sender in reading.senders:
+    for sender in claimed_by(reading):
         wanted += _address_keys(sender, scopes)
         wanted += _host_keys(sender.rpartition("@")[2], found, scopes)
     for message_id in reading.replied[-MAX_REPLIED:]:
@@ -87,11 +82,9 @@ def _host_keys(host: str, found: Standing, scopes: tuple[str, ...]) -> Sequence[
         wanted += _entry_keys(entry, scopes)
     if found is standing.UNSIGNED:
         wanted += keys((marks.SIGNED,), registrable(host), scopes)
-    if found is standing.FAILS_DMARC:
-        wanted += keys((marks.VERIFIED,), registrable(host), scopes)
     return wanted
 
 
 @lru_cache(1024)
 def _entry_keys(entry: str, scopes: tuple[str, ...]) -> Sequence[int]:
-    return keys((marks.BLOCKED, marks.OWN), entry, scopes)
+    return keys((marks.BLOCKED,), entry, scopes)

@@ -62,6 +62,7 @@ def test_a_user_outranks_the_site_and_an_address_its_domain(site, spam):
         "<ann@good.example>" + " " * 300 + "<evil@bad.example>",
         "ann@good.example\nFrom: evil@bad.example",
         "ann@good.example.bad.example",
+        "ann@good.example\u200b",
     ],
 )
 def test_only_the_one_real_address_counts(site, spam, sender):
@@ -84,6 +85,10 @@ def test_no_display_name_hides_a_blocked_sender(site, ham, name):
         'Win <"x"@evil.example>',
         "ann@good.example, x@evil.example",
         "ann@good.example\n" + "X-Pad: 1\n" * 500 + "From: x@evil.example",
+        "".join(f"{number}@good.example, " for number in range(99)) + "x@evil.example",
+        "x@evil.example\u200b",
+        "Win <x@ev\u00adil.example>",
+        "=?utf-8?q?Win_=3Cx=40evil.example=3E?=",
         "w" * 9000 + " <x@evil.example>",
     ],
     ids=lambda sender: sender[:30],
@@ -127,7 +132,8 @@ def test_correspondents_and_replies_count_for_their_user(site, trained_db, spam)
     for sender in ("bob@b.example", "BCC@b.example"):
         assert outcome(alice, spam(sender, PASSES)) == ("ham", "known-sender")
     reply = spam("new@c.example", f"{PASSES}References: <0@x> <1@home>\n")
-    assert outcome(alice, reply) == ("ham", "known-sender")
+    assert favour(alice, reply) == "familiar"
+    assert favour(site.for_user("carol"), reply) is None
     assert favour(site.for_user("carol"), spam("bob@b.example", PASSES)) is None
     assert not any(b"bob@b." in path.read_bytes() for path in trained_db.parent.iterdir())
     alice.block(["bob@b.example"])
@@ -155,6 +161,17 @@ def test_a_bounce_of_the_owners_own_message_is_a_reply(site):
     assert favour(site, bounce) == "familiar"
     assert site.classify(bounce).verdict == "ham"
     assert favour(site, bounce.replace(b"<s1.", b"<s2.")) is None
+
+
+@pytest.mark.parametrize("sender", ["MAILER-DAEMON@mx.example.org", "MAILER-DAEMON"])
+def test_the_owners_own_bounce_stays_out_of_a_junk_that_is_full_of_bounces(trained_db, sender):
+    bounce = case("own_bounce").replace(b"MAILER-DAEMON@mx.example.org", sender.encode())
+    others = [bounce.replace(b"<s1.", b"<%d." % number) for number in range(21)]
+    with SpamFilter(trained_db) as site:
+        site.train_many((raw, "spam") for raw in others[1:])
+        site.train_sent([case("own_bounce.sent")])
+        assert outcome(site, others[0]) == ("spam", None)
+        assert outcome(site, bounce) == ("unsure", "known-sender")
 
 
 def test_the_owners_own_address_counts_only_if_it_is_verified(site, spam):

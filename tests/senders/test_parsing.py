@@ -124,9 +124,10 @@ def test_an_unnamed_signer_is_the_sender_only_if_dmarc_passes():
     assert signers_of(read_checks(["mx; dkim=pass; dmarc=none"]), "a.example") == []
 
 
-def test_only_spf_may_stand_above_a_server_s_received_header():
+def test_a_server_s_results_lie_on_one_side_of_its_received_header():
     assert len(read_checks(["mx; dkim=none", "", "mx; dmarc=pass"])) == 1
-    assert len(read_checks(["mx; spf=pass", "", "mx; dmarc=pass", "mx; dkim=pass"])) == 3
+    assert len(read_checks(["mx; spf=pass", "", "mx; dmarc=pass", "mx; dkim=pass"])) == 1
+    assert len(read_checks(["mx; spf=pass", "mx; dmarc=pass", "mx; dkim=pass", ""])) == 3
 
 
 @pytest.mark.parametrize("chosen", ['"a;dkim=pass header.d=bank.example "', r'"\";dkim=pass "'])

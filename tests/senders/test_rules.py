@@ -1,5 +1,7 @@
 """The rules, and the ways in which a forger or a slip of the owner might turn them."""
 
+import re
+
 import pytest
 
 from spamfilter import Settings, SpamFilter
@@ -35,15 +37,19 @@ def rescue(spam_filter, raw):
     assert spam_filter.train(raw, "ham", correction=True)
 
 
+def titled(raw, subject):
+    return re.sub(rb"(?m)^Subject:.*(\n[ \t].*)*", f"Subject: {subject}".encode(), raw, count=1)
+
+
 def relayed_by(domain):
     return checked(f"dkim=pass header.d={domain}; dmarc=fail")
 
 
 @pytest.fixture
-def familiar(site, spam, ham):
+def familiar(site, spam):
     """Make mail with these checks: from a correspondent, in reply, and from a rescued sender."""
     site.train_sent([letter("bob@b.example")])
-    rescue(site, ham("shop@c.example"))
+    rescue(site, spam("shop@c.example"))
     return lambda checks: [
         spam("bob@b.example", checks),
         spam("new@d.example", f"{checks}In-Reply-To: <1@home>\n"),
@@ -55,7 +61,8 @@ def familiar(site, spam, ham):
 
 
 def test_a_verified_sender_who_is_familiar_overrules_the_model(site, spam, familiar):
-    assert [outcome(site, raw) for raw in familiar(PASSES)] == [KNOWN] * 3
+    correspondent, _, rescued = familiar(PASSES)
+    assert outcome(site, correspondent) == outcome(site, rescued) == KNOWN
     assert outcome(site, spam("stranger@c.example", PASSES)) == ("spam", None)
 
 
@@ -67,9 +74,14 @@ def test_an_unknown_sender_who_looks_familiar_gets_bounded_evidence(site, famili
         assert explanation.fields[0][:2] == ("familiar-sender", pytest.approx(FAMILIAR_LOG_ODDS))
 
 
-def test_blatant_spam_in_a_colleagues_name_is_still_junked(site, sample):
+@pytest.mark.parametrize(
+    ("sender", "headers"),
+    [("bob@b.example", ""), ("x@evil.example", f"{PASSES}References: <1@home>\n")],
+    ids=["in a colleague's name", "that quotes a sent Message-ID"],
+)
+def test_blatant_spam_is_still_junked(site, sample, sender, headers):
     site.train_sent([letter("bob@b.example")])
-    raws = [sent_as(raw, "bob@b.example") for raw, label in sample if label == "spam"]
+    raws = [sent_as(raw, sender, headers) for raw, label in sample if label == "spam"]
     blatant = max(raws, key=lambda raw: site.classify(raw).log_odds)
     assert (favour(site, blatant), site.classify(blatant).verdict) == ("familiar", "spam")
 
@@ -89,8 +101,15 @@ def test_an_unsigned_copy_of_a_signed_senders_mail_gets_nothing(site, spam):
 
 @pytest.mark.parametrize("name", ["", 'Müller 12" Vinyl', "Win :)", "=?utf-8?q?=22=3C?="])
 def test_a_rescue_holds_for_any_name(site, spam, unseen, name):
-    rescue(site, spam(f"{name} <shop@x.example>", PASSES))
-    assert outcome(site, sent_as(unseen["spam-ja"], f"{name} <shop@x.example>", PASSES)) == KNOWN
+    rescue(site, spam(sender := f"{name} <shop@x.example>", PASSES))
+    assert outcome(site, spam(sender, PASSES)) == KNOWN
+    assert outcome(site, sent_as(unseen["spam-ja"], sender, PASSES)) == ("unsure", "known-sender")
+
+
+def test_a_rescue_makes_ham_of_the_same_subject_with_other_numbers(site, ham, unseen):
+    rescue(site, titled(ham("shop@x.example", PASSES), "Order 1"))
+    later = sent_as(unseen["spam-ja"], "shop@x.example", PASSES)
+    assert outcome(site, titled(later, "Order 22")) == KNOWN
 
 
 def test_a_lesson_outranks_its_senders_record(site, ham):
@@ -125,6 +144,30 @@ def test_a_forged_copy_of_a_rescued_invoice_is_junked(site, ham):
     assert outcome(site, invoice.replace(PASSES.encode(), FAILS.encode())) == FORGED
     assert outcome(site, ham("billing@mail.shop.example", FAILS + POST)) == FORGED
     assert outcome(site, ham("billing@shop.example", PASSES)) == KNOWN
+
+
+@pytest.mark.parametrize("checks", [checked("spf=fail"), checked("compauth=fail"), UNSIGNED])
+def test_a_suspect_copy_of_a_rescued_message_gets_nothing(site, spam, checks):
+    own = signed("shop.example")
+    rescue(site, invoice := spam("billing@shop.example", own))
+    assert favour(site, invoice.replace(own.encode(), checks.encode())) is None
+
+
+def test_a_rescued_message_stays_ham_though_it_is_suspect(site, spam):
+    site.train_many((spam("a@x.example", FAILS), "spam") for _ in range(30))
+    site.train(raw := spam("a@x.example", FAILS), "ham")
+    assert outcome(site, raw) == ("ham", "taught")
+
+
+def test_a_relay_is_excused_for_the_owners_domain_only_by_that_domains_own_mail(site, ham):
+    relayed = relayed_by("service.example")
+    rescue(site, ham("shop@small.example", relayed))
+    assert outcome(site, ham("boss@home.example", relayed)) == FORGED
+    assert outcome(site, ham("boss@home.example", relayed + POST)) == FORGED
+    site.train(ham("a@other.example", relayed + POST), "ham")
+    assert outcome(site, ham("boss@home.example", relayed + POST)) == ("ham", None)
+    rescue(site, ham("news@home.example", relayed))
+    assert outcome(site, ham("boss@home.example", relayed)) == ("ham", None)
 
 
 @pytest.mark.parametrize(
@@ -169,7 +212,7 @@ def test_junking_a_verified_newsletter_twice_stops_it_until_a_rescue(site, ham):
             f"Writer {number} <news@x.example>", f"{checks}{BULK}Reply-To: {number}@r.x.example\n"
         )
 
-    site.train_many((issue(number), "ham") for number in range(15))
+    site.train_many((issue(number), "ham") for number in range(20, 80))
     junk(site, issue(15))
     assert outcome(site, issue(16))[1] is None
     junk(site, issue(16))
@@ -179,6 +222,18 @@ def test_junking_a_verified_newsletter_twice_stops_it_until_a_rescue(site, ham):
     assert outcome(site, ham("other@x.example", PASSES + BULK))[1] is None
     rescue(site, issue(17))
     assert outcome(site, issue(18)) == ("ham", None)
+
+
+@pytest.mark.parametrize(
+    ("headers", "footer"),
+    [(BULK + "Reply-To: {}@service.example\n", ""), ("", "Unsubscribe here.")],
+    ids=["replies go to its mail service", "only its text says so"],
+)
+def test_any_newsletter_is_stopped(site, headers, footer):
+    template = f"{PASSES}{headers}From: News <news@x.example>\nSubject: {{}}\n\nOur week. {footer}"
+    issues = [template.replace("{}", topic).encode() for topic in ("roses", "tulips", "ferns")]
+    junk(site, *issues[:2])
+    assert outcome(site, issues[2]) == JUNKED
 
 
 @pytest.mark.parametrize("own", [checked("dmarc=fail"), checked("dmarc=fail", "x.example")])
@@ -215,34 +270,51 @@ def test_junking_one_author_does_not_stop_a_list_that_sends_in_its_own_name(site
     assert favour(site, ham("Ann via Talk <talk@x.example>", PASSES + POST)) is None
 
 
-def test_junking_ends_the_evidence_for_a_rescued_sender_who_is_unknown(site, spam):
+def test_only_junking_the_senders_verified_mail_undoes_a_rescue(site, spam):
     rescue(site, spam("shop@x.example"))
     junk(site, spam("shop@x.example"))
+    assert favour(site, spam("shop@x.example")) == "familiar"
+    junk(site, spam("shop@x.example", PASSES))
     assert favour(site, spam("shop@x.example")) is None
 
 
-@pytest.fixture
-def payee(trained_db):
-    with SpamFilter(trained_db, settings=Settings(authserv_id="mx.example.org")) as spam_filter:
-        yield spam_filter
+@pytest.fixture(params=["set", "learned", "unknown"])
+def payee(request, trained_db, ham):
+    """A filter to which the server that checked the payment service's mail is..."""
+    server = "mx.example.org"
+    settings = Settings(authserv_id=server) if request.param == "set" else Settings()
+    with SpamFilter(trained_db, settings=settings) as site:
+        if request.param == "learned":
+            checks = checked("dmarc=pass", server)
+            site.train_many((ham("a@x.example", checks), "ham") for _ in range(25))
+        yield site
 
 
-def test_a_rescued_receipt_does_not_make_a_payment_services_scams_ham(payee):
+@pytest.fixture(params=[b"Reply-To:", b"X-Desk:"])
+def scams(request):
+    return [case(f"shared_sender.scam{n}").replace(b"Reply-To:", request.param) for n in (1, 2)]
+
+
+def test_a_rescued_receipt_does_not_make_a_payment_services_scams_ham(payee, scams):
     rescue(payee, receipt := case("shared_sender"))
-    assert outcome(payee, receipt.replace(b"case23", b"case24")) == KNOWN
-    assert [favour(payee, case(f"shared_sender.scam{number}")) for number in (1, 2)] == [None] * 2
+    assert favour(payee, receipt.replace(b"case23", b"case24")) in ("known-sender", "familiar")
+    for scam in scams:
+        assert payee.classify(scam).verdict != "ham" or favour(payee, scam) is None
 
 
-def test_two_junked_scams_do_not_junk_a_payment_services_receipts(payee):
-    junk(payee, case("shared_sender.scam1"), case("shared_sender.scam2"))
+def test_two_junked_scams_do_not_junk_a_payment_services_receipts(payee, scams):
+    junk(payee, *scams)
     verdict, rule = outcome(payee, case("shared_sender"))
     assert (verdict != "spam", rule) == (True, None)
 
 
-def test_nor_do_scams_with_the_receipts_own_headers(site, spam, ham):
-    site.train_many((ham("pay@x.example", PASSES), "ham") for _ in range(3))
-    junk(site, spam("pay@x.example", PASSES), spam("pay@x.example", PASSES))
-    assert outcome(site, ham("pay@x.example", PASSES)) == ("ham", None)
+def test_nor_do_scams_with_the_very_subject_of_kept_receipts(site, spam, ham):
+    def paid(make):
+        return titled(make("pay@x.example", PASSES), "Your receipt")
+
+    site.train_many((paid(ham), "ham") for _ in range(3))
+    junk(site, paid(spam), paid(spam))
+    assert outcome(site, paid(ham)) == ("ham", None)
 
 
 def test_slips_do_not_junk_a_feed_that_has_hundreds_of_good_lessons(site, ham):

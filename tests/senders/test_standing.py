@@ -56,6 +56,7 @@ def teach(spam_filter, make, label, *headers, lessons=40):
         (checked("dmarc=fail") + signed("shop.co.uk"), "suspect"),
         (signed("shop.co.uk") + checked("dmarc=fail"), "verified"),
         (UNSIGNED + "Received: by mx\n" + PASSES, "unknown"),
+        (checked("spf=none") + "Received: by mx\n" + PASSES, "unknown"),
         (PASSES + "From: b@evil.example\n", "unknown"),
     ],
 )
