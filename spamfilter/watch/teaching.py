@@ -201,7 +201,7 @@ class Teacher:
 
     def _is_from_known_sender(self, raw: bytes) -> bool:
         judged = self._filter.judgement(raw)
-        is_ruled_good = bool(judged.rule) and judged.verdict == "ham"
+        is_ruled_good = bool(judged.rule) and judged.verdict != "spam"
         return is_ruled_good or "familiar-sender" in dict(judged.fields)
 
     def _looks_like_spam(self, raw: bytes, in_bulk: bool) -> bool:
