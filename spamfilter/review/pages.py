@@ -25,6 +25,7 @@ from spamfilter.review.overview import LatestFigures, daemon_health
 from spamfilter.review.templating import environment
 from spamfilter.review.waves import waves
 from spamfilter.settings import is_user_name
+from spamfilter.settings.durations import parse_duration
 
 PAGE = 100  # messages
 LEAST_SURE = 10  # lines of junked mail on the first page
@@ -211,7 +212,7 @@ def overview() -> str:
 def _welcome(_: object = None) -> str:
     settings = _filter().settings
     is_set_up = bool(settings.watch.mailboxes or settings.serve.addresses)
-    keeps_none = settings.verdicts_since > 1 << 60
+    keeps_none = not parse_duration(settings.keep_verdicts)
     return _page("welcome", missing=_filter().missing, is_set_up=is_set_up, keeps_none=keeps_none)
 
 
