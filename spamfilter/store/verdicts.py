@@ -25,11 +25,14 @@ _ID = verdicts.c.id
 _SEARCHED = ("name", "sender", "subject", "message_id", "queue_id")
 _BEYOND_DOUBT = ("gtube", "blocked-sender", "taught")  # rules by which a person has decided
 
-# A message that its owner has since moved or trained needs no review.
+# A message that its owner has since moved or trained needs no review. The index is asked for ids
+# alone, as for whole rows SQLite would read all of the owner's lessons instead.
+_INDEX, _THEIRS = lessons.alias(), ("", verdicts.c.owner)
 _TAUGHT = select(lessons.c.label).where(
-    lessons.c.owner.in_(("", verdicts.c.owner)),
-    lessons.c.identity == verdicts.c.identity,
-    lessons.c.author.in_(("", verdicts.c.owner)),
+    _INDEX.c.owner.in_(_THEIRS),
+    _INDEX.c.identity == verdicts.c.identity,
+    _INDEX.c.author.in_(_THEIRS),
+    (lessons.c.owner == _INDEX.c.owner) & (lessons.c.id == _INDEX.c.id),
     ~lessons.c.inferred,
 )
 _REVIEWED = func.coalesce(
