@@ -7,6 +7,7 @@ import math
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from itertools import compress, islice
 from typing import NamedTuple
 
@@ -76,7 +77,9 @@ class NewLessons:
             return
         readings = [unpack_reading(lesson.reading) for lesson in batch.lessons]
         marks = lesson_marks([*filter(None, entries)], [*compress(readings, entries)])
-        self.add(entries, batch.tokenized, marks)
+        # The arrays came on another thread, whose heap the rest of the work could never reuse.
+        numbered = deepcopy(batch.tokenized.numbered)
+        self.add(entries, batch.tokenized._replace(numbered=numbered), marks)
         if labels := [lesson.label for lesson in compress(batch.lessons, unwanted)]:
             self.words.subtract(tokenize_lessons([*compress(readings, unwanted)], labels).words)
 
@@ -136,7 +139,7 @@ class Settler:
             self._settled |= {entry.id: entry for entry in entries}
             swept.add(entries, numbered)
         self._sweep(swept, sweeps)
-        change = total([self._change.merged(), ready.marks.merged()])
+        change = self._change.plus(ready.marks.merged()).merged()
         return Counted(self._outcome(new), change, ready.words, self._outcome(older))
 
     def _blocks(

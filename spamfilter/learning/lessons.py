@@ -16,8 +16,8 @@ from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.tokens.tokenizer import MAX_BATCH, tokenize
 
 READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
-# The tokens of so many lessons wait in memory. Later ones are tokenized from the ledger.
-MAX_TOKENIZED = 12_000
+# About so many tokens wait in memory. Later lessons are tokenized from the ledger.
+MAX_TOKENS = 3_000_000
 
 
 class Lesson(NamedTuple):
@@ -59,21 +59,19 @@ def read_lessons(
     on_unreadable: Callable[[Unreadable], None],
     workers: int = 1,
     progress: Progress = no_progress,
-    tokenized: int = MAX_TOKENIZED,
+    max_tokens: int = MAX_TOKENS,
 ) -> Iterator[Batch]:
-    """Return the mail as lessons, in order, of which about so many are `tokenized` too.
+    """Return the mail as lessons, in order. The first come with their tokens, about `max_tokens`.
 
     The workers are already reading ahead on return.
     """
 
-    def jobs() -> Iterator[tuple[list[tuple[Found, str]], bool]]:
-        given = 0
-        for batch in batches(mail, lambda labelled: size_of(labelled[0])):
-            yield batch, given < tokenized
-            given += len(batch)
-
     def read() -> Iterator[Batch]:
-        for batch, failures in ordered_map(_read_batch, jobs(), workers, ahead=READ_AHEAD):
+        tokens = 0
+        found = batches(mail, lambda labelled: size_of(labelled[0]))
+        jobs = ((some, tokens < max_tokens) for some in found)
+        for batch, failures in ordered_map(_read_batch, jobs, workers, ahead=READ_AHEAD):
+            tokens += len(batch.tokenized.numbered.numbers) if batch.tokenized else 0
             progress("reading", len(batch.lessons) + len(failures), None)
             for failure in failures:
                 on_unreadable(failure)

@@ -73,7 +73,7 @@ def retrain(
             for path in paths
             for f in find_lessons(path, label)
         )
-        for batch in read_lessons(mail, unreadable.append, workers, progress, tokenized=0):
+        for batch in read_lessons(mail, unreadable.append, workers, progress, max_tokens=0):
             seen.update(lesson.identity for lesson in batch.lessons)
             yield Batch([lesson for lesson in batch.lessons if lesson.identity not in retired])
 

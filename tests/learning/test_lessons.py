@@ -384,16 +384,16 @@ def test_an_erasure_that_was_held_up_is_finished_by_the_next_forget(tmp_path):
         assert not any(b"secretword" in file.read_bytes() for file in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("tokenized", [0, 300, 1000])
-def test_tokens_that_come_from_reading_give_the_model_of_the_ledger(db, monkeypatch, tokenized):
+@pytest.mark.parametrize("max_tokens", [0, 10_000, 10**6])
+def test_tokens_that_come_from_reading_give_the_model_of_the_ledger(db, monkeypatch, max_tokens):
     """Some lessons are repeats, some are known, and some come without their tokens."""
     given = list(stream(500))
     repeats = [(b"Received: by another.example\n" + raw, label) for raw, label in given[100:130]]
-    reader = partial(read_lessons, tokenized=tokenized)
+    reader = partial(read_lessons, max_tokens=max_tokens)
     monkeypatch.setattr("spamfilter.learning.lessons.read_lessons", reader)
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(given[:10])
-        tally = spam_filter.train_many(given[:200] + repeats + given[200:], workers=2)
+        tally = spam_filter.train_many(given[:200] + repeats + given[200:])
         assert (tally.new, tally.known) == (490, 40)
         assert_counts_match_ledger(spam_filter)
         trained = stored_counts(spam_filter)
