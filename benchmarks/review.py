@@ -38,6 +38,8 @@ PAGES = (
     "mail?search=example",
     "mail?search=example&verdict=unsure&user=user499@example.org",
     "mail?search=example+acme",
+    "mail?search=acme&user=user0@example.org",
+    "mail?search=x%2Fy",  # too short for the Bloom filters, and found nowhere
     f"mail/{NEEDLE + 1}",
     "senders",
     "lessons",

@@ -1,14 +1,17 @@
 """The record of verdicts: what was decided about each recent message, and why.
 
-Searching a million rows takes SQL half a second, and SQLite folds only ASCII's case. So each full
-block of rows also has its text in `verdict_texts`, folded, in one piece. That is only a cache: a
-block that is not there is searched from its rows.
+Searching a million rows takes SQL too long, and SQLite folds only ASCII's case. So each full block
+of rows also has its text in `verdict_texts`, folded, in one piece. Beside it is a Bloom filter of
+the text's 4-grams, by which a search passes over most blocks. All that is only a cache: a block
+that is not there is searched from its rows.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import lz4.block  # type: ignore[import-untyped]
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from spamfilter.results import PastVerdict, VerdictQuery
@@ -21,8 +24,18 @@ BLOCK = 1000  # rows
 PRUNED_AT_ONCE = 20_000
 CACHED_AT_ONCE = 20  # blocks
 
+GRAM_BITS = 18  # a block's 4-grams set about a quarter of its filter's bits
+MAX_GRAMS = 32  # of a search, that are tested
+BLOCKS_AT_ONCE = 50
+FEW = 5000  # rows of one user, which are quicker to read than the blocks that they lie in
+
 _ID = verdicts.c.id
 _SEARCHED = ("name", "sender", "subject", "message_id", "queue_id")
+# A row as a line of text: "user|verdict", a tab, and what can be searched.
+_LINE = sum(
+    (verdicts.c[name] + " " for name in _SEARCHED),
+    start=verdicts.c.owner + "|" + verdicts.c.verdict + "\t",
+)
 _BEYOND_DOUBT = ("gtube", "blocked-sender", "taught")  # rules by which a person has decided
 
 # A message that its owner has since moved or trained needs no review. The index is asked for ids
@@ -102,7 +115,8 @@ def _cache_texts(transaction: Transaction, most: int | None = None) -> None:
     cached = set(transaction.connection.execute(select(verdict_texts.c.block)).scalars())
     full = range(ids.start // BLOCK + 1, ids.stop // BLOCK)
     missing = [block for block in reversed(full) if block not in cached][:most]
-    rows = ((block, "", lz4.block.compress(_text(transaction, block))) for block in missing)
+    texts = ((block, _text(transaction, block)) for block in missing)
+    rows = ((block, "", _bloom_filter(text), lz4.block.compress(text)) for block, text in texts)
     transaction.insert(verdict_texts, rows)
 
 
@@ -156,41 +170,76 @@ def _rows(transaction: Transaction, wanted: Select[Any], limit: int) -> list[Pas
     return list(map(PastVerdict._make, transaction.connection.execute(wanted.limit(limit or None))))
 
 
+def _search(transaction: Transaction, query: VerdictQuery) -> Iterator[list[int]]:
+    """Yield the ids, from the newest back, of the rows that hold every word."""
+    words = [_folded(word.strip("<>") or word) for word in query.search.split()]
+
+    def matching(lines: Iterable[tuple[int, bytes]]) -> list[int]:
+        texts = ((id, line.partition(b"\t")[2]) for id, line in lines)
+        return [id for id, text in texts if all(word in text for word in words)]
+
+    if query.user is not None:
+        theirs = select(_ID).where(*_tests(query)).limit(FEW + 1).subquery()
+        if transaction.connection.execute(select(func.count(theirs.c.id))).scalar_one() <= FEW:
+            yield matching(_lines(transaction, *_tests(query)).items())
+            return
+    # This spares most of the rows that the other tests of the query would refuse.
+    whose = _folded(f"{query.user or ''}|{query.verdict or ''}")
+    for block, text in _texts(transaction, query.before, words):
+        if all(needle in text for needle in (*words, whose)):
+            lines = list(enumerate(text.split(b"\n"), block * BLOCK))
+            for needle in (*words, whose):
+                lines = [(id, line) for id, line in lines if needle in line]
+            if ids := matching(lines):
+                yield ids
+
+
+def _texts(
+    transaction: Transaction, before: int, words: list[bytes]
+) -> Iterator[tuple[int, bytes]]:
+    """Yield the blocks that may hold these words, newest first, each with its text."""
+    run, ids, column = transaction.connection.execute, _ids(transaction), verdict_texts.c
+    bits = np.concatenate([_gram_bits(word) for word in words])[:MAX_GRAMS].tolist()
+    blocks = range(min(before or ids.stop, ids.stop) // BLOCK, ids.start // BLOCK - 1, -1)
+    for start in range(0, len(blocks), BLOCKS_AT_ONCE):
+        some = blocks[start : start + BLOCKS_AT_ONCE]
+        filters = run(select(column.block, column.grams).where(column.block.in_(some)))
+        lacking = {
+            block
+            for block, grams in filters
+            if not all(grams[bit // 8] >> bit % 8 & 1 for bit in bits)
+        }
+        likely = [block for block in some if block not in lacking]
+        texts = run(select(column.block, column.data).where(column.block.in_(likely)))
+        cached = {row.block: row.data for row in texts}
+        for block in likely:
+            data = cached.get(block)
+            yield block, lz4.block.decompress(data) if data else _text(transaction, block)
+
+
 def _text(transaction: Transaction, block: int) -> bytes:
-    """Return a line for each id in a block: "user|verdict", a tab, and what can be searched."""
-    first, lines = block * BLOCK, [""] * BLOCK
-    columns = (verdicts.c[name] for name in ("id", "owner", "verdict", *_SEARCHED))
-    wanted = select(*columns).where(_ID.between(first, first + BLOCK - 1))
-    for id, owner, verdict, *texts in transaction.connection.execute(wanted).all():
-        lines[id - first] = f"{owner}|{verdict}\t{' '.join(texts)}".replace("\n", " ")
-    return _folded("\n".join(lines))
+    """Return a line for each id in a block, which is empty if that row has gone."""
+    ids = range(block * BLOCK, (block + 1) * BLOCK)
+    lines = _lines(transaction, _ID.between(ids[0], ids[-1]))
+    return b"\n".join([lines.get(id, b"") for id in ids])
+
+
+def _lines(transaction: Transaction, *tests: ColumnElement[bool]) -> dict[int, bytes]:
+    rows = transaction.connection.execute(select(_ID, _LINE).where(*tests)).all()
+    return {id: _folded(line).replace(b"\n", b" ") for id, line in rows}
 
 
 def _folded(text: str) -> bytes:
     return text.casefold().encode(errors="replace")
 
 
-def _search(transaction: Transaction, query: VerdictQuery) -> Iterator[list[int]]:
-    """Yield the ids, from the newest block back, of the rows that hold every word."""
-    words = [_folded(word.strip("<>") or word) for word in query.search.split()]
-    # This spares most of the rows that the other tests of the query would refuse.
-    whose = _folded(f"{query.user or ''}|{query.verdict or ''}")
-    for block, text in _texts(transaction, query.before):
-        if not all(needle in text for needle in (*words, whose)):
-            continue
-        lines = enumerate(text.split(b"\n"), block * BLOCK)
-        texts = [(id, line.partition(b"\t")[2]) for id, line in lines if whose in line]
-        if ids := [id for id, text in texts if all(word in text for word in words)]:
-            yield ids
+def _bloom_filter(text: bytes) -> bytes:
+    is_set = np.zeros(1 << GRAM_BITS, bool)
+    is_set[_gram_bits(text)] = True
+    return np.packbits(is_set, bitorder="little").tobytes()
 
 
-def _texts(transaction: Transaction, before: int) -> Iterator[tuple[int, bytes]]:
-    ids, column = _ids(transaction), verdict_texts.c
-    blocks = range(min(before or ids.stop, ids.stop) // BLOCK, ids.start // BLOCK - 1, -1)
-    for start in range(0, len(blocks), 50):
-        some = blocks[start : start + 50]
-        wanted = select(column.block, column.data).where(column.block.between(some[-1], some[0]))
-        cached = {row.block: row.data for row in transaction.connection.execute(wanted)}
-        for block in some:
-            data = cached.get(block)
-            yield block, lz4.block.decompress(data) if data else _text(transaction, block)
+def _gram_bits(text: bytes) -> NDArray[np.uint32]:
+    """Hash each run of four bytes, by multiplying it by 2**32 over the golden ratio."""
+    grams: NDArray[np.uint32] = np.ndarray(max(len(text) - 3, 0), "<u4", text, strides=1)
+    return grams * np.uint32(0x9E3779B1) >> np.uint32(32 - GRAM_BITS)

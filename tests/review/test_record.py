@@ -27,6 +27,7 @@ def subjects(spam_filter, **query):
 @pytest.fixture
 def spam_filter(db, monkeypatch):
     monkeypatch.setattr(table, "BLOCK", 10)
+    monkeypatch.setattr(table, "FEW", 20)
     with SpamFilter(db) as spam_filter:
         spam_filter.train("hello", "ham")
         yield spam_filter
