@@ -88,5 +88,6 @@ def _add_the_verdicts() -> None:
         "verdict_texts",
         sa.Column("block", row_id, primary_key=True, autoincrement=False),
         sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("grams", sa.LargeBinary(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )

@@ -139,6 +139,7 @@ verdict_texts = Table(
     metadata,
     Column("block", _ROW_ID, primary_key=True, autoincrement=False),
     Column("owner", Text, nullable=False),  # always "": a block has many users' rows
+    Column("grams", LargeBinary, nullable=False),
     Column("data", LargeBinary, nullable=False),
 )
 
