@@ -58,14 +58,13 @@ class NewLessons:
     """Pending lessons that have been tokenized: their tokens, and their words and marks summed."""
 
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self._from_reading: list[Entry] = []
         self.words = WordSums()
         self.marks = RunningCounts()
         self.tokens: dict[int, tuple[Numbered, int]] = {}  # by id: its batch, and its place there
 
     def add(self, entries: Sequence[Entry | None], tokenized: Tokenized, marks: Counts) -> None:
         """Add a batch, in which None stands for a lesson that is not wanted."""
-        self.entries += filter(None, entries)
         self.words.add(tokenized.words)
         self.marks = self.marks.plus(marks)
         self.tokens |= {e.id: (tokenized.numbered, place) for place, e in enumerate(entries) if e}
@@ -77,6 +76,7 @@ class NewLessons:
             return
         readings = [unpack_reading(lesson.reading) for lesson in batch.lessons]
         marks = lesson_marks([*filter(None, entries)], [*compress(readings, entries)])
+        self._from_reading += filter(None, entries)
         # The arrays came on another thread, whose heap the rest of the work could never reuse.
         numbered = deepcopy(batch.tokenized.numbered)
         self.add(entries, batch.tokenized._replace(numbered=numbered), marks)
@@ -84,8 +84,8 @@ class NewLessons:
             self.words.subtract(tokenize_lessons([*compress(readings, unwanted)], labels).words)
 
     def are_among(self, entries: Sequence[Entry]) -> bool:
-        """Whether the ledger still has all of these lessons as they were."""
-        return set(entries).issuperset(self.entries)
+        """Whether the ledger still has, as they were, all the lessons that were read."""
+        return set(entries).issuperset(self._from_reading)
 
     def take(self, entries: Sequence[Entry]) -> Numbered:
         """Return the tokens of some lessons in their order, and let go of them."""
