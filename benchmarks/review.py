@@ -25,7 +25,7 @@ from spamfilter.mail.verdict_headers import Judgement
 
 VERDICTS, LESSONS, USERS = 1_000_000, 100_000, 500
 BATCH = 5000  # what a busy daemon writes at once
-NEEDLE = 5000  # the verdict that has "acme" in it: so old that a search reads nearly all
+NEEDLE = 55_000  # the verdict that has "acme" in it: so old that a search reads nearly all
 RUNS = 5
 PAGES = (
     "",
@@ -68,18 +68,18 @@ def lessons() -> Iterator[tuple[bytes, str]]:
         yield f"{head}\n{body}".encode(), label if number % 500 else other
 
 
-def record(spam_filter: SpamFilter) -> float:
-    """Record 29 days of verdicts, and return the seconds of CPU that writing a row took."""
+def record(spam_filter: SpamFilter, first: int, last: int) -> str:
+    """Record some of 29 days' verdicts, and say how much CPU writing a row took."""
     fields = tuple((name, 1.5) for name in ("body", "pairs", "link", "sign", "header", "subject"))
     began, taken = int(time.time()) - 29 * 86400, 0.0
-    for start in range(0, VERDICTS, BATCH):
-        rows, at = [], began + 29 * 86400 * (start + BATCH) // VERDICTS
+    for start in range(first, last, BATCH):
+        rows, at = [], began + 29 * 86400 * min(start + BATCH, VERDICTS) // VERDICTS
         for number in range(start, start + BATCH):
             [verdict] = chance.choices(("ham", "spam", "unsure"), (60, 38, 2))
             domain = "acme.example" if number == NEEDLE else f"{words(1)}.example"
             judgement = Judgement(
                 verdict,
-                {"ham": 0.01, "unsure": 0.6, "spam": chance.uniform(0.97, 1)}[verdict],
+                {"ham": 0.01, "unsure": 0.6, "spam": 1 - 0.03 * chance.random() ** 4}[verdict],
                 fields=fields,
                 standing="verified",
                 standing_reason="passes DMARC",
@@ -95,7 +95,7 @@ def record(spam_filter: SpamFilter) -> float:
         before = time.process_time()
         spam_filter.note_judged("serve", counts, rows)
         taken += time.process_time() - before
-    return taken / VERDICTS
+    return f"{1e6 * taken / (last - first):.0f} µs"
 
 
 def time_pages(store: str) -> Iterator[tuple[str, str, str]]:
@@ -125,7 +125,9 @@ def main() -> None:
         with SpamFilter(store) as spam_filter:
             if not spam_filter.status().spam:
                 spam_filter.train_many(lessons(), workers=2)
-                print(f"Writing a verdict takes {1e6 * record(spam_filter):.1f} µs of CPU.")
+                filling = record(spam_filter, 0, VERDICTS)
+                full = record(spam_filter, VERDICTS, VERDICTS + 10 * BATCH)
+                print(f"Writing a verdict takes {filling} of CPU, and {full} once others must go.")
             print(f"The store has {spam_filter.status().size / 1e6:,.0f} MB.\n")
         search = [SPAMFILTER, "--db", store, "verdicts", "--search", "acme"]
         times = [1000 * seconds(search) for _ in range(RUNS)]

@@ -89,7 +89,7 @@ class Guard:
 
 
 def serve(spam_filter: SpamFilter, listen: str, opens: bool) -> None:
-    """Print the page's address, and serve it until SIGINT or SIGTERM."""
+    """Print the page's address, and serve it until a signal stops it."""
     address = parse_address(listen)
     if isinstance(address, str):
         raise SettingsError("a browser cannot reach a Unix socket", "give HOST:PORT or PORT")
@@ -106,7 +106,9 @@ def serve(spam_filter: SpamFilter, listen: str, opens: bool) -> None:
             outbuf_overflow=1 << 30,  # or a long page would wait in a temporary file
         )
         logging.getLogger("waitress").setLevel(logging.CRITICAL)  # it logs paths, with the key
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+                signal.signal(number, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             print(url, flush=True)
             if not is_local:

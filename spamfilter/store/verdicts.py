@@ -7,6 +7,7 @@ that is not there is searched from its rows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import lz4.block  # type: ignore[import-untyped]
@@ -18,6 +19,8 @@ from spamfilter.results import PastVerdict, VerdictQuery
 from spamfilter.store.schema import IS_JUNKED, lessons, verdict_texts, verdicts
 from spamfilter.store.transactions import Transaction
 
+Grams = NDArray[np.uint32]
+
 MAX_ROWS = 1_000_000
 BLOCK = 1000  # rows
 # These bound the upkeep in one write, for which other writers wait.
@@ -25,7 +28,6 @@ PRUNED_AT_ONCE = 20_000
 CACHED_AT_ONCE = 20  # blocks
 
 GRAM_BITS = 18  # a block's 4-grams set about a quarter of its filter's bits
-MAX_GRAMS = 32  # of a search, that are tested
 BLOCKS_AT_ONCE = 50
 FEW = 5000  # rows of one user, which are quicker to read than the blocks that they lie in
 
@@ -58,8 +60,7 @@ def add_verdicts(transaction: Transaction, rows: Sequence[PastVerdict], since: i
     """Append verdicts. Drop those from before `since`, and the oldest beyond the cap."""
     ids = _ids(transaction)
     rows = [row for row in rows if row.judged_at >= since]
-    numbered = enumerate(map(_storable, rows), ids.stop)
-    transaction.insert(verdicts, ((id, *row[1:]) for id, row in numbered))
+    transaction.insert(verdicts, map(_storable, count(ids.stop), rows))
     _prune(transaction, range(ids.start, ids.stop + len(rows)), since, PRUNED_AT_ONCE + len(rows))
     _cache_texts(transaction, CACHED_AT_ONCE + len(rows) // BLOCK)
 
@@ -71,7 +72,7 @@ def find_verdicts(
     wanted = select(*_COLUMNS).where(verdicts.c.judged_at >= since, *_tests(query))
     if query.least_sure:
         wanted = wanted.where(IS_JUNKED, verdicts.c.rule.not_in(_BEYOND_DOUBT))
-        return _rows(transaction, wanted.order_by(verdicts.c.probability), limit)
+        return _rows(transaction, wanted.order_by(verdicts.c.probability, _ID), limit)
     wanted = wanted.order_by(_ID.desc())
     if not query.search.split():
         return _rows(transaction, wanted, limit)
@@ -116,7 +117,7 @@ def _cache_texts(transaction: Transaction, most: int | None = None) -> None:
     full = range(ids.start // BLOCK + 1, ids.stop // BLOCK)
     missing = [block for block in reversed(full) if block not in cached][:most]
     texts = ((block, _text(transaction, block)) for block in missing)
-    rows = ((block, "", _bloom_filter(text), lz4.block.compress(text)) for block, text in texts)
+    rows = ((n, "", _bloom_filter(text, n), lz4.block.compress(text)) for n, text in texts)
     transaction.insert(verdict_texts, rows)
 
 
@@ -126,14 +127,16 @@ def refresh_texts(transaction: Transaction) -> None:
     _cache_texts(transaction)
 
 
-def _storable(row: PastVerdict) -> Sequence[object]:
-    """PostgreSQL refuses a NUL, and neither database takes a file name that is not UTF-8."""
+def _storable(id: int, row: PastVerdict) -> Sequence[object]:
+    # With few distinct probabilities, a write touches few pages of their index.
+    values = id, row.user, row.judged_at, row.verdict, round(row.probability, 4), *row[5:]
     from_outside = row.sender, row.name, row.subject, row.message_id, row.queue_id, row.place
     if "".join(from_outside).isprintable():
-        return row
+        return values
+    # PostgreSQL refuses a NUL, and neither database takes a file name that is not UTF-8.
     return [
         each.encode(errors="replace").decode().replace("\0", "?") if isinstance(each, str) else each
-        for each in row
+        for each in values
     ]
 
 
@@ -199,16 +202,12 @@ def _texts(
 ) -> Iterator[tuple[int, bytes]]:
     """Yield the blocks that may hold these words, newest first, each with its text."""
     run, ids, column = transaction.connection.execute, _ids(transaction), verdict_texts.c
-    bits = np.concatenate([_gram_bits(word) for word in words])[:MAX_GRAMS].tolist()
+    grams = np.concatenate([_grams(word) for word in words])
     blocks = range(min(before or ids.stop, ids.stop) // BLOCK, ids.start // BLOCK - 1, -1)
     for start in range(0, len(blocks), BLOCKS_AT_ONCE):
         some = blocks[start : start + BLOCKS_AT_ONCE]
         filters = run(select(column.block, column.grams).where(column.block.in_(some)))
-        lacking = {
-            block
-            for block, grams in filters
-            if not all(grams[bit // 8] >> bit % 8 & 1 for bit in bits)
-        }
+        lacking = {block for block, bits in filters if not _may_hold(bits, grams, block)}
         likely = [block for block in some if block not in lacking]
         texts = run(select(column.block, column.data).where(column.block.in_(likely)))
         cached = {row.block: row.data for row in texts}
@@ -233,13 +232,22 @@ def _folded(text: str) -> bytes:
     return text.casefold().encode(errors="replace")
 
 
-def _bloom_filter(text: bytes) -> bytes:
+def _bloom_filter(text: bytes, block: int) -> bytes:
     is_set = np.zeros(1 << GRAM_BITS, bool)
-    is_set[_gram_bits(text)] = True
+    is_set[_hashed(_grams(text), block)] = True
     return np.packbits(is_set, bitorder="little").tobytes()
 
 
-def _gram_bits(text: bytes) -> NDArray[np.uint32]:
-    """Hash each run of four bytes, by multiplying it by 2**32 over the golden ratio."""
-    grams: NDArray[np.uint32] = np.ndarray(max(len(text) - 3, 0), "<u4", text, strides=1)
-    return grams * np.uint32(0x9E3779B1) >> np.uint32(32 - GRAM_BITS)
+def _may_hold(bloom_filter: bytes, grams: Grams, block: int) -> bool:
+    return all(bloom_filter[bit // 8] >> bit % 8 & 1 for bit in _hashed(grams, block).tolist())
+
+
+def _grams(text: bytes) -> Grams:
+    """Return each run of four bytes, as a number."""
+    return np.ndarray(max(len(text) - 3, 0), "<u4", text, strides=1)
+
+
+def _hashed(grams: Grams, block: int) -> Grams:
+    """Each block has its own odd multiplier, so that no word collides with a common one in all."""
+    multiplier = 0x9E3779B1 * (2 * block + 1) % (1 << 32)
+    return grams * np.uint32(multiplier) >> np.uint32(32 - GRAM_BITS)
