@@ -80,7 +80,7 @@ def _add_the_verdicts() -> None:
     op.create_index(
         "verdicts_by_doubt",
         "verdicts",
-        ["verdict", "probability", "owner"],
+        ["verdict", "probability", "id", "owner"],
         sqlite_where=junked,
         postgresql_where=junked,
     )

@@ -127,6 +127,7 @@ verdicts = Table(
         "verdicts_by_doubt",
         "verdict",
         "probability",
+        "id",
         "owner",
         sqlite_where=IS_JUNKED,
         postgresql_where=IS_JUNKED,
