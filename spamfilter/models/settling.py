@@ -103,16 +103,18 @@ class Numbered(NamedTuple):
 
 def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) -> Aim:
     """Return a lesson's aim, in a model that has so many lessons of each class."""
-    if is_spam:
-        scarcity = (ham / max(spam, 1)) ** tuning.SCARCE_SPAM_POWER
-    else:  # it must hold its own against the spam that people go on reporting
-        scarcity = min(spam / max(ham, 1), tuning.MAX_SCARCE_HAM)
-    kind = "inferred" if inferred else "rescue" if correction and not is_spam else "taught"
+    kind = "inferred" if inferred else "spam" if is_spam else "rescue" if correction else "ham"
     doubt = tuning.SLIP_CHANCE[kind] / (1 - tuning.SLIP_CHANCE[kind])
-    if kind == "taught" and not is_spam:
-        # While good mail is scarce, an odd piece of it is more likely a new kind than a slip.
+    if is_spam:
+        ham_per_spam = max(ham / max(spam, 1), 1)
+        if correction:  # the more good mail there is, the more of it can slip into Junk
+            doubt *= math.sqrt(ham_per_spam)
+        return Aim(is_spam, tuning.FULL_WEIGHT * ham_per_spam**tuning.SCARCE_SPAM_POWER, doubt)
+    if kind == "ham":  # while there is little, an odd piece is more likely a new kind than a slip
         doubt *= ham / (ham + tuning.HALF_DOUBTED_HAM)
-    return Aim(is_spam, tuning.FULL_WEIGHT * max(scarcity, 1), doubt)
+    # It must hold its own against the spam that people go on reporting.
+    spam_per_ham = max(spam / max(ham, 1), 1)
+    return Aim(is_spam, tuning.FULL_WEIGHT * min(spam_per_ham, tuning.MAX_SCARCE_HAM), doubt)
 
 
 def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:
