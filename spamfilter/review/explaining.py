@@ -35,7 +35,7 @@ FIELDS = {
     "disguise": "Disguised letters",
     "to": "Whom it is addressed to",
     "signer": "Who signed it",
-    "sign": "How its name, links and signature agree",
+    "sign": "Its name, links and signature together",
     "familiar-sender": "A sender whom you know",
 }
 
@@ -75,17 +75,22 @@ def marked(reading: Reading, explanation: Explanation) -> list[tuple[str, str]]:
             for word in words:
                 weights[word] += log_odds / len(words)
     pieces = [(piece, fold(piece, set()).lower()) for piece in _PIECE.findall(reading.text)]
-    present = sorted({word for _, word in pieces if word.isalnum() and weights.get(word)})
+    present = sorted({word for _, word in pieces if _is_telling(word) and weights.get(word)})
     strongest = sorted(present, key=lambda word: -abs(weights[word]))[:MARKED_WORDS]
     leans = {word: "spam" if weights[word] > 0 else "ham" for word in strongest}
     runs: list[tuple[str, str]] = []
     for piece, word in pieces:
-        lean = leans.get(word, "")
+        lean = leans.pop(word, "")  # a word counts once, so it is marked once
         if lean and len(runs) > 1 and runs[-1][0] == " " and runs[-2][1] == lean:
             piece = runs.pop()[0] + piece  # a phrase gets one mark
         before = runs.pop()[0] if runs and runs[-1][1] == lean else ""
         runs.append((before + piece, lean))
     return runs
+
+
+def _is_telling(word: str) -> bool:
+    """A word such as "a" gathers weight from all its pairs, but tells a person nothing."""
+    return word.isalnum() and (len(word) > 2 or not word.isascii())
 
 
 def link_hosts(reading: Reading) -> list[tuple[str, int]]:
