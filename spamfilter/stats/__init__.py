@@ -19,7 +19,8 @@ _TOPICS = {
         "reject_thresholds",
         "revise",
     ],
-    "conjugate": ["Beta", "Dirichlet", "Gamma", "InverseGamma", "Normal"],
+    "conjugate": ["Beta", "Gamma", "InverseGamma", "Normal"],
+    "dirichlet": ["Dirichlet"],
     "gaussian": ["GaussianClassifier", "GaussianNB"],
     "logspace": [
         "log_sum_exp",
@@ -55,10 +56,10 @@ if TYPE_CHECKING:
     from .bayes import reject_thresholds as reject_thresholds
     from .bayes import revise as revise
     from .conjugate import Beta as Beta
-    from .conjugate import Dirichlet as Dirichlet
     from .conjugate import Gamma as Gamma
     from .conjugate import InverseGamma as InverseGamma
     from .conjugate import Normal as Normal
+    from .dirichlet import Dirichlet as Dirichlet
     from .gaussian import GaussianClassifier as GaussianClassifier
     from .gaussian import GaussianNB as GaussianNB
     from .logspace import log_sum_exp as log_sum_exp

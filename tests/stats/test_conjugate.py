@@ -1,4 +1,5 @@
 import dataclasses
+import pickle
 
 import numpy as np
 import pytest
@@ -189,3 +190,8 @@ def test_two_categories_are_a_beta(pair):
 def test_a_dirichlets_bad_input_names_its_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+def test_a_dirichlet_that_was_pickled_by_0_2_0_loads():
+    stored = b"cspamfilter.stats.dirichlet\nDirichlet\n)\x81}Valpha\n(F1.0\nF2.0\ntsb."
+    assert pickle.loads(stored) == Dirichlet([1, 2])
