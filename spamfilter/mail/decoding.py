@@ -2,8 +2,9 @@
 
 import binascii
 import codecs
+import encodings.aliases
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import webencodings
 
@@ -15,22 +16,27 @@ _FIRST_LINES = 2000  # bytes
 _PADDED_BREAK = rb"=[ \t]++\n"
 _MAY_BE_PADDED = re.compile(rb"\n(?<=[= \t][ \t]\n)")  # quicker, as lines are fewer than escapes
 
-# Mail's charsets are the web's, but for these. Each is a label, or the web's name for several.
+# A label means what it does on the web, but for these. Each is a label, or its name for several.
 _CODECS = {
     **dict.fromkeys(("us-ascii", "ascii", "ansi_x3.4-1968", "replacement"), "utf-8"),
-    **dict.fromkeys(("utf-7", "unicode-1-1-utf-7"), "utf-7"),
-    **{name: name for name in ("cp437", "cp850", "cp932", "cp936", "cp949", "cp950")},
     "x-user-defined": "utf-8",
     "gbk": "gb18030",
     "hz-gb-2312": "hz",
     "euc-jp": "euc_jis_2004",
     "iso-2022-jp": "iso2022_jp_ext",
-    "iso-2022-kr": "iso2022_kr",
+    **dict.fromkeys(("iso-2022-kr", "csiso2022kr"), "iso2022_kr"),
 }
+# How the names of Python's charsets begin. Its other codecs, such as zlib, are no charsets.
+_FAMILIES = (
+    "ascii", "big5", "cp", "euc", "gb", "hp", "hz", "iso", "johab", "koi8", "kz", "latin", "mac",
+    "ptcp", "shift", "tis", "utf",
+)  # fmt: skip
 
 
 def to_text(data: bytes, label: str = "") -> str:
     """Decode bytes by their byte order mark or their label, or else as UTF-8."""
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):  # which the web does not know
+        return data.decode("utf-32", "replace")
     text, encoding = webencodings.decode(data, _encoding(label))
     if encoding.name == "utf-8" and "\ufffd" in text:
         return _with_stray_bytes(data)
@@ -63,9 +69,29 @@ def word_decode(data: bytes, encoding: str) -> bytes:
 @lru_cache(256)
 def _encoding(label: str) -> webencodings.Encoding:
     label = label.lower().strip(" '")
-    known = webencodings.lookup(label) or webencodings.UTF8
-    codec = _CODECS.get(label) or _CODECS.get(known.name)
-    return webencodings.Encoding(codec, codecs.lookup(codec)) if codec else known
+    if not webencodings.lookup(label):
+        label = _python_name(label)
+    known = webencodings.lookup(label)
+    if known and label not in _CODECS and known.name not in _CODECS:
+        return known
+    codec = _CODECS.get(label) or (_CODECS[known.name] if known else label)
+    return webencodings.Encoding(codec, codecs.lookup(codec))
+
+
+def _python_name(label: str) -> str:
+    """Return Python's name for a charset, or UTF-8's if it has none."""
+    name = re.sub(r"[^a-z0-9]+", "_", label).strip("_")
+    name = encodings.aliases.aliases.get(name, name.removeprefix("x_"))
+    is_charset = name.startswith(_FAMILIES) and name in _python_codecs()
+    return codecs.lookup(name).name.replace("euc_", "euc-") if is_charset else "utf-8"
+
+
+@cache
+def _python_codecs() -> set[str]:
+    """List them, since `codecs.lookup` would keep for ever each unknown name that it was shown."""
+    import pkgutil  # most mail need not wait for it
+
+    return {module.name for module in pkgutil.iter_modules(encodings.__path__)}
 
 
 def _with_stray_bytes(data: bytes) -> str:

@@ -22,6 +22,11 @@ def wrapped(original, headers):
     return raw.replace(b"\n--", b"\nX: x-spam-type=original\n" + headers + b"\n--", 1)
 
 
+def named_in_unknown_charsets(first):
+    name = "".join(f"=?cp{number}?q?a?=" for number in range(first, first + 70))
+    return mail(kind=f"a/b; name={name}")
+
+
 def chinese_sender(number):
     domain = "".join(chr(0x4E00 + (number * 253 + n) % 20_000) for n in range(253))
     return f"From: a@{domain}\n".encode()
@@ -48,6 +53,9 @@ OUTSIZE = {
     ),
     "500 long file names": lambda: multipart(
         "mixed", mail("visible"), *[mail(kind=f"a/b; name={'=?a?q?b?=' * 400}")] * 500
+    ),
+    "35,000 unknown charsets": lambda: multipart(
+        "mixed", mail("visible"), *map(named_in_unknown_charsets, range(0, 35_000, 70))
     ),
     "30 encoded forwards": lambda: multipart(
         "mixed",

@@ -2,6 +2,7 @@
 
 import base64
 import encodings
+import pkgutil
 
 import pytest
 
@@ -46,12 +47,32 @@ def test_what_names_no_charset_means_utf_8(label):
         ("windows-874", "cp874", "ฟรี…"),
         ("iso-8859-8-i", "iso8859_8", "שלום"),
         ("utf-7", "utf-7", "café"),
+        ("csISO2022KR", "iso2022_kr", "회의"),
+        ("IBM852", "cp852", "Łódź"),
+        ("cp866", "cp866", "счет"),
+        ("koi8-u", "koi8_u", "ґанок"),
+        ("KOI8-T", "koi8_t", "ҳисоб"),
+        ("tis-620", "cp874", "ฟรี"),
+        ("mac-roman", "mac_roman", "café"),
+        ("x-mac-greek", "mac_greek", "δώρο"),
+        ("x-mac-japanese", "shift_jis", "会議"),
+        ("latin_1", "cp1252", "€5"),
+        ("euckr", "cp949", "똠방"),
+        ("iso-2022-jp-2", "iso2022_jp_2", "会議 회의"),
+        ("utf-32", "utf-32", "café"),
+        ("UTF-32BE", "utf-32-be", "café"),
+        ("utf-8", "utf-32", "café"),
         ("iso-8859-1", "utf-8-sig", "café"),
         ("utf-8", "utf-16", "café"),
     ],
 )
 def test_a_label_is_read_as_clients_read_it(label, codec, text):
     assert body(text.encode(codec), label) == text
+
+
+def test_every_charset_of_pythons_reads_any_bytes_as_text_that_can_be_stored():
+    for codec in pkgutil.iter_modules(encodings.__path__):
+        assert to_text(bytes(range(256)) + b"\0\xd8\0\0", codec.name).encode()
 
 
 def test_a_bad_byte_costs_no_other_text():
@@ -61,6 +82,7 @@ def test_a_bad_byte_costs_no_other_text():
 
 def test_unknown_labels_are_not_kept():
     to_text(b"a", "x-invented")
+    to_text(b"a", "cp-invented")
     assert not [label for label in encodings._cache if "invented" in label]
 
 
