@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, product, starmap
 from typing import NamedTuple, cast
 
 from turbohtml import Document, Element, Node, Text, Token, TokenType, parse, tokenize
@@ -91,7 +91,8 @@ def _is_inflated(document: Document, size: int) -> bool:
     elements = list(document.iter_elements(_FORMATTING))
     if len(elements) * size <= HARMLESS_CHARS:  # even if each held the whole page
         return False
-    lengths = (len(each.attr(name) or "") for each in elements for name in _READ_ATTRIBUTES)
+    values = starmap(Element.attr, product(elements, _READ_ATTRIBUTES))
+    lengths = map(len, filter(None, values))
     return len(elements) > MAX_TAGS or any(total > 2 * size for total in accumulate(lengths))
 
 

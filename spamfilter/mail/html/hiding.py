@@ -1,7 +1,7 @@
 """Take the text that is plainly hidden out of a document. In any doubt, text shows."""
 
 from collections.abc import Iterator
-from itertools import compress, islice
+from itertools import chain, compress, islice
 
 from turbohtml import Document, Element, Text
 
@@ -101,9 +101,11 @@ class _Search:
         return not (way.undone_anywhere_by and self._page_has(way.undone_anywhere_by))
 
     def _is_on_own_colour(self, element: Element) -> bool:
+        if css.is_astray(self._style(element)):  # as most buttons are, so no more need be read
+            return False
         line = []
         behind = None
-        for each in (element, *islice(element.ancestors, MAX_BACKGROUND_DEPTH)):
+        for each in chain([element], islice(element.ancestors, MAX_BACKGROUND_DEPTH)):
             if behind or not isinstance(each, Element):
                 break
             line.append(each)
