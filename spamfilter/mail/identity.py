@@ -6,8 +6,8 @@ from hashlib import sha256
 from itertools import islice
 
 from spamfilter.mail.limits import MAX_HEAD_BYTES
-from spamfilter.mail.mime import Part, parse
-from spamfilter.mail.report_wrapper import WRAPPER_TYPE, unwrap
+from spamfilter.mail.mime import WRAPPER_TYPE, Part, parse
+from spamfilter.mail.report_wrapper import unwrap
 
 _NAMING = re.compile(
     rb"\n(?=[FTDSMftdsm])((?i:from|to|date|subject|message-id))[ \t]*+:(.*+(?:\n[ \t].*+)*+)"

@@ -29,6 +29,8 @@ from spamfilter.mail.normalising import emlx_span, find_message, first_header
 SIGNED = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 CONTAINERS = ("multipart/", "message/", *SIGNED)
 TRANSFER_ENCODINGS = ("base64", "quoted-printable")
+# SpamAssassin's report wrapper has this type, and this mark on the original that it holds.
+WRAPPER_TYPE, WRAPPER_MARK = "multipart/mixed", b"x-spam-type=original"
 
 # What the parts of one message may have in all.
 MAX_SEARCHED_BYTES = 2 * MAX_BYTES  # each level of nesting searches its bytes again

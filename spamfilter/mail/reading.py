@@ -20,7 +20,7 @@ from spamfilter.mail.headers import (
     unfold,
 )
 from spamfilter.mail.limits import MAX_CONVERTED_BYTES, MAX_HEADER_BYTES, MAX_HEADER_CHARS
-from spamfilter.mail.mime import Part, parse
+from spamfilter.mail.mime import WRAPPER_MARK, WRAPPER_TYPE, Part, parse
 
 MAX_REPEATS = 10  # of each header that is parsed
 MAX_FROM_BYTES = 1 << 17  # in all; more than Postfix lets a header have
@@ -30,7 +30,6 @@ MAX_JOINED_CHARS = 4000  # of each field that joins several headers
 MAX_BOUNCE_BYTES = 1 << 18  # in which a bounce is searched for the message that it returns
 OTHER_HEADER_CHARS = 100
 SHAPE_CHARS = 30
-WRAPPER_MARK = b"x-spam-type=original"
 
 _SIGNER = re.compile(r";\s*+d\s*+=\s*+([\w.-]{1,253})", re.ASCII)
 # A queue's ID, a cipher, and Exchange's. Patterns that begin with plain text are the quickest.
@@ -158,7 +157,7 @@ def _read(roots: list[Part]) -> list[Reading]:
 
 def _open(root: Part) -> tuple[Part, Findings]:
     """Return a message, or the original if it is SpamAssassin's wrapper, and what that holds."""
-    if root.type == "multipart/mixed" and root.source.find(WRAPPER_MARK, 0, 1 << 17) >= 0:
+    if root.type == WRAPPER_TYPE and root.source.find(WRAPPER_MARK, 0, 1 << 17) >= 0:
         from spamfilter.mail.report_wrapper import read_unwrapped
 
         return read_unwrapped(root)

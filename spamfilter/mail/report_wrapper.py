@@ -11,14 +11,19 @@ from spamfilter.mail.content import HEAD_CHARS, Findings
 from spamfilter.mail.excerpts import beginning, visible
 from spamfilter.mail.header_names import subject_of
 from spamfilter.mail.headers import decode_header
-from spamfilter.mail.mime import TRANSFER_ENCODINGS, Part, Splitter, parse_within
+from spamfilter.mail.mime import (
+    TRANSFER_ENCODINGS,
+    WRAPPER_MARK,
+    WRAPPER_TYPE,
+    Part,
+    Splitter,
+    parse_within,
+)
 
-WRAPPER_TYPE = "multipart/mixed"
 MAX_WRAPPERS = 3
 MAX_REPORT_BYTES = 1 << 15
 MIN_PITCH_WORDS = 3  # fewer may be a host, a contact's name, or a tag of the administrator's own
 
-_MARK = b"x-spam-type=original"
 _RULE = r"(?m)^ {0,3}-?\d++(?:\.\d+)? ++(?:[A-Z0-9]{3}|[^\W_]*+_).*+(?:\n {20}.*+)*+"
 _PREVIEW = r"(?m)^Content preview:(.*+(?:\n +\S.*+){0,5})"
 _WORD = r"[^\W_]++(?:[.@-][^\W_]++)*+"
@@ -95,7 +100,7 @@ def _is_pitch(words: list[str]) -> bool:
 def _report_and_original(root: Part) -> list[Part]:
     """Return a wrapper's two parts, or none unless the message has exactly that form."""
     near = min(root.end, root.head_start + 2 * MAX_REPORT_BYTES)
-    if root.type != WRAPPER_TYPE or root.source.find(_MARK, root.head_start, near) < 0:
+    if root.type != WRAPPER_TYPE or root.source.find(WRAPPER_MARK, root.head_start, near) < 0:
         return []
     parts = Splitter().parts(root)
     return parts if len(parts) == 2 and _is_wrapper(*parts) else []
