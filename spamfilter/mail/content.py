@@ -78,9 +78,7 @@ class Layer:
 
     def whole(self) -> tuple[str, list[str]]:
         """Return all the text, and the links with those that the text spells out."""
-        text = "\n".join(self.texts)
-        if "-----BEGIN PGP" in text:
-            text = re.sub(_CIPHERTEXT, "", text)
+        text = _joined(self.texts)
         spelled = _URL.findall(text)[:MAX_LINKS]
         # A gateway that rewrites a link would otherwise fill the text with its own codes.
         if rewritten := list(filter(is_redirected, spelled)):
@@ -120,8 +118,8 @@ class Findings:
             links += _real(found, max(ATTACHED_LINKS, MAX_LINKS - len(links)))
         return Content(
             text,
-            beginning(" ".join(self.hidden), UNSEEN_CHARS) if any(self.hidden) else "",
-            beginning(" ".join(self.unshown.texts), UNSEEN_CHARS) if self.unshown.texts else "",
+            beginning(_joined(self.hidden), UNSEEN_CHARS) if any(self.hidden) else "",
+            beginning(_joined(self.unshown.texts), UNSEEN_CHARS) if self.unshown.texts else "",
             visible(" ".join(links)),
             " ".join(self._markup)[:MARKUP_CHARS],
             " ".join(self._structure)[:STRUCTURE_CHARS],
@@ -186,6 +184,12 @@ class Findings:
         layer.links += page.links
         self.hidden.append(page.hidden)
         self._markup.append(page.markup)
+
+
+def _joined(texts: list[str]) -> str:
+    """Return several texts as one, without any PGP ciphertext, which is not words."""
+    text = "\n".join(texts)
+    return re.sub(_CIPHERTEXT, "", text) if "-----BEGIN PGP" in text else text
 
 
 def _preference(alternative: Part) -> tuple[bool, bool]:

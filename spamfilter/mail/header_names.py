@@ -39,6 +39,7 @@ _SIGNATURES_AND_CHECKS = "dkim domainkey ^arc- ^autocrypt authentication-results
 _BOOKKEEPING = """
     ^x-ms- ^x-eop ^x-incoming ^x-sid- ^x-sender-ip ^x-tmn ^x-clientproxiedby ^thread- ^x-received
     ^x-google- ^x-gm- ^x-forwarded-encrypted ^x-ymail ^x-me- ^x-mc-unique ^x-provags ^ui-outbound
+    ^x-exchange- ^x-gmail-received ^x-gmail-fetch ^x-cse- ^x-icloud- ^x-zm-messageid ^traceparent
 """
 _READ_APART = "^subject$ ^from$ ^to$ ^date$ ^received$"
 _LISTS = (_OPINIONS, _CLIENTS_NOTES, _DELIVERY, _SIGNATURES_AND_CHECKS, _BOOKKEEPING, _READ_APART)

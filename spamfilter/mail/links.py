@@ -32,7 +32,8 @@ _BASE64 = r"[?&]u=(?:a1)?(aHR0c[\w=-]+)"  # Sophos and Bing
 _BARE_HOST = r"[?&](?:domain|u)=([^&.]++\.[^&]+)"  # Mimecast, and Google Translate's form
 _AMP_CACHES = ("cdn.ampproject.org", "bing-amp.com")
 _AMP_CACHE = r"/[a-z]{1,4}/(?:w[0-9]+/)?(?:s/)?([^/.]++\..+)"  # the kind of content comes first
-_AMP_VIEWER = r"/amp/(?:s/)?(.+)"
+_AMP_VIEWER = r"/++amp/(?:s/)?(.+)"
+_TO_AMP_VIEWER = r"(?i)[?&](?:q|url)=((?:/|%2f)*+amp(?:/|%2f)[^&]+)"  # on the redirector's own host
 _TRANSLATED = ".translate.goog"
 
 
@@ -106,6 +107,8 @@ def _targets(host: str, path: str) -> list[str]:
     inner = _inner_links(path)
     if not inner and (found := re.search(_BARE_HOST, path)):
         return [f"https://{_unquoted(found[1])}"]
+    if not inner and (found := re.search(_TO_AMP_VIEWER, path)):
+        return [f"https://{host}/{_unquoted(found[1])}"]
     return inner
 
 

@@ -130,5 +130,13 @@ def test_pgp_ciphertext_is_not_words(kind, send):
     ]
 
 
+def test_pgp_ciphertext_is_not_words_where_it_does_not_show():
+    block = armoured("MESSAGE")
+    page = html(f'<p>hello</p><div style="display:none">{block}</div>')
+    reading = read_message(multipart("alternative", mail(block), page))
+    for text in (reading.unshown, reading.hidden):
+        assert text == "-----BEGIN PGP MESSAGE----- -----END PGP MESSAGE-----"
+
+
 def test_armour_hides_no_words():
     assert "cheap pills" in tokens(mail(armoured("MESSAGE", "cheap pills\n")))

@@ -139,7 +139,8 @@ def test_a_result_below_the_servers_own_hop_is_not_its_own():
         *("X-MS-Exchange-CrossTenant-Id", "X-MS-TrafficTypeDiagnostic", "X-EOPAttributedMessage"),
         *("ARC-Seal", "ARC-Authentication-Results", "Authentication-Results", "Received-SPF"),
         *("X-Google-Smtp-Source", "X-Gm-Message-State", "X-Google-DKIM-Signature", "X-Received"),
-        *("DomainKey-Signature", "Thread-Index", "X-YMail-OSG"),
+        *("DomainKey-Signature", "Thread-Index", "X-YMail-OSG", "X-CSE-MsgGUID", "traceparent"),
+        *("X-Exchange-RoutingPolicyChecked", "X-Gmail-Fetch-Info", "X-ICLOUD-HME"),
     ],
 )
 def test_bookkeeping_is_no_evidence(name):
