@@ -1,13 +1,13 @@
 """Google Takeout, which writes Gmail's labels into each message, in the account's language."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from spamfilter.mail.headers import decode_header
 from spamfilter.sources.finding import find_mail, open_mail
+from spamfilter.sources.folder_names import plain
 from spamfilter.sources.items import NOT_MAIL, Found, Message, Opened, Unreadable
 from spamfilter.sources.signatures import header_block
 
@@ -135,7 +135,7 @@ def _kinds_of(raw: bytes) -> set[str] | None:
 
 def kind_of(label: str) -> str | None:
     """Return "spam", "trash", "drafts" or "chat"; "kept" for another of Gmail's own; or None."""
-    return _kinds().get(_plain(label))
+    return _kinds().get(plain(label))
 
 
 def _split(value: bytes) -> Iterator[str]:
@@ -148,12 +148,8 @@ def _split(value: bytes) -> Iterator[str]:
 @cache
 def _kinds() -> dict[str, str]:
     return {
-        _plain(label): kind
+        plain(label): kind
         for line in _LABELS.strip().splitlines()
         for kind, labels in zip(_COLUMNS, line.split(", "), strict=True)
         for label in labels.split("/")
     }
-
-
-def _plain(label: str) -> str:
-    return unicodedata.normalize("NFC", label).casefold()

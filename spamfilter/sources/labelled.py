@@ -7,6 +7,7 @@ from functools import partial
 from spamfilter.mail.limits import MAX_BYTES, MAX_PARTS
 from spamfilter.mail.mime import CONTAINERS, Part, Splitter, parse
 from spamfilter.sources.finding import NamedMessages, find_mail
+from spamfilter.sources.folder_names import JUNK, TRASH, plain
 from spamfilter.sources.gmail import kind_of, without_gmails_spam
 from spamfilter.sources.items import (
     NO_RULES,
@@ -20,10 +21,6 @@ from spamfilter.sources.items import (
 )
 from spamfilter.sources.signatures import format_of, is_mail
 
-_NEVER_HAM = {
-    *("junk", "junk mail", "junk email", "junk e-mail", "junk-e-mail", "bulk mail"),
-    *("deleted items", "deleted messages"),
-}
 _ATTACHED_TYPES = ("message/rfc822", "message/global", "application/vnd.ms-outlook")
 _ATTACHED_ENDINGS = (".eml", ".emlx", ".msg")
 
@@ -52,8 +49,8 @@ def find_lessons(
 
 def _not_good_mail(name: str) -> str | None:
     # Thunderbird puts ".sbd" on a folder's subfolders, and Apple Mail ".mbox" on a folder.
-    name = name.partition(".mbox")[0].removesuffix(".sbd").removeprefix("INBOX.").lower()
-    if name in _NEVER_HAM or kind_of(name) in ("spam", "trash"):
+    name = plain(name.partition(".mbox")[0].removesuffix(".sbd").removeprefix("INBOX."))
+    if name in JUNK or name in TRASH or kind_of(name) in ("spam", "trash"):
         return "not learned as ham, because of its name; if it is good mail, name it itself"
     return None
 

@@ -1,12 +1,12 @@
 """Which folder is which."""
 
 import re
-import unicodedata
 from enum import IntEnum
 from typing import NamedTuple
 
 from spamfilter.errors import SettingsError
 from spamfilter.settings.watch import MailboxSettings
+from spamfilter.sources.folder_names import ALL, ARCHIVE, JUNK, SENT, TRASH, UNSORTED, plain
 from spamfilter.watch.mailbox import MailFolder
 
 
@@ -39,54 +39,8 @@ class Layout(NamedTuple):
     summary: str
 
 
-def _plain(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(map(_plain, re.split(r"\s*,\s*", text.strip())))
-
-
-_JUNK = _names("""
-    Junk, Spam, Junk Mail, Junk Email, Junk E-mail, Junk-E-Mail, Bulk, Bulk Mail, Spamverdacht,
-    Courrier indésirable, Indésirables, Pourriel, Pourriels, Correo no deseado, No deseado,
-    Posta indesiderata, Indesiderata, Lixo Eletrônico, Lixo Eletrónico, Ongewenste e-mail,
-    Ongewenst, Skräppost, Uønsket e-mail, Uønsket post, Søppelpost, Roskaposti, Levélszemét,
-    Wiadomości-śmieci, Nevyžádaná pošta, Gereksiz E-posta, Спам, Нежелательная почта, 迷惑メール,
-    垃圾邮件, 垃圾郵件, 스팸, 스팸함, 정크 메일
-""")
-_TRASH = _names("""
-    Trash, Bin, Deleted, Deleted Items, Deleted Messages, Papierkorb, Gelöscht, Gelöschte Elemente,
-    Gelöschte Objekte, Corbeille, Éléments supprimés, Papelera, Elementos eliminados, Cestino,
-    Posta eliminata, Lixeira, Lixo, Itens Excluídos, Prullenbak, Verwijderde items, Papperskorg,
-    Papperskorgen, Papirkurv, Roskakori, Kuka, Kosz, Koš, Çöp Kutusu, Корзина, Удаленные, ゴミ箱,
-    ごみ箱, 削除済みアイテム, 已删除邮件, 已删除, 垃圾桶, 휴지통, 지운 편지함
-""")
-_SENT = _names("""
-    Sent, Sent Items, Sent Mail, Sent Messages, Sent-Mail, Gesendet, Gesendete Elemente,
-    Gesendete Objekte, Envoyés, Éléments envoyés, Messages envoyés, Enviados, Elementos enviados,
-    Itens Enviados, Enviadas, Posta inviata, Inviata, Inviati, Verzonden, Verzonden items, Skickat,
-    Sendt, Sendte elementer, Lähetetyt, Elküldött elemek, Wysłane, Elementy wysłane, Odeslané,
-    Odeslaná pošta, Gönderilmiş Öğeler, Отправленные, 送信済み, 送信済みアイテム, 送信済みメール,
-    已发送, 已发送邮件, 寄件備份, 보낸 편지함, 보낸편지함
-""")
-# Drafts, and mail that is waiting for something.
-_UNSORTED = _names("""
-    Drafts, Draft, Entwürfe, Brouillons, Borradores, Bozze, Rascunhos, Concepten, Utkast, Kladder,
-    Luonnokset, Piszkozatok, Kopie robocze, Wersje robocze, Koncepty, Taslaklar, Черновики, 下書き,
-    草稿, 草稿箱, 임시 보관함, 임시보관함, Outbox, Postausgang, Unsent Messages, Templates,
-    Scheduled, Snoozed, Unsure, Starred, Blocked, Virus, Viruses, Infected
-""")
-_ALL = _names("""
-    All Mail, Alle Nachrichten, Tous les messages, Todos, Tutti i messaggi, Todos os e-mails,
-    Alle berichten, Вся почта, すべてのメール, 所有邮件, 전체보관함
-""")
-_ARCHIVE = _names("""
-    Archive, Archives, Archiv, Archivo, Archivio, Arquivo, Archief, Arkiv, Arkisto, Archívum,
-    Archiwum, Arşiv, Архив, アーカイブ, 归档, 存档, 封存, 보관함
-""")
 # A copy of a whole account in an archive brings these along.
-_NEVER_HAM = _JUNK | _TRASH | _SENT | _UNSORTED
+_NEVER_HAM = JUNK | TRASH | SENT | UNSORTED
 _SUSPECT = re.compile(r"spam|junk|phish|\bscams?\b|quarant|\btrash\b")  # such as "Old spam"
 _VIEWS = frozenset({r"\flagged", r"\important"})
 _PREFIX = re.compile(r"^(?:inbox|\[gmail\]|\[google mail\])[/.]")
@@ -105,7 +59,7 @@ def lay_out(
         raise SettingsError("there is no Inbox")
     rest = [folder for folder in folders if folder != inbox]
     junk, junk_reason = _find_junk(rest, chosen, last_junk)
-    trash, trash_reason = _find(rest, chosen.trash, "trash", _TRASH)
+    trash, trash_reason = _find(rest, chosen.trash, "trash", TRASH)
     if junk in trash:  # deleting good mail would teach spam
         raise SettingsError(f"{_list([junk])} cannot be both Junk and Trash")
     rest = [folder for folder in rest if folder != junk]
@@ -115,7 +69,7 @@ def lay_out(
         each for name in chosen.ham_folders or () for each in _named(rest, name, "ham_folders")
     ]
     aside = [junk, *unsure, *(each for each in rest if each.flags & {r"\junk", r"\drafts"})]
-    archives = [each for each in rest if r"\archive" in each.flags or _short(each) in _ARCHIVE]
+    archives = [each for each in rest if r"\archive" in each.flags or _short(each) in ARCHIVE]
 
     roles = {inbox: FolderRole.INBOX} | ({junk: FolderRole.JUNK} if junk.name else {})
     for folder in rest:
@@ -125,11 +79,11 @@ def lay_out(
             continue
         elif _within(folder, trash):
             roles[folder] = FolderRole.TRASH
-        elif r"\all" in folder.flags or _short(folder) in _ALL:
+        elif r"\all" in folder.flags or _short(folder) in ALL:
             roles[folder] = FolderRole.ALL
         elif folder in named:
             roles[folder] = FolderRole.GOOD
-        elif r"\sent" in folder.flags or _short(folder) in _SENT:
+        elif r"\sent" in folder.flags or _short(folder) in SENT:
             roles[folder] = FolderRole.SENT
         elif _within(folder, aside) or not _may_hold_ham(folder, named):
             roles[folder] = FolderRole.OTHER
@@ -160,7 +114,7 @@ def find_folder(folders: list[MailFolder], name: str) -> MailFolder:
 def _find_junk(
     folders: list[MailFolder], chosen: MailboxSettings, last: str | None
 ) -> tuple[MailFolder, str]:
-    found, reason = _find(folders, chosen.junk, "junk", _JUNK)
+    found, reason = _find(folders, chosen.junk, "junk", JUNK)
     if len(found) == 1:
         return found[0], reason
     for folder in found:
@@ -198,8 +152,8 @@ def _named(folders: list[MailFolder], name: str, setting: str | None) -> list[Ma
     found = [folder for folder in folders if name in (folder.name, folder.path)] or [
         folder
         for folder in folders
-        if _plain(name).lstrip(".")
-        in (_plain(folder.path), _short(folder), _plain(folder.name).lstrip("."))
+        if plain(name).lstrip(".")
+        in (plain(folder.path), _short(folder), plain(folder.name).lstrip("."))
     ]
     if setting and not found:
         choices = _list(folders) or "none"
@@ -209,7 +163,7 @@ def _named(folders: list[MailFolder], name: str, setting: str | None) -> list[Ma
 
 
 def _short(folder: MailFolder) -> str:
-    return _PREFIX.sub("", _plain(folder.path))
+    return _PREFIX.sub("", plain(folder.path))
 
 
 def _within(folder: MailFolder, parents: list[MailFolder]) -> bool:
@@ -219,7 +173,7 @@ def _within(folder: MailFolder, parents: list[MailFolder]) -> bool:
 def _may_hold_ham(folder: MailFolder, named: list[MailFolder]) -> bool:
     """Go by the path, below any folder that the owner has named as good."""
     vouched = max((len(each.path) for each in named if _within(folder, [each])), default=0)
-    path = _plain(folder.path[vouched:])
+    path = plain(folder.path[vouched:])
     is_plain = _NEVER_HAM.isdisjoint(path.split("/")) and not _SUSPECT.search(path)
     return is_plain and r"\trash" not in folder.flags
 

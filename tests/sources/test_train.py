@@ -123,7 +123,13 @@ def test_gmails_mistake_can_be_corrected():
 
 
 @pytest.mark.parametrize("pack", [None, zip_of])
-@pytest.mark.parametrize("junk", ["Junk", "Trash.sbd/Old", "Spam.mbox/mbox", "Deleted Items/1.eml"])
+@pytest.mark.parametrize(
+    "junk",
+    [
+        *("Junk", "Trash.sbd/Old", "Spam.mbox/mbox", "Deleted Items/1.eml"),
+        *("Spamverdacht", "Gelöschte Elemente/1.eml", "Courrier inde\u0301sirable.mbox/mbox"),
+    ],
+)
 def test_a_folder_of_ham_does_not_include_its_junk(junk, pack):
     members = {"Inbox": mail(1), junk: mail(2), "spam.eml": mail(3)}
     if pack:
