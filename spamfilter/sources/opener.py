@@ -141,20 +141,23 @@ class Opener:
                     found.add(path)
         whole = found | (inner & archive.files)
         mailboxes = {place.rpartition(":")[0] for place in inner - whole} & archive.files
+        is_empty = True
         for name, blocks in archive.members(whole | mailboxes):
             try:
-                yield from self._member(f"{source}:{name}", blocks, name in whole)
+                if head := next(blocks, b""):  # or it is an empty mailbox
+                    is_empty = False
+                    content = chain((head,), blocks)
+                    yield from self._member(f"{source}:{name}", content, name in whole)
             except ExpansionError:
                 raise
             except FormatError as error:
+                is_empty = False
                 yield Unreadable(f"{source}:{name}", str(error))
-        if folders and not found:
+        if folders and is_empty:
             yield Unreadable(source, why_empty(folders[0], list_folder, source))
 
     def _member(self, source: str, blocks: Blocks, whole: bool) -> Iterator[Opened]:
-        if not (head := next(blocks, b"")):
-            return  # an empty mailbox
-        kind, blocks = self._decompressed(chain((head,), blocks), _REPACKED_WEIGHT)
+        kind, blocks = self._decompressed(blocks, _REPACKED_WEIGHT)
         if kind in ("tar", "zip"):
             raise FormatError(f"a {kind} archive inside another; unpack the outer one first")
         yield from self._mail(source, kind, blocks, whole)

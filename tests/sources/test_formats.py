@@ -163,7 +163,8 @@ def test_an_archive_of_one_subfolder_gives_that(pack):
 def test_an_archive_with_mail_only_in_subfolders_names_one(pack):
     write("backup", pack({"Maildir/cur/": b"", "Maildir/.Junk/cur/5": mail(5)}))
     assert raws("backup")[0].endswith("named one by one, such as backup:Maildir/.Junk")
-    assert raws(write("empty", pack({"a/": b""}))) == ["no mail in this archive"]
+    for members in ({"a/": b""}, {"Inbox": b"", "a/Sent": b""}):
+        assert raws(write("empty", pack(members))) == ["no mail in this archive"]
 
 
 def test_a_member_with_no_name_is_passed_over():
