@@ -68,8 +68,8 @@ class Filer:
 
     def foresee_sweep(self) -> str:
         """Say what a sweep would file."""
-        unread, room = self._unread(), float(COUNTING_BYTES)
-        newest = [key for key in unread if (room := room - self._tracker.cost(key)) >= 0]
+        unread = self._unread()
+        newest = self._tracker.affordable(unread, COUNTING_BYTES)
         found = sum(1 for _ in self._old_spam(newest))
         among = f"{len(newest):,}" if len(newest) == len(unread) else f"newest {len(newest):,}"
         return f"--sweep would file {found:,} of the {among} unread messages in the Inbox"

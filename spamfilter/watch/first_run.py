@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from threading import Event
 
 from spamfilter.filter import SpamFilter
@@ -114,14 +114,8 @@ class FirstRun:
         tracker = self._tracker
         ordered = [key for key in self._memory.newest_first(labels) if not tracker.is_large(key)]
         spam, ham = ([key for key in ordered if labels[key] == label] for label in ("spam", "ham"))
-        chosen: list[bytes] = []
-        room: float = DOWNLOAD_BYTES
-        for message in filter(None, chain.from_iterable(zip_longest(spam, ham))):
-            room -= tracker.cost(message)
-            if room < 0 or len(chosen) == self._keep:
-                break
-            chosen.append(message)
-        return chosen
+        by_turns = filter(None, chain.from_iterable(zip_longest(spam, ham)))
+        return tracker.affordable(islice(by_turns, self._keep), DOWNLOAD_BYTES)
 
     def _teach(self, labels: dict[bytes, Label]) -> Counter[str]:
         """Teach those that an earlier attempt did not, and count all that have been learned."""

@@ -164,11 +164,18 @@ class Tracker:
         """Whether a message is too costly to read whole, unless the owner has acted on it."""
         return (self.memory.details[message].size or 0) > self.mailbox.large_bytes
 
-    def cost(self, message: bytes) -> float:
-        """Return about how many bytes are downloaded to judge a message."""
-        if math.isinf(self.mailbox.large_bytes):
-            return 0
-        return min(self.memory.details[message].size or 0, self.mailbox.large_bytes)
+    def affordable(self, messages: Iterable[bytes], room: float) -> list[bytes]:
+        """Return as many of these, from the first, as can be judged by downloading `room` bytes."""
+        large_bytes = self.mailbox.large_bytes
+        if math.isinf(large_bytes):  # nothing is downloaded
+            return list(messages)
+        chosen = []
+        for message in messages:
+            room -= min(self.memory.details[message].size or 0, large_bytes)
+            if room < 0:
+                break
+            chosen.append(message)
+        return chosen
 
     def read(
         self, messages: Iterable[bytes], extent: Extent = "whole"
@@ -235,7 +242,7 @@ class Tracker:
 
     def _is_old(self, folder: str, name: str, summary: Summary) -> bool:
         """Some servers show only part of a folder, and old mail can be imported or restored."""
-        *_, new_from, last_old_copy = self._old_mail
+        new_from, last_old_copy = self._old_mail.new_from, self._old_mail.last_old_copy
         if new_from is None or (summary.arrived_at < new_from and not summary.is_delivery):
             return True
         if folder != self.layout.inbox or not last_old_copy:
