@@ -14,22 +14,21 @@ from spamfilter.cli.inputs import login_options
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import complain
 from spamfilter.errors import InputError, SpamFilterError
-from spamfilter.filter import SpamFilter
 from spamfilter.settings.file import SYSTEM_FILE
 from spamfilter.settings.watch import (
     PASSWORD_VARIABLE,
     Account,
     MailboxSettings,
-    parse_location,
+    resolve_location,
 )
-from spamfilter.setup.installation import Installation, Place
+from spamfilter.setup.installation import Installation, Place, place_of
 from spamfilter.setup.providers import PROVIDERS, account_at, provider_at, provider_of
 from spamfilter.setup.service import Service, ServiceError, usual_settings_file
 from spamfilter.system.terminal import printable
 from spamfilter.watch import access
 from spamfilter.watch.folders import JunkFolderError
 from spamfilter.watch.mailbox import LoginError
-from spamfilter.watch.target import Target, read_secret, use_password
+from spamfilter.watch.target import Target, ask_for_password, read_secret, use_password
 
 _TRIES = 3  # of a password, or of a Junk folder
 
@@ -77,13 +76,13 @@ def command(
         raise click.UsageError("--put-back goes with --remove")
     file = Path(os.path.abspath(options.config or usual_settings_file()))
     dialog = _Dialog(Installation(file, options.db, options.model), yes)
-    if remove:
-        dialog.remove(mailbox, put_back)
-        return
     if given["ca_file"]:
         given["ca_file"] = _absolute(given["ca_file"])
     chosen = MailboxSettings(user=options.user, **{key: given[key] for key in given if given[key]})
-    dialog.add(mailbox, server, chosen, preview, sweep, cron)
+    if remove:
+        dialog.remove(mailbox, chosen, put_back)
+    else:
+        dialog.add(mailbox, server, chosen, preview, sweep, cron)
 
 
 command.params += login_options()
@@ -120,6 +119,9 @@ class _Dialog:
         if sweep is None and preview and not self._yes:
             sweep = _confirm("Also move the spam that is in the Inbox now?", "--sweep", False)
 
+        if place not in (each.place for each in installation.listed):
+            with installation.open(target) as spam_filter:
+                access.enrol(spam_filter, target)
         if not installation.file.exists() and os.path.exists(SYSTEM_FILE):
             _say(f"Your own settings will take the place of {SYSTEM_FILE}.")
         if stored := installation.save(place, chosen, password):
@@ -136,9 +138,9 @@ class _Dialog:
             " filter.\n`spamfilter status` says when the mailbox was last checked."
         )
 
-    def remove(self, mailbox: str | None, put_back: bool | None) -> None:
+    def remove(self, mailbox: str | None, chosen: MailboxSettings, put_back: bool | None) -> None:
         installation, service = self._installation, self._service
-        target = self._to_remove(mailbox)
+        target = self._to_remove(mailbox, installation.watched(chosen))
         if target is None:
             _say(f"{installation.file} lists no mailbox.")
         elif self._yes or _confirm(f"Stop watching {target.place}?", "--yes", default=True):
@@ -154,7 +156,7 @@ class _Dialog:
         else:
             _say("Nothing was changed.")
             return
-        if len(installation.listed) > 1:
+        if installation.listed:
             self._restart_service()
         elif service.is_installed:
             service.uninstall()
@@ -167,12 +169,13 @@ class _Dialog:
         if not _is_address(mailbox):
             if server:
                 raise click.UsageError("--server goes with a mail address")
-            place = _place_at(mailbox)
+            place = resolve_location(mailbox)
             if isinstance(place, str) and not os.path.isdir(place):
                 raise InputError(f"{mailbox} is neither a mail address nor a folder")
             return place
-        if not server and (listed := self._installation.place_of(mailbox)):
-            return listed
+        listed = (target.place for target in self._installation.listed)
+        if not server and (known := place_of(mailbox, listed)):
+            return known
         if not server and (provider := provider_of(mailbox)):
             server = provider.server
         question = f"Its IMAP server, as HOST[:PORT] or one of {', '.join(PROVIDERS)}"
@@ -244,21 +247,20 @@ class _Dialog:
         _say("To run it every five minutes, add this line with `crontab -e`, unless it is there:\n")
         print(service.cron_line(needs_path))
 
-    def _to_remove(self, mailbox: str | None) -> Target | None:
-        installation = self._installation
-        listed = {target.place: target for target in installation.listed}
-        if len(listed) < 2 and not (listed and mailbox):
-            return next(iter(listed.values()), None)
-        names = ", ".join(map(str, listed))
+    def _to_remove(self, mailbox: str | None, watched: dict[Place, Target]) -> Target | None:
+        if not watched or (len(watched) == 1 and not mailbox):
+            return next(iter(watched.values()), None)
+        names = ", ".join(map(str, watched))
         mailbox = mailbox or _ask(f"Which of {names}", "it after `setup --remove`")
-        place = installation.place_of(mailbox) if _is_address(mailbox) else _place_at(mailbox)
-        if place is None or place not in listed:
-            raise InputError(f"{installation.file} does not list {place or mailbox}, only {names}")
-        return listed[place]
+        place = place_of(mailbox, watched) if _is_address(mailbox) else resolve_location(mailbox)
+        if place is None or place not in watched:
+            raise InputError(f"{place or mailbox} is not watched, only {names}")
+        return watched[place]
 
     def _retire(self, target: Target, put_back: bool | None) -> None:
-        settings = self._installation.settings
-        with SpamFilter(settings=settings, user=target.settings.user) as spam_filter:
+        if put_back or (put_back is None and not self._yes):
+            ask_for_password(target)
+        with self._installation.open(target) as spam_filter:
             if put_back is None and not self._yes:
                 try:
                     with access.MailAccess(spam_filter, target) as mail:
@@ -332,11 +334,6 @@ def _say(text: str) -> None:
 
 def _is_address(mailbox: str) -> bool:
     return "@" in mailbox and "/" not in mailbox and not os.path.isdir(mailbox)
-
-
-def _place_at(location: str) -> Place:
-    place = parse_location(location)
-    return place if isinstance(place, Account) else os.path.realpath(os.path.expanduser(place))
 
 
 def _absolute(path: str) -> str:

@@ -3,10 +3,12 @@
 import os
 import stat
 import tomllib
+from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from spamfilter.errors import SettingsError
+from spamfilter.filter import SpamFilter
 from spamfilter.settings import Settings, xdg_folder
 from spamfilter.settings.file import load_settings
 from spamfilter.settings.watch import PASSWORD_SOURCES, Account, MailboxSettings
@@ -16,6 +18,16 @@ from spamfilter.system.private_file import private_file
 from spamfilter.watch.target import Target, find_targets
 
 Place = Account | str  # or a Maildir's real path
+
+
+def place_of(address: str, places: Iterable[Place]) -> Account | None:
+    """Return the account among these that has this mail address."""
+    for place in places:
+        if isinstance(place, Account) and (
+            place.user.lower() == address.lower() or place == account_at(address, "icloud")
+        ):
+            return place
+    return None
 
 
 class Installation:
@@ -38,20 +50,23 @@ class Installation:
         # Not beside the settings, which people publish with their other dot files.
         self._passwords = Path(xdg_folder("XDG_DATA_HOME", "~/.local/share"), "passwords")
 
-    def place_of(self, address: str) -> Place | None:
-        """Return the listed account that has this mail address."""
-        for target in self.listed:
-            place = target.place
-            if isinstance(place, Account) and (
-                place.user.lower() == address.lower() or place == account_at(address, "icloud")
-            ):
-                return place
-        return None
+    def watched(self, options: MailboxSettings) -> dict[Place, Target]:
+        """Return the listed mailboxes, and those that `watch` was given by hand."""
+        with SpamFilter(settings=self.settings) as spam_filter:
+            checked = spam_filter.status().mailboxes
+        users = {each.mailbox: each.user or None for each in checked}
+        users |= {str(target.place): target.settings.user for target in self.listed}
+        targets = (self.target(name, options._replace(user=user)) for name, user in users.items())
+        return {target.place: target for target in targets}
 
     def target(self, place: Place, options: MailboxSettings) -> Target:
         """Return a mailbox as the watcher would see it, once these options were saved."""
         [target] = find_targets([str(place)], options, self.settings.watch)
         return target
+
+    def open(self, target: Target) -> SpamFilter:
+        """Return the filter that a mailbox teaches."""
+        return SpamFilter(settings=self.settings, user=target.settings.user)
 
     def check(self) -> None:
         """Refuse now what could not be saved later."""
@@ -78,15 +93,17 @@ class Installation:
         return None if password is None else stored
 
     def remove(self, place: Place) -> None:
-        """Take a listed mailbox out of the settings, with the password that `save` stored."""
+        """Take a mailbox out of the settings, with the password that `save` stored."""
         index = self._index(place)
-        assert index is not None
+        if index is None:
+            return
         text = settings_file.without_mailbox(self._text, index)
         if text or self.file.is_symlink():
             self._write(text)
         else:
             self.file.unlink()
         self._password_file(place).unlink(missing_ok=True)
+        del self.listed[index]
 
     def _with_options(self) -> str:
         """Return the text with `db` and `model` in it, as the watcher gets no options."""

@@ -1,5 +1,6 @@
 """Mailboxes as the other commands reach them: to read mail, to move it, and to set up a watcher."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
@@ -13,6 +14,7 @@ from spamfilter.mail.reading import read_lesson, read_message
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
 from spamfilter.sources.finding import Message, Unreadable
+from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole, JunkFolderError, Layout, find_folder, lay_out
 from spamfilter.watch.imap import Imap, split_url
 from spamfilter.watch.log import MailboxLog, start_log
@@ -181,10 +183,9 @@ class MailAccess:
             if not is_ours:
                 raise StoreLockedError("a watcher still has this mailbox", "stop it first")
             names = self.junked()
-            # A later watcher will meet it as new mail, and not as mail that was rescued.
-            for message in {memory.folders[layout.junk].get(name) for name in names}:
-                if message:
-                    memory.forget(message)
+            known = memory.folders[layout.junk]
+            for message in {known[name] for name in names if name in known}:
+                memory.note(message, policy.put_back(len(memory.names(message, layout.junk))))
             memory.save()
             return sum(bool(self._mailbox.move(layout.junk, name, layout.inbox)) for name in names)
 
@@ -227,6 +228,13 @@ def dry_run(target: Target, settings: Settings) -> bool:
     """Print what a watcher would learn and a sweep would file. Return whether all went well."""
     start_log(quiet=False, dry_run=True)
     return run_once(sessions_for([target], settings, Event(), dry_run=True, sweep=True))
+
+
+def enrol(spam_filter: SpamFilter, target: Target) -> None:
+    """Count the login as a new mailbox's first check, so that `doctor` misses the next one."""
+    stored = spam_filter.mailbox_memory(MailboxLog(str(target.place)).subject)
+    with stored.claim():  # which creates the store
+        stored.note_check(None, None, int(time.time()))
 
 
 def retire(spam_filter: SpamFilter, target: Target) -> None:

@@ -113,6 +113,7 @@ def locate(copies: Iterable[tuple[FolderRole, Marks]]) -> Whereabouts:
         counts[role] += 1
         # A copy that has both keywords has neither (RFC 9051, 2.3.2).
         marks[role] |= marked ^ _BOTH_KEYWORDS if marked & JUNK and marked & NOT_JUNK else marked
+    # In the order of FolderRole. Unpacking is quicker than looking up each role.
     in_all, _, _, trash, junk, unsure, archive, own, inbox = counts
     of_all, _, _, _, of_junk, of_unsure, of_archive, of_own, of_inbox = marks
     total, kept = sum(counts), archive + own + inbox
@@ -210,6 +211,11 @@ def end_filing(state: MessageState) -> MessageState:
     """Note that the copy has arrived."""
     decision = Decision.FILED if state.side is Side.JUNK else state.decision
     return _enter(state, Stage.NEW)._replace(decision=decision)
+
+
+def put_back(in_junk: int) -> MessageState:
+    """Expect a message's copies to leave Junk, as neither a rescue nor new mail."""
+    return MessageState(decision=Decision.FILED, copies_across=in_junk, signs=sum(SIGNS))
 
 
 def has_arrived(state: MessageState, where: Whereabouts, in_inbox: list[str]) -> bool:

@@ -1,9 +1,11 @@
 import os
 import shutil
+import sqlite3
 import stat
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -195,10 +197,40 @@ def test_one_of_two_mailboxes_is_removed(person, maildir, tmp_path):
     person.run("setup", maildir.location, "--yes", "--no-preview")
     person.run("--user", "work", "setup", other.location, "--yes", "--no-preview")
     assert "give it after" in person.run("setup", "--remove", "--yes", code=3)
-    assert "does not list" in person.run("setup", "--remove", "/elsewhere", "--yes", code=3)
+    assert "is not watched" in person.run("setup", "--remove", "/elsewhere", "--yes", code=3)
     person.run("setup", "--remove", maildir.location, "--yes")
     assert listed(person) == [{"location": other.location, "user": "work"}]
     assert person.has_service
+
+
+@pytest.mark.usefixtures("trained")
+def test_a_mailbox_that_was_watched_by_hand_is_removed(person, account, maildir, unseen):
+    login = ["--ca-file", account.server.certificate, "--password-command", f"echo {PASSWORD}"]
+    person.run("watch", account.location, "--once", *login)
+    account.deliver(spam := unseen["spam-en"] + b"Act now.\n")
+    person.run("watch", account.location, "--once", *login)
+    assert account.folders_of(spam) == ["Junk"]
+    person.run("setup", maildir.location, "--yes", "--no-preview")
+
+    assert account.location in person.run("setup", "--remove", "--yes", code=3)
+    person.run("setup", "--remove", account.location, "--put-back", "--yes", *login)
+    assert account.folders_of(spam) == ["INBOX"]
+    assert account.location not in person.run("status")
+    assert (listed(person), person.has_service) == ([{"location": maildir.location}], True)
+
+
+def test_doctor_fails_if_the_cron_line_was_never_added(person, maildir):
+    person.run("setup", maildir.location, *QUICK)
+    assert maildir.location in person.run("status")
+    person.run("doctor")
+    with closing(sqlite3.connect(person.store)) as db, db:
+        db.execute("UPDATE mailbox_checks SET checked_at = checked_at - 2 * 86400")
+    assert "overdue" in person.run("doctor", code=3)
+
+
+def test_removing_nothing_makes_no_store(person):
+    assert "lists no mailbox" in person.run("setup", "--remove")
+    assert person.files() == []
 
 
 def test_a_service_is_kept_while_systemd_is_out_of_reach(person, maildir):

@@ -156,7 +156,27 @@ def test_putting_back_takes_only_what_the_watcher_junked(owner, watch, spam, has
         watch()
         later(30 * DAY)
         watch()
-        assert watch.lesson(filed) is None
+        assert (watch.lesson(filed), owner.folders_of(filed)) == (None, ["INBOX"])
+        owner.move(filed, "INBOX", "Junk")
+        watch()
+        assert watch.lesson(filed) == "spam by watch: move"
+
+
+@pytest.mark.parametrize("kind", ["maildir", "imap"])
+def test_putting_back_that_is_cut_short_teaches_nothing(owner, watch, spam, later):
+    owner.deliver(spam)
+    watch()
+    watch.close()
+    with opened(watch) as box:
+        box._mailbox.move = lambda *arguments: None
+        assert box.put_back() == 0
+    for _ in range(2):
+        watch()
+        later(30 * DAY)
+    assert watch.lesson(spam) is None
+    watch.close()
+    with opened(watch) as box:
+        assert box.put_back() == 1
 
 
 @pytest.mark.parametrize("kind", ["maildir", "imap"])
