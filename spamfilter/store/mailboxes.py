@@ -193,7 +193,10 @@ def mailbox_health(
 
 
 def upgraded_row(kind: object, old: dict[str, Any]) -> dict[str, Any]:
-    """Turn a row of revision 0001 or 0002, from a store or an export, into one of 0003."""
+    """Turn a row of revision 0001 or 0002, from a store or an export, into one of 0003.
+
+    That revision's migration calls this, so it must never change.
+    """
     if kind == "mailbox":
         ends = {"new_from": old.pop("since", None), "last_old_copy": old.pop("horizon", None)}
         return old | ends

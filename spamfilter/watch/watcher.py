@@ -250,6 +250,7 @@ class Session:
             log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()
             return None
+        self._filter.finish_upgrade()  # each message is judged only once, and it can wait
         mailbox = maildir or open_mailbox(target, log, self._stop)
         self._resources.enter_context(closing(mailbox))
         memory.load()

@@ -6,16 +6,17 @@ from contextlib import closing
 import pytest
 
 from spamfilter import SpamFilter
+from spamfilter.results import VerdictQuery
 from spamfilter.store.mailboxes import upgraded_row
 from spamfilter.store.transfer import add_rows
 from spamfilter.watch.mailbox import fingerprint
 from spamfilter.watch.maildir import Maildir
 from spamfilter.watch.memory import Details, MailboxState
-from spamfilter.watch.policy import Decision, MessageState, Side, Stage
+from spamfilter.watch.policy import Side
 from tests.store.test_released import unpacked
 from tests.support import run
-from tests.watch.harness import DAY, connect, variant
-from tests.watch.owners import SEEN
+from tests.watch.harness import DAY, Watch, connect, variant
+from tests.watch.owners import SEEN, MaildirOwner
 from tests.watch.test_memory import remembered
 
 OUTSIDE = {"in_junk": False, "copies": 1, "strays": 0, "fresh": False, "moved": False}
@@ -85,25 +86,38 @@ def test_it_carries_on(owner, unstarted, spam, ham, later):
     assert owner.folders_of(new) == ["Junk"]
 
 
+# Revision 0003 calls `upgraded_row`. What it gives is released, so these values must never change.
+UNCHANGED = {"owner": "ann", "mailbox": "/m", "message": b"m", "copies": 1}
+UNCHANGED |= {"alias": b"a", "arrived_at": 3, "size": 900}
+AT_REST = {"side": "kept", "stage": "settled", "since": None, "filing": None, "decision": "none"}
+AT_REST |= {"copies_across": 0, "copies_kept": 0, "signs": -1, "is_sent": False}
+
+
 @pytest.mark.parametrize(
-    ("old", "state"),
+    ("old", "new"),
     [
-        ({"fresh": 1}, {"stage": Stage.NEW}),
-        ({"read_at": 5, "sent": 1}, {"stage": Stage.GRACE, "since": 5, "is_sent": True}),
+        ({}, {}),
+        ({"fresh": 1}, {"stage": "new"}),
+        ({"read_at": 5, "sent": 1}, {"stage": "grace", "since": 5, "is_sent": True}),
         ({"doubled_at": 5, "strays": 2}, {"stage": "half-moved", "since": 5, "copies_across": 2}),
-        ({"gone_at": 5, "doubled_at": 4}, {"stage": Stage.GONE, "since": 5}),
-        ({"apart": 0}, {"side": Side.UNSURE}),
+        ({"doubled_at": 5, "read_at": 4}, {"stage": "half-moved", "since": 5}),
+        ({"gone_at": 5, "doubled_at": 4, "fresh": 1}, {"stage": "gone", "since": 5}),
+        ({"apart": 0}, {"side": "unsure"}),
         ({"apart": 2, "inferred": "ham"}, {"side": "unsure", "copies_kept": 2, "decision": "ham"}),
-        ({"moved": 1, "inferred": "ham"}, {"decision": Decision.MOVED}),
-        ({"in_junk": 1}, {"side": Side.JUNK, "decision": Decision.FILED}),
+        ({"moved": 1, "inferred": "ham"}, {"decision": "moved"}),
+        ({"in_junk": 1}, {"side": "junk", "decision": "filed"}),
+        ({"in_junk": 1, "inferred": "spam"}, {"side": "junk", "decision": "spam"}),
         ({"in_junk": 1, "fresh": 1, "read_at": 5}, {"side": "junk", "stage": "new", "since": 5}),
         ({"in_junk": 1, "filing": "7/1"}, {"side": "junk", "stage": "filing", "filing": "7/1"}),
     ],
 )
-def test_each_old_record_has_its_state(old, state):
-    row = upgraded_row("message", OUTSIDE | old)
-    expected = MessageState(copies=1, signs=-1, **state)
-    assert MessageState(*map(row.get, MessageState._fields)) == expected
+def test_each_old_record_has_its_row(old, new):
+    assert upgraded_row("message", OUTSIDE | UNCHANGED | old) == UNCHANGED | AT_REST | new
+
+
+def test_an_old_mailbox_has_its_row():
+    row = upgraded_row("mailbox", {"junk": "Junk", "since": 5, "horizon": "7/1"})
+    assert row == {"junk": "Junk", "new_from": 5, "last_old_copy": "7/1"}
 
 
 @pytest.mark.parametrize("form", ["db", "jsonl"])
@@ -125,3 +139,18 @@ def test_released_stores_and_exports_keep_every_message(revision, form, tmp_path
         state = states[record["message"]]
         assert (state.side is Side.JUNK, state.decision) == (record["in_junk"], record["inferred"])
         assert details[record["message"]] == Details(*map(record.get, Details._fields))
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002"])
+def test_no_mail_is_judged_by_the_counts_of_an_older_release(revision, spam, tmp_path, monkeypatch):
+    monkeypatch.setattr("spamfilter.learning.upgrade._start_detached", lambda store: None)
+    owner = MaildirOwner(tmp_path / "mail")
+    owner.deliver(variant(spam, 1))
+    db = unpacked(f"{revision}.db", tmp_path)
+    with closing(Watch(owner, db, restarts=True)) as watch:
+        watch(sweep=True)
+    with SpamFilter(db) as spam_filter:
+        [then] = spam_filter.verdicts(VerdictQuery(), 0)
+        spam_filter.finish_upgrade()
+    with SpamFilter(db) as spam_filter:
+        assert then.probability == spam_filter.classify(variant(spam, 1)).probability
