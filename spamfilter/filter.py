@@ -273,6 +273,10 @@ class SpamFilter:
         names = spellings(self._store, self.settings, self.user)
         return sum(forget_user(self._store, name) for name in names)
 
+    def finish_upgrade(self) -> None:
+        """Wait for the counts of this release. Until then, an older store scores more weakly."""
+        self._upgraded()
+
     def retrain(self, workers: int = 1, progress: Progress = no_progress) -> "Retraining":
         """Rebuild from the ledger, as the [retrain] settings say. With no user, do all models."""
         from spamfilter.learning.retraining import retrain, retrain_users
