@@ -158,7 +158,7 @@ class ImapOwner(Owner):
                 sorted(flag.decode() for flag in reply[b"FLAGS"] if flag not in _UNSHOWN),
             )
             for uid, reply in replies.items()
-            if b"BODY[]" in reply
+            if reply.get(b"BODY[]") is not None  # or a watcher has just moved it
         }
 
     def _find(self, raw, folder):

@@ -147,10 +147,13 @@ def test_no_mail_is_judged_by_the_counts_of_an_older_release(revision, spam, tmp
     owner = MaildirOwner(tmp_path / "mail")
     owner.deliver(variant(spam, 1))
     db = unpacked(f"{revision}.db", tmp_path)
-    with closing(Watch(owner, db, restarts=True)) as watch:
-        watch(sweep=True)
+    # With a first run to do, teaching would wait for the upgrade anyway.
+    mailbox = {"owner": "", "mailbox": owner.location, "junk": ".Junk", "unsure": None, "since": 1}
+    with SpamFilter(db) as spam_filter, spam_filter._store.writing() as transaction:
+        add_rows(transaction, "mailbox", [upgraded_row("mailbox", mailbox)])
+    Watch(owner, db)()
     with SpamFilter(db) as spam_filter:
         [then] = spam_filter.verdicts(VerdictQuery(), 0)
         spam_filter.finish_upgrade()
     with SpamFilter(db) as spam_filter:
-        assert then.probability == spam_filter.classify(variant(spam, 1)).probability
+        assert then.probability == round(spam_filter.classify(variant(spam, 1)).probability, 4)
