@@ -32,7 +32,7 @@ PAGES = (
     "?user=user7@example.org",
     "mail",
     "mail?verdict=unsure&user=user499@example.org",
-    "mail?verdict=spam&before=20000",
+    "mail?verdict=spam&before=70000",
     "mail?user=nobody@example.org",
     "mail?search=acme",
     "mail?search=example",
