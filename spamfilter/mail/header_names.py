@@ -29,7 +29,7 @@ _OPINIONS = """
 """
 _CLIENTS_NOTES = """
     ^status$ ^content-length$ ^lines$ ^x-keywords$ ^x-uid$ ^x-uidl$ ^x-tuid$ ^x-imap$ ^x-imapbase$
-    ^x-label$ ^x-account-key$ ^x-gmail-labels$ ^x-mozilla ^x-evolution ^x-kmail
+    ^x-label$ ^x-account-key$ ^x-mozilla ^x-evolution ^x-kmail
 """
 _DELIVERY = """
     ^return-path$ delivered-to$ ^x-original-to$ envelope-to$ envelope-from$ ^delivery-date$
@@ -39,7 +39,9 @@ _SIGNATURES_AND_CHECKS = "dkim domainkey ^arc- ^autocrypt authentication-results
 _BOOKKEEPING = """
     ^x-ms- ^x-eop ^x-incoming ^x-sid- ^x-sender-ip ^x-tmn ^x-clientproxiedby ^thread- ^x-received
     ^x-google- ^x-gm- ^x-forwarded-encrypted ^x-ymail ^x-me- ^x-mc-unique ^x-provags ^ui-outbound
-    ^x-exchange- ^x-gmail-received ^x-gmail-fetch ^x-cse- ^x-icloud- ^x-zm-messageid ^traceparent
+    ^x-exchange- ^x-gmail- ^x-cse- ^x-icloud- ^x-zm-messageid ^traceparent ^x-originalarrivaltime
+    ^x-originatororg ^x-organizationheaders ^ironport-sdr ^x-forwarded-to ^x-forwarded-for
+    ^x-apparently-to ^x-sonic-
 """
 _READ_APART = "^subject$ ^from$ ^to$ ^date$ ^received$"
 _LISTS = (_OPINIONS, _CLIENTS_NOTES, _DELIVERY, _SIGNATURES_AND_CHECKS, _BOOKKEEPING, _READ_APART)

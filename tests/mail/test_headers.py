@@ -141,6 +141,7 @@ def test_a_result_below_the_servers_own_hop_is_not_its_own():
         *("X-Google-Smtp-Source", "X-Gm-Message-State", "X-Google-DKIM-Signature", "X-Received"),
         *("DomainKey-Signature", "Thread-Index", "X-YMail-OSG", "X-CSE-MsgGUID", "traceparent"),
         *("X-Exchange-RoutingPolicyChecked", "X-Gmail-Fetch-Info", "X-ICLOUD-HME"),
+        *("X-OriginalArrivalTime", "X-OriginatorOrg", "IronPort-SDR", "X-Apparently-To"),
     ],
 )
 def test_bookkeeping_is_no_evidence(name):
