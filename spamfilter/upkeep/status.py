@@ -16,6 +16,7 @@ from spamfilter.store.transactions import Transaction
 from spamfilter.store.verdicts import last_judged
 from spamfilter.upkeep.findings import Finding
 
+MIN_RECENT = 5  # lessons; fewer say nothing of the server
 QUIET = 24 * 3600  # seconds without a message, after which doctor asks why
 
 
@@ -52,10 +53,12 @@ def activity(transaction: Transaction, settings: Settings, role: Role) -> Iterat
     servers = settings.authserv_id or states[0].authserv_id or states[1].authserv_id
     checked, recent = recent_checks(Ledger(transaction, role.owner), servers)
     text = f"{checked} of the last {recent} good lessons bear your server's authentication checks"
+    if recent < MIN_RECENT:
+        return
     if 2 * checked < recent:
-        fix = "have the mail server add Authentication-Results, and set authserv_id to its name"
+        fix = "if the mail server is yours, have it add Authentication-Results; set authserv_id"
         yield Finding("checks", "note", f"only {text}, so senders cannot be verified", fix)
-    elif recent:
+    else:
         yield Finding("checks", "ok", text)
 
 
