@@ -52,7 +52,7 @@ def test_adaptive_score_is_the_documented_formula():
         spam_filter.train("buy", "spam")
         score = spam_filter.classify("buy").log_odds
     # The lesson is half a surprise, and takes its first step towards that weight.
-    goal = tuning.FULL_WEIGHT * 0.5 * (1 - tuning.SLIP_CHANCE["taught"])
+    goal = tuning.FULL_WEIGHT * 0.5 * (1 - tuning.SLIP_CHANCE["spam"])
     weight = round(tuning.FIRST_STEP * goal)
     # Three fields of one token each: the word in the body and in its opening, and the MIME type.
     each = np.log((weight + tuning.SMOOTHING) / tuning.SMOOTHING) / np.sqrt((1 + 4) * (3 + 1))

@@ -235,7 +235,9 @@ def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server,
     assert as_sent(stored, invoice)
 
     def answer(*users):
-        return server.deliver(signed(resent(spam, friend)), *users, client=REMOTE)
+        # Links to the signer's own domain would speak for the message.
+        pitch = spam.replace(b"fast-profit.example.net", b"fast-profit.example.com")
+        return server.deliver(signed(resent(pitch, friend)), *users, client=REMOTE)
 
     friend = f"{user}.friend@{DOMAIN}"
     assert box(answer(user)) == "Junk"

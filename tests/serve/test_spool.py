@@ -4,7 +4,7 @@ import pytest
 
 from spamfilter.errors import SettingsError, StoreLockedError
 from spamfilter.serve.trainer import drain
-from spamfilter.watch import folders
+from spamfilter.sources.folder_names import JUNK, TRASH
 from tests.servers.sandbox import recipe
 
 
@@ -74,4 +74,4 @@ def test_a_draft_is_left_to_its_writer_until_it_is_abandoned(tmp_path):
 
 def test_the_hook_knows_the_same_folder_names_as_the_watcher():
     script = recipe("dovecot/learn.sieve").casefold()
-    assert [name for name in folders._TRASH | folders._JUNK if f'"{name}"' not in script] == []
+    assert [name for name in TRASH | JUNK if f'"{name}"' not in script] == []
