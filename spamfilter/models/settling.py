@@ -113,8 +113,11 @@ def aim(is_spam: bool, inferred: bool, correction: bool, spam: int, ham: int) ->
     if kind == "ham":  # while there is little, an odd piece is more likely a new kind than a slip
         doubt *= ham / (ham + tuning.HALF_DOUBTED_HAM)
     # It must hold its own against the spam that people go on reporting.
-    spam_per_ham = max(spam / max(ham, 1), 1)
-    return Aim(is_spam, tuning.FULL_WEIGHT * min(spam_per_ham, tuning.MAX_SCARCE_HAM), doubt)
+    spam_per_ham = spam / max(ham, 1)
+    full = tuning.FULL_WEIGHT * min(max(spam_per_ham, 1), tuning.MAX_SCARCE_HAM)
+    if kind == "rescue":
+        full *= max(tuning.RESCUE_WEIGHT * min(spam_per_ham, 1), 1)
+    return Aim(is_spam, full, doubt)
 
 
 def mixed(spam: Sequence[Item], ham: Sequence[Item]) -> list[Item]:

@@ -23,6 +23,7 @@ FIRST_STEP, LATER_STEP = 0.25, 0.5  # of the way to the weight that it should ha
 SWEEPS = 3  # after the first pass, over the lessons that have any weight
 SCARCE_SPAM_POWER = 0.37  # scarce spam weighs more, by this power of the ratio of the classes
 MAX_SCARCE_HAM = 3  # scarce ham weighs more by the whole ratio, up to this
+RESCUE_WEIGHT = 4  # a rescue weighs so many times more, and less where ham abounds
 SLIP_CHANCE = {"rescue": 0.1, "ham": 0.25, "spam": 0.3, "inferred": 0.8}  # that a label is wrong
 HALF_DOUBTED_HAM = 400  # with so few ham lessons, the odds of a slip among them are halved
 
@@ -33,5 +34,5 @@ HAM_END, SPAM_START = 0.9, 0.16  # the quantiles at which ham is taken to end, a
 MARGIN = 2.0  # at least, above the end of the mailbox's own ham
 # Room for good mail of kinds not yet met: a share of the way to the spam, and more while ham is
 # scarce, which is UNMET / sqrt(ham lessons + UNMET_PADDING).
-ROOM, UNMET, UNMET_PADDING = 0.31, 29, 100
+ROOM, UNMET, UNMET_PADDING = 0.31, 28, 100
 UNFITTED_SLOPE = 1.5  # log-odds for each unit of score, until there are lessons to fit to
