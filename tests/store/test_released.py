@@ -2,6 +2,7 @@
 
 Each store learned the bundled sample from a watched Maildir, and then a correction by "alice".
 From 0002 on, it also has listed senders, a correspondent and a day's verdicts.
+From 0003 on, it has one recorded verdict.
 """
 
 import gzip
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from spamfilter import SpamFilter
+from spamfilter import Settings, SpamFilter
+from spamfilter.results import VerdictQuery
 from tests.support import run
 
 RELEASED = Path(__file__).parent / "released"
@@ -60,7 +62,9 @@ def test_senders_and_verdicts_are_kept(revision, kind, tmp_path):
     if kind == "jsonl":
         db = tmp_path / "new.db"
         assert run("--db", db, "import", released)[0] == 0
-    with SpamFilter(db) as site:
+    with SpamFilter(db, settings=Settings(keep_verdicts="9999d")) as site:
+        recorded = [(v.user, v.verdict, v.queue_id) for v in site.verdicts(VerdictQuery())]
+        assert recorded == [("alice", "spam", "4A1B2C")] * (revision >= "0003")
         for reader, sender, rule in (
             (site, "friend@blocked.example", "blocked-sender"),
             (site.for_user("alice"), "friend@blocked.example", "allowed-sender"),

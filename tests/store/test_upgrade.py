@@ -27,7 +27,7 @@ from tests.support import mail, run
 from tests.upkeep.helpers import execute, flip_a_bit
 
 
-@pytest.fixture(params=RELEASED_REVISIONS)
+@pytest.fixture(params=[each for each in RELEASED_REVISIONS if each != REVISIONS[-1]])
 def old(request, db, tmp_path):
     """The store that a release made. PostgreSQL gets its tables, and the same rows."""
     revision = request.param
