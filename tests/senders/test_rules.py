@@ -63,7 +63,8 @@ def familiar(site, spam):
 def test_a_verified_sender_who_is_familiar_overrules_the_model(site, spam, familiar):
     correspondent, _, rescued = familiar(PASSES)
     assert outcome(site, correspondent) == outcome(site, rescued) == KNOWN
-    assert outcome(site, spam("stranger@c.example", PASSES)) == ("spam", None)
+    # The rescue has taught the model these words too, but no rule helps a stranger.
+    assert outcome(site, spam("stranger@c.example", PASSES)) in (("spam", None), ("unsure", None))
 
 
 @pytest.mark.parametrize("checks", ["", UNSIGNED, signed("evil.example")])

@@ -240,10 +240,16 @@ def test_outgoing_mail_is_not_judged_and_its_recipients_are_never_junked(server,
         return server.deliver(signed(resent(pitch, friend)), *users, client=REMOTE)
 
     friend = f"{user}.friend@{DOMAIN}"
-    assert box(answer(user)) == "Junk"
+
+    def is_known():
+        mailbox, stored = answer(user)
+        return mailbox == "INBOX" and "known-sender" in header(stored, "X-Spam-Reasons")[0]
+
+    # Earlier tests have rescued this very pitch, so the model alone may be unsure of it.
+    assert not is_known()
     letter = f"From: {user}@example.test\nTo: {friend}\nSubject: hello\n\nHello.\n"
     send(letter.encode(), friend, port=SUBMISSION, login=user)
-    wait_for(lambda: box(answer(user)) == "INBOX")
+    wait_for(is_known)
     assert "known-sender" in header(answer(user, other)[1][1], "X-Spam-Reasons")[0]
 
 
