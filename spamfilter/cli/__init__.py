@@ -1,4 +1,4 @@
-"""The command line. Each command is a module of its own, loaded only when it is called."""
+"""The command line. A command's module is loaded only when the command is called."""
 
 import gc
 import io
@@ -14,29 +14,30 @@ from spamfilter.cli.output import EXIT_ERROR, complain
 from spamfilter.errors import SpamFilterError
 from spamfilter.settings import MODELS
 
-COMMANDS = (
-    "setup",
-    "train",
-    "classify",
-    "explain",
-    "tokens",
-    "forget",
-    "senders",
-    "status",
-    "demo",
-    "filter",
-    "serve",
-    "watch",
-    "retrain",
-    "review",
-    "verdicts",
-    "history",
-    "doctor",
-    "evaluate",
-    "report",
-    "export",
-    "import",
-)
+# The module and the function of each command, in the order of --help.
+COMMANDS = {
+    "setup": "setup.command",
+    "train": "train.command",
+    "classify": "classify.command",
+    "explain": "explain.explain",
+    "tokens": "explain.tokens",
+    "forget": "lessons.forget",
+    "senders": "senders.command",
+    "status": "upkeep.status",
+    "demo": "explain.demo",
+    "filter": "filter.command",
+    "serve": "serve.command",
+    "watch": "watch.command",
+    "retrain": "upkeep.retrain",
+    "review": "review.command",
+    "verdicts": "verdicts.command",
+    "history": "lessons.history",
+    "doctor": "upkeep.doctor",
+    "evaluate": "evaluate.command",
+    "report": "report.command",
+    "export": "upkeep.export",
+    "import": "upkeep.import_",
+}
 
 # Exit code 2 means "unsure" to the scripts that call `classify --exit-code`.
 click.UsageError.exit_code = EXIT_ERROR
@@ -49,7 +50,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        module, function = COMMANDS[cmd_name].split(".")
+        command: click.Command = getattr(import_module(f"{__name__}.{module}"), function)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

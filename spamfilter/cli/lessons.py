@@ -1,15 +1,17 @@
-"""`spamfilter history`."""
+"""`spamfilter history` and `forget`: listing lessons, and taking them back."""
 
 import json
 import re
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
 import click
 
+from spamfilter.cli.inputs import PATH, MailCommand, messages
 from spamfilter.cli.options import Options
-from spamfilter.cli.output import complain, when
+from spamfilter.cli.output import Skipped, complain, when
 from spamfilter.errors import InputError, SettingsError
 from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.settings.durations import parse_duration
@@ -69,7 +71,7 @@ def _moment(text: str) -> int:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines.")
 @click.pass_obj
-def command(
+def history(
     options: Options,
     /,
     limit: int,
@@ -130,3 +132,33 @@ def _print_undone(location: str, undone: list[Undone], as_json: bool) -> None:
     print(f"{printable(location)}: {len(undone)} forgotten")
     if restored := sum(each.has_label for each in undone):
         print(f"Messages that have their earlier label again: {restored}.")
+
+
+@click.command("forget", cls=MailCommand)
+@click.argument("paths", type=PATH, nargs=-1, metavar="PATH...")
+@click.option("--everything", is_flag=True, help="Remove all the data of the --user instead.")
+@click.pass_obj
+def forget(options: Options, paths: tuple[str, ...], everything: bool) -> None:
+    """Unlearn messages, and erase their text from the store.
+
+    \b
+    Example:
+      spamfilter forget message.eml
+      spamfilter --user alice forget --everything
+    """
+    if bool(paths) == everything:
+        raise click.UsageError("name some mail, or else give --everything")
+    skipped = Skipped()
+    named = 0
+
+    def raws() -> Iterator[bytes]:
+        nonlocal named
+        for message in messages(paths, skipped):
+            named += 1
+            yield message.raw
+
+    with options.open() as spam_filter:
+        forgotten = spam_filter.forget_user() if everything else spam_filter.forget_many(raws())
+        unknown = "" if everything else f", {named - forgotten} not known"
+        print(f"{printable(spam_filter.location)}: {forgotten} forgotten{unknown}")
+    skipped.fail_if_any()
