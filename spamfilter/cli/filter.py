@@ -14,13 +14,7 @@ import click
 
 from spamfilter.cli.options import Options
 from spamfilter.errors import StoreLockedError
-from spamfilter.mail.verdict_headers import (
-    Judgement,
-    error_code,
-    replaced_by,
-    tagged_head,
-    verdict_headers,
-)
+from spamfilter.mail.verdict_headers import Judgement, error_code, tagged_head, verdict_headers
 from spamfilter.settings import HEADER_PREFIX, check_prefix
 from spamfilter.settings.file import load_settings
 from spamfilter.system.terminal import printable
@@ -57,7 +51,7 @@ def command(options: Options, timeout: float) -> None:
         judgement, prefix = scorer.judgement_within(timeout), scorer.prefix
         headers = verdict_headers(judgement, prefix)
         message = io.BytesIO(raw)
-        output.write(b"".join(tagged_head(message, headers, replaced_by(prefix))))
+        output.write(b"".join(tagged_head(message, headers, prefix)))
         output.write(memoryview(raw)[message.tell() :])
         output.flush()
     except Exception as fault:

@@ -6,32 +6,37 @@ The message's own bytes are edited and never re-serialised, so DKIM signatures s
 import re
 import time
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from os import SEEK_CUR
 from typing import IO, NamedTuple
 
 from spamfilter.errors import SpamFilterError
-from spamfilter.mail.header_names import is_verdict_header
 from spamfilter.results import PastVerdict
 from spamfilter.settings import HEADER_PREFIX
 from spamfilter.settings.serve import MAX_POINTS, SPAM_POINTS
 
 MAX_STARS = 50
 MAX_REASONS = 3
+RECORDED_FIELDS = 7
+MAX_RECORDED_SENDER = 300  # characters; From can name any number of addresses
+
+# How the names begin that a mail rule might take for a filter's verdict.
+_ANY_VERDICT = (
+    rb"(?i:x-spam(?:d|assassin|score|probe|bayes|filter)?(?![^-_\s:])"
+    rb"|x-(?:bogosity|rspamd?|crm114|dspam)(?![^-\s:]))"
+)
 
 # A longer line is handled in pieces of this size.
 _PIECE = 8192
 # Some readers end a line at a bare CR, so one begins a new piece.
 _TO_BARE_CR = re.compile(rb"\r*+[^\r\n]*+(?:\r*+\n)?")
 # Lenient readers allow space, or even a fold, between a name and its colon.
-_NAME = re.compile(rb"([^\s:]++)\s*+(?:(:)|$)")
-_LINE_START = re.compile(rb"(?<![^\r\n])[^\s:]++")
+_NAME = re.compile(rb"[^\s:]++\s*+(?:(:)|$)")
+_ORDINARY_LINES = rb"(?:(?:[ \t]|(?!%b)[!-9;-~]++:)[^\r\n]*+\r?\n)++"
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LOOK_AHEAD = 1 << 20
 _MBOX_LINE = re.compile(rb"From (?![ \t]*:).*\n")
 _FOLD = (b" ", b"\t")
-RECORDED_FIELDS = 7
-MAX_RECORDED_SENDER = 300  # characters; From can name any number of addresses
 
 
 class Judgement(NamedTuple):
@@ -121,18 +126,15 @@ def verdict_headers(judgement: Judgement, prefix: str = HEADER_PREFIX) -> list[t
     ]
 
 
-def replaced_by(prefix: str) -> Callable[[str], bool]:
-    """A test for the names that ours replace: any filter's, or under another prefix only ours."""
+def replaced_by(prefix: str) -> bytes:
+    """A pattern for the start of a header that ours replace. With another prefix, only ours."""
     if prefix.lower() == HEADER_PREFIX.lower():
-        return is_verdict_header
-    start = f"{prefix.lower()}-"
-    return lambda name: f"{name.lower()}-".startswith(start)
+        return _ANY_VERDICT
+    return rb"(?i:%b)(?![^-\s:])" % prefix.encode()
 
 
 def tagged_head(
-    message: IO[bytes],
-    headers: Sequence[tuple[str, str]],
-    is_replaced: Callable[[str], bool] = is_verdict_header,
+    message: IO[bytes], headers: Sequence[tuple[str, str]], prefix: str = HEADER_PREFIX
 ) -> Iterator[bytes]:
     """Yield the header block with `headers` in place of any verdicts; leave `message` at its body.
 
@@ -154,6 +156,7 @@ def tagged_head(
     end = "\r\n" if piece.endswith(b"\r\n") else "\n"
     yield "".join(f"{name}: {value}{end}" for name, value in headers).encode("ascii")
 
+    replaced = re.compile(replaced_by(prefix))
     blank_lines = (b"\n", b"\r\n", _line_end(piece))
     starts_line = True  # nothing has been written since the last LF
     forged = in_body = False
@@ -168,19 +171,22 @@ def tagged_head(
             forged = False
         elif (starts_line or text != piece) and not text.startswith(_FOLD):
             name = _NAME.match(text)
-            forged = name is not None and is_replaced(name[1].decode("latin-1"))
-            is_header = forged or (name and name[2]) or text.startswith((b"From ", b">From "))
+            forged = bool(name and replaced.match(text))
+            is_header = forged or (name and name[1]) or text.startswith((b"From ", b">From "))
             if starts_line and not is_header:
                 message.seek(-len(piece), SEEK_CUR)
-                if _may_pass_for_verdict(message, is_replaced):
+                if _may_pass_for_verdict(message, prefix):
                     yield end.encode()
                 return
         if forged and starts_line:
+            yield b""  # so that a flood of forgeries leaves the caller time for others
             piece = _read_after_dropped(message, piece)
             continue
         if kept := _line_end(piece) if forged else piece:
             yield kept
         starts_line = piece.endswith(b"\n")
+        if starts_line and not forged:
+            yield _read_ordinary_lines(message, prefix)
         piece = _read_piece(message)
 
 
@@ -192,6 +198,15 @@ def _read_piece(message: IO[bytes]) -> bytes:
         message.seek(found.end() - len(line), SEEK_CUR)
         return found[0]
     return line
+
+
+def _read_ordinary_lines(message: IO[bytes], prefix: str) -> bytes:
+    """Read the well-formed header lines that come next and can be no verdict, all at once."""
+    ahead = message.read(_PIECE)
+    lines = re.match(_ORDINARY_LINES % replaced_by(prefix), ahead)
+    length = lines.end() if lines else 0
+    message.seek(length - len(ahead), SEEK_CUR)
+    return ahead[:length]
 
 
 def _read_after_dropped(message: IO[bytes], piece: bytes) -> bytes:
@@ -208,7 +223,7 @@ def _line_end(piece: bytes) -> bytes:
     return piece[len(piece.rstrip(b"\r\n")) :] if piece.endswith(b"\n") else b""
 
 
-def _may_pass_for_verdict(message: IO[bytes], is_replaced: Callable[[str], bool]) -> bool:
+def _may_pass_for_verdict(message: IO[bytes], prefix: str) -> bool:
     """Whether a body with no blank line before it needs one.
 
     Dovecot and procmail read headers up to a blank line, whatever lies between.
@@ -218,5 +233,5 @@ def _may_pass_for_verdict(message: IO[bytes], is_replaced: Callable[[str], bool]
     blank = _BLANK_LINE.search(ahead)
     if blank is None and len(ahead) == _LOOK_AHEAD:
         return True
-    names = set(_LINE_START.findall(ahead, 0, blank.start() if blank else len(ahead)))
-    return any(is_replaced(name.decode("latin-1")) for name in names)
+    head = ahead[: blank.start()] if blank else ahead
+    return re.search(rb"(?<![^\r\n])" + replaced_by(prefix), head) is not None

@@ -9,8 +9,11 @@ A protocol is a generator. It reads from an Inbox, and yields:
 When it returns, or raises ProtocolError, the connection is closed.
 """
 
+import hashlib
 import io
 import re
+import zlib
+from collections import Counter
 from collections.abc import Collection, Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,12 +21,22 @@ from enum import Enum, auto
 from tempfile import TemporaryFile
 from typing import IO, Any, Self, TypeAlias, TypeVar
 
+import zstandard
+
 from spamfilter.errors import SpamFilterError
+from spamfilter.filter import SpamFilter
 from spamfilter.mail.limits import MAX_BYTES
-from spamfilter.mail.verdict_headers import Judgement
+from spamfilter.mail.verdict_headers import Judgement, replaced_by, verdict_headers
+from spamfilter.settings import Settings
 
 CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
 IN_MEMORY = 1024 * 1024  # a larger message waits on disk
+MAX_WINDOW = 8 << 20  # the most that RFC 8878 asks of a zstd decoder
+
+# The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
+PROBE_ID = "spamfilter-doctor"
+MAX_RECIPIENTS = 1000  # as in Postfix
+MAX_FORGED_NAMES = 1000
 SENT_HEAD = 64 * 1024  # the most that is learned of an outgoing message's headers
 
 # An envelope that has been parsed takes about eight times its own size, and has a limit.
@@ -33,13 +46,12 @@ _BLANK_LINE = re.compile(rb"\n\r?\n")
 
 
 class ProtocolError(SpamFilterError):
-    """The client broke the protocol. The message is fixed text, never the client's own."""
+    """A request that will not be served. The reason is fixed text, never the client's own.
 
+    Without a `status`, the protocol answers with its usual one for a bad request.
+    """
 
-class Refusal(ProtocolError):
-    """A request that will not be served, with the status that its protocol gives for that."""
-
-    def __init__(self, status: int, reason: str) -> None:
+    def __init__(self, reason: str, status: int | None = None) -> None:
         super().__init__(reason)
         self.status = status
 
@@ -60,7 +72,6 @@ class MessageBuffer:
         self._file: IO[bytes] = io.BytesIO()  # SpooledTemporaryFile is slower for small mail
         self.limit = limit
         self.size = 0  # of all that was offered, kept or not
-        self.kept = 0
         self.window = 0  # the most of it that a decompressor keeps too
         self._fault: OSError | None = None
 
@@ -76,7 +87,6 @@ class MessageBuffer:
 
     def close(self) -> None:
         """Drop the message."""
-        self.kept = 0
         with suppress(OSError):  # bytes that a full disk refused are no longer wanted
             self._file.close()
 
@@ -92,7 +102,7 @@ class MessageBuffer:
                 if self.size <= IN_MEMORY < min(self.size + len(data), self.limit):
                     kept, self._file = self.read(IN_MEMORY), TemporaryFile()  # noqa: SIM115
                     self._file.write(kept)
-                self.kept += self._file.write(memoryview(data)[: self.limit - self.size])
+                self._file.write(memoryview(data)[: self.limit - self.size])
             except OSError as fault:
                 self._fault = fault
         self.size += len(data)
@@ -106,13 +116,21 @@ class MessageBuffer:
 
     def read(self, most: int) -> bytes:
         """The start of the message."""
-        return self.rewound().read(min(most, self.size))
+        file = self.rewound()
+        if isinstance(file, io.BytesIO):
+            return file.getvalue()[:most]  # for the whole message, this copies nothing
+        return file.read(min(most, self.size))
 
     def head(self, most: int) -> bytes:
         """The message's headers, or as many of them as fit."""
         start = self.read(most)
         blank = _BLANK_LINE.search(start)
         return start[: blank.start() + 1] if blank else start
+
+    def held(self) -> int:
+        """About how many bytes of memory and disk it takes."""
+        kept = min(self.size, self.limit)
+        return kept + min(kept, self.window)
 
 
 @dataclass(slots=True, eq=False)
@@ -123,6 +141,12 @@ class Job:
     queue_id: str
     user: str | None = None
     personal: bool = False  # whether the user's own model takes part
+
+    def filter_from(self, spam_filter: SpamFilter) -> SpamFilter:
+        """The filter for this job. A daemon that was started with --user stays that user's."""
+        if self.user and (self.personal or spam_filter.user is None):
+            return spam_filter.for_user(self.user, personal=self.personal, shares=True)
+        return spam_filter
 
 
 @dataclass(slots=True, eq=False)
@@ -146,6 +170,7 @@ class Teach(Job):
 class Outgoing(Job):
     """Let a user's own message pass, and learn whom it is for. The outcome says nothing."""
 
+    head: bytes = b""
     recipients: Sequence[str] = ()
     teaches: bool = True
 
@@ -163,23 +188,77 @@ T = TypeVar("T")
 Steps: TypeAlias = Generator[bytes | Job | Wait, Any, T]
 
 
+class Upload:
+    """Fills a buffer from a request's body, which may be compressed by "zlib" or "zstd".
+
+    Whatever does not fit is passed over, unless there is a status for a message that is
+    `too_large`.
+    """
+
+    def __init__(
+        self, message: MessageBuffer, compression: str | None, too_large: int | None
+    ) -> None:
+        self._message, self._compression, self._too_large = message, compression, too_large
+        self._inflater: zlib._Decompress | zstandard.ZstdDecompressionObj | None = None
+        # A step is so short that it cannot stand for more than a few megabytes.
+        if compression == "zlib":
+            self._inflater, self._step = zlib.decompressobj(), 768
+        elif compression == "zstd":
+            decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW)
+            self._inflater, self._step = decompressor.decompressobj(), 128
+            message.window = MAX_WINDOW
+
+    def add(self, data: bytes | bytearray) -> Steps[None]:
+        """Take the next piece of the body."""
+        if self._inflater:
+            yield from self._inflate(self._inflater, data)
+        else:
+            self._message.write(data)
+        if self._too_large and self._message.overflowed:
+            raise ProtocolError("message too large", self._too_large)
+
+    def finish(self) -> None:
+        """Refuse a compressed body that has ended too soon."""
+        if self._inflater and not (self._inflater.eof or self._message.overflowed):
+            raise ProtocolError("message cut short")
+
+    def _inflate(self, inflater: Any, data: bytes | bytearray) -> Steps[None]:
+        """Decompress a little at a time, and no further than the buffer can hold."""
+        message = self._message
+        pause_at = message.size + CHUNK
+        for start in range(0, len(data), self._step):
+            if message.overflowed:
+                return
+            try:
+                message.write(inflater.decompress(data[start : start + self._step]))
+                is_sound = not inflater.unused_data
+            except (zlib.error, zstandard.ZstdError):
+                is_sound = False
+            if not is_sound:
+                raise ProtocolError(f"bad {self._compression} data")
+            if message.size >= pause_at:
+                pause_at = message.size + CHUNK
+                yield Wait.TURN
+
+
 class Inbox:
-    """The bytes that a client has sent and its protocol has yet to read."""
+    """What a client has sent: bytes that its protocol has yet to read, and the current message."""
 
     def __init__(self) -> None:
         self.buffer = bytearray()
         self.ended = False
-        self.received = 0  # since the client was last between messages
+        self.in_flight = True  # whether closing now could cut a message off
+        self._received = 0  # since the client was last between messages
+        self._messages: list[MessageBuffer] = []
 
     def feed(self, data: bytes) -> None:
         """Add what has arrived; no bytes means that the client has finished."""
         self.buffer += data
-        self.received += len(data)
+        self._received += len(data)
         self.ended = not data
 
     def is_empty(self) -> Steps[bool]:
         """Wait for another request, and say whether the client has finished instead."""
-        self.received = len(self.buffer)
         while not (self.buffer or self.ended):
             yield Wait.INPUT
         return not self.buffer
@@ -210,39 +289,80 @@ class Inbox:
         del self.buffer[: end + 1]
         return line.removesuffix("\r")
 
-
-class Conversation:
-    """One client's side of a protocol."""
-
-    name: str
-
-    def __init__(self) -> None:
-        self.inbox = Inbox()
-        self.in_flight = False  # whether closing now would cut a message off
-        self._buffers: list[MessageBuffer] = []
-
-    def run(self) -> Steps[None]:
-        """Talk to the client until either side has finished."""
-        raise NotImplementedError
-
     def new_buffer(self, limit: int) -> MessageBuffer:
         """Room for a message, until `end_message`."""
-        self._buffers.append(MessageBuffer(limit))
-        return self._buffers[-1]
+        self._messages.append(MessageBuffer(limit))
+        return self._messages[-1]
 
     def end_message(self) -> None:
         """Let go of all that belongs to the current message."""
-        while self._buffers:
-            self._buffers.pop().close()
-        self.in_flight = False
+        while self._messages:
+            self._messages.pop().close()
+        self.in_flight, self._received = False, len(self.buffer)
 
     def held(self) -> int:
         """About how many bytes of memory and disk this client takes."""
-        parsed = _PARSED_FACTOR * min(self.inbox.received, MAX_ENVELOPE)
-        messages = [each.kept + min(each.kept, each.window) for each in self._buffers]
-        return parsed + len(self.inbox.buffer) + sum(messages)
+        parsed = _PARSED_FACTOR * min(self._received, MAX_ENVELOPE)
+        return parsed + len(self.buffer) + sum(map(MessageBuffer.held, self._messages))
 
-    def hand_over(self, other: "Conversation") -> Steps[None]:
-        """Let another protocol serve this client."""
-        other.inbox, other._buffers = self.inbox, self._buffers
-        return other.run()
+
+def store_digest(location: str) -> str:
+    """Stands for a store's location in replies."""
+    return hashlib.sha256(location.encode(errors="surrogateescape")).hexdigest()
+
+
+class Policy:
+    """The rules at one address. `local` says that it is a Unix socket, whose mode guards it."""
+
+    def __init__(self, settings: Settings, *, local: bool, digest: str) -> None:
+        self.settings = settings.serve
+        self.prefix = settings.header_prefix
+        self.user_at = settings.user_at
+        self.local = local
+        self.digest = digest  # of the store's location
+        self.may_teach = local or settings.serve.tell_over_tcp
+        # Over TCP a name only signs a lesson: it never opens a personal model to strangers.
+        self.teaches_personal = local and settings.serve.personal_models
+        name = rb"(?=%b)[!-9;-~]{1,202}+[ \t]{0,200}+" % replaced_by(self.prefix)
+        self._forged_names = re.compile(rb"\n(%b):" % name).findall
+        self.own_names = [
+            name
+            for judgement in (Judgement("spam"), Judgement(error="error"))
+            for name, _ in self.headers(judgement)
+        ]
+
+    def headers(self, judgement: Judgement) -> list[tuple[str, str]]:
+        """The headers to add, as (name, value)."""
+        return verdict_headers(judgement, self.prefix)
+
+    def count_forged(self, head: bytes, counts: Counter[str]) -> None:
+        """Count each header here that ours replace, by its name as it is spelt."""
+        for name in map(bytes.decode, self._forged_names(b"\n" + head)):
+            # A flood of made-up names must neither fill memory nor shield a forgery that matters.
+            has_room = len(counts) < MAX_FORGED_NAMES or name in counts
+            if has_room or name.rstrip().lower() in map(str.lower, self.own_names):
+                counts[name] += 1
+
+    def rejects(self, judgement: Judgement) -> bool:
+        """Whether mail that scores this high is refused."""
+        limit = self.settings.reject_score
+        return limit is not None and judgement.is_spam and judgement.points >= limit
+
+    def bytes_needed(self, login: str) -> int:
+        """How much of a message its job needs, if this is its sender's login, or there is none."""
+        return SENT_HEAD if login else self.settings.max_scan_bytes
+
+    def job_for(
+        self, message: MessageBuffer, queue_id: str, login: str, recipients: Sequence[str]
+    ) -> Score | Outgoing:
+        """Mail from a user passes. Other mail is judged, for its user if it has only one."""
+        personal = self.settings.personal_models
+        if login:
+            addresses = [recipient.strip("<>") for recipient in recipients]
+            user, head = self.user_at(login), message.head(SENT_HEAD)
+            return Outgoing(message, queue_id, user, personal, head, addresses)
+        users = set(map(self.user_at, recipients))
+        user = users.pop() if len(users) == 1 else None
+        return Score(
+            message, queue_id, user, personal, [*filter(None, users)], queue_id == PROBE_ID
+        )

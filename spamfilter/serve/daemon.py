@@ -14,12 +14,11 @@ from pathlib import Path
 from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
-from spamfilter.serve.conversation import Conversation, MessageBuffer, Teach
+from spamfilter.serve.conversation import Inbox, MessageBuffer, Policy, Steps, Teach, store_digest
 from spamfilter.serve.dispatcher import Dispatcher
+from spamfilter.serve.http import Http
 from spamfilter.serve.milter import Milter
 from spamfilter.serve.monitoring import Metrics, Reporter, SharedNumbers, start_log
-from spamfilter.serve.policy import Policy, store_digest
-from spamfilter.serve.rspamd import Rspamd
 from spamfilter.serve.spamd import Spamd
 from spamfilter.serve.traffic import TrafficQueue, TrafficWriter
 from spamfilter.serve.trainer import LAST_WRITE, learn, send_traffic, serve_workers, take_spooled
@@ -140,10 +139,14 @@ def _listen(
         log.info(f"{name} listening on {spell_address(bound.getsockname())}")
         is_tcp = bound.family != socket.AF_UNIX
         policy = Policy(settings, local=not is_tcp, digest=digest)
-        protocols: dict[str, Callable[[], Conversation]] = {
-            "milter": partial(Milter, policy),
-            "spamd": partial(Spamd, policy),
-            "http": partial(Rspamd, policy, metrics.text),
-        }
+        converse = partial(_converse, name, policy, metrics)
         timeout = options.milter_timeout if name == "milter" else options.spamd_timeout
-        yield Listener(bound, is_tcp, protocols[name], timeout, options.max_connections)
+        yield Listener(name, bound, is_tcp, converse, timeout, options.max_connections)
+
+
+def _converse(protocol: str, policy: Policy, metrics: Metrics, inbox: Inbox) -> Steps[None]:
+    if protocol == "milter":
+        return Milter(policy, inbox).run()
+    if protocol == "spamd":
+        return Spamd(policy, inbox).run()
+    return Http(policy, inbox, metrics.text).run()

@@ -18,7 +18,6 @@ from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement, error_code
 from spamfilter.serve import trainer
 from spamfilter.serve.conversation import IN_MEMORY, Job, Outcome, Outgoing, Receipt, Score, Teach
-from spamfilter.serve.policy import filter_for
 from spamfilter.settings import Settings
 from spamfilter.system.log import cause, log
 
@@ -123,7 +122,7 @@ class Dispatcher:
         if not (spam_filter := self._user_filters.get(key)):
             if len(self._user_filters) >= MAX_USER_FILTERS:
                 self._user_filters.clear()
-            spam_filter = self._user_filters[key] = filter_for(self._filter, *key)
+            spam_filter = self._user_filters[key] = job.filter_from(self._filter)
         return spam_filter
 
     def _score_batch(self, batch: list[Job]) -> list[Judgement]:

@@ -14,14 +14,16 @@ from functools import lru_cache
 
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.serve.conversation import (
-    Conversation,
+    MAX_RECIPIENTS,
+    PROBE_ID,
+    Inbox,
     MessageBuffer,
     Outgoing,
+    Policy,
     ProtocolError,
     Steps,
     Wait,
 )
-from spamfilter.serve.policy import MAX_RECIPIENTS, PROBE_ID, Policy
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024
@@ -76,13 +78,12 @@ class Envelope:
     login: str = ""  # of the sender, if the mail server has checked it
 
 
-class Milter(Conversation):
+class Milter:
     """Tags each message, or rejects it at `reject_score`. A user's own mail passes as it is."""
 
-    name = "milter"
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
+    def __init__(self, policy: Policy, inbox: Inbox) -> None:
+        inbox.in_flight = False  # a mail server connects long before it has a message
+        self._inbox = inbox
         self._policy = policy
         self._version = self._actions = self._flags = 0
         self._envelope = Envelope()
@@ -92,14 +93,17 @@ class Milter(Conversation):
 
     def run(self) -> Steps[None]:
         """Answer frames until the mail server quits."""
+        inbox = self._inbox
         while True:
             headers, command, data = self._take_frames()
             if headers:
-                yield from self._add_headers(headers)
+                self._add_headers(headers)
+                if not self._flags & NO_ANSWER[HEADER]:
+                    yield CONTINUE * len(headers)
             if command is None:
-                if not self.inbox.ended:
+                if not inbox.ended:
                     yield Wait.INPUT
-                elif self.inbox.buffer:
+                elif inbox.buffer:
                     raise ProtocolError("frame cut short")
                 else:
                     return
@@ -117,9 +121,8 @@ class Milter(Conversation):
                 if command in NO_ANSWER and not self._flags & NO_ANSWER[command]:
                     yield CONTINUE
 
-    def end_message(self) -> None:
-        super().end_message()
-        self.inbox.received = len(self.inbox.buffer)
+    def _end_message(self) -> None:
+        self._inbox.end_message()
         self._message, self._in_body = None, False
         self._forged.clear()
         self._envelope.login, self._envelope.recipients = "", []
@@ -130,18 +133,19 @@ class Milter(Conversation):
         Most frames are headers, and they cost far less when they are handled together.
         """
         headers: list[bytearray] = []
-        buffer, start, size = self.inbox.buffer, 0, len(self.inbox.buffer)
+        buffer, start, size = self._inbox.buffer, 0, len(self._inbox.buffer)
         while start + 5 <= size:
             length, command = _PREFIX.unpack_from(buffer, start)
             if not 0 < length <= MAX_FRAME - 4:
                 raise ProtocolError("bad frame length")
             if (end := start + 4 + length) > size:
                 break
-            data, start = buffer[start + 5 : end], end
             if command != HEADER or not self._version:
-                del buffer[:start]
+                data = buffer[start + 5 : end]
+                del buffer[:end]
                 return headers, command, data
-            headers.append(data)
+            headers.append(buffer[start + 5 : end - 1])  # without the NUL that ends it
+            start = end
         del buffer[:start]
         return headers, None, bytearray()
 
@@ -172,30 +176,27 @@ class Milter(Conversation):
         elif command == HELO:
             envelope.helo = _first(data)
         elif command == MAIL:
-            self.end_message()
+            self._end_message()
             envelope.login = envelope.macros.pop("auth_authen", "")  # it comes with each MAIL
-            self.in_flight = True
+            self._inbox.in_flight = True
         elif command == RECIPIENT:
             if len(envelope.recipients) < MAX_RECIPIENTS:
                 envelope.recipients.append(_first(data))
         elif command == ABORT:
-            self.end_message()
+            self._end_message()
             envelope.macros.pop("i", None)
         elif command == NEXT_CLIENT:
-            self.end_message()
+            self._end_message()
             self._envelope = Envelope()
         elif command not in NO_ANSWER:
             raise ProtocolError("unknown command")
 
-    def _add_headers(self, headers: list[bytearray]) -> Steps[None]:
-        """Each is a name, a NUL, a value and a NUL."""
+    def _add_headers(self, headers: list[bytearray]) -> None:
+        """Each is a name, a NUL and a value."""
         colon = b":" if self._flags & LEADING_SPACE else b": "
-        parts = b"".join(headers).split(b"\0")
-        lines = b"\n".join(map(colon.join, zip(parts[::2], parts[1::2], strict=False))) + b"\n"
+        lines = b"\n".join([*headers, b""]).replace(b"\0", colon)
         self._current().write(lines)
         self._policy.count_forged(lines, self._forged)
-        if not self._flags & NO_ANSWER[HEADER]:
-            yield CONTINUE * len(headers)
 
     def _add_body(self, chunk: bytearray) -> None:
         message = self._current()
@@ -219,7 +220,7 @@ class Milter(Conversation):
             yield frame(b"y", REJECTION + b"\0")
         else:
             yield self._edits(policy.headers(judgement)) + CONTINUE
-        self.end_message()
+        self._end_message()
 
     def _edits(self, added: list[tuple[str, str]]) -> bytes:
         edits = []
@@ -240,9 +241,9 @@ class Milter(Conversation):
 
     def _current(self) -> MessageBuffer:
         if self._message is None:
-            self._message = self.new_buffer(self._policy.bytes_needed(self._envelope.login))
+            self._message = self._inbox.new_buffer(self._policy.bytes_needed(self._envelope.login))
             self._message.write(received_header(self._envelope, date_at(int(time.time()))))
-            self.in_flight = True
+            self._inbox.in_flight = True
         return self._message
 
 

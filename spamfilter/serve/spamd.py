@@ -5,7 +5,6 @@ STORE is our own verb, and Probe our own header. Both ask which store the daemon
 """
 
 import re
-import zlib
 from typing import NamedTuple
 
 from spamfilter.errors import NotAllowedError
@@ -13,18 +12,19 @@ from spamfilter.mail.header_names import is_last_hop
 from spamfilter.mail.verdict_headers import Judgement, tagged_head
 from spamfilter.serve.conversation import (
     CHUNK,
-    Conversation,
+    PROBE_ID,
+    Inbox,
     MessageBuffer,
+    Policy,
     ProtocolError,
     Receipt,
-    Refusal,
     Score,
     Steps,
     Teach,
+    Upload,
     Wait,
 )
-from spamfilter.serve.policy import PROBE_ID, Policy
-from spamfilter.serve.rspamd import EXIM_REQUEST, Rspamd
+from spamfilter.serve.http import EXIM_REQUEST, Http
 from spamfilter.settings import is_user_name
 from spamfilter.settings.serve import SPAM_POINTS
 
@@ -48,36 +48,32 @@ class _Command(NamedTuple):
     headers: dict[str, str]
 
 
-class Spamd(Conversation):
+class Spamd:
     """Serves one request."""
 
-    name = "spamd"
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        self.in_flight = True
+    def __init__(self, policy: Policy, inbox: Inbox) -> None:
+        self._inbox = inbox
         self._policy = policy
         self._settings = policy.settings
 
     def run(self) -> Steps[None]:
         """Read the request and answer it. On any refusal, spamc passes the message on as it is."""
-        if (yield from self.inbox.starts_with(EXIM_REQUEST)):  # with variant=rspamd
-            yield from self.hand_over(Rspamd(self._policy))
+        if (yield from self._inbox.starts_with(EXIM_REQUEST)):  # with variant=rspamd
+            yield from Http(self._policy, self._inbox).run()
             return
         try:
             yield from self._serve()
         except ProtocolError as fault:
-            status = fault.status if isinstance(fault, Refusal) else EX_PROTOCOL
-            yield _failure(status, str(fault))
+            yield _failure(fault.status or EX_PROTOCOL, str(fault))
             raise
         except OSError:
             yield _failure(EX_IOERR, "cannot spool the message")
             raise
 
     def _serve(self) -> Steps[None]:
-        if (yield from self.inbox.is_empty()):
+        if (yield from self._inbox.is_empty()):
             return  # a health check that only connects
-        found = _REQUEST_LINE.fullmatch((yield from self.inbox.line(MAX_LINE)))
+        found = _REQUEST_LINE.fullmatch((yield from self._inbox.line(MAX_LINE)))
         if not found:
             raise ProtocolError("bad request line")
         verb = found[1]
@@ -94,7 +90,7 @@ class Spamd(Conversation):
     def _headers(self) -> Steps[dict[str, str]]:
         headers: dict[str, str] = {}
         for _ in range(MAX_HEADERS):
-            line = yield from self.inbox.line(MAX_LINE)
+            line = yield from self._inbox.line(MAX_LINE)
             if not line:
                 return headers
             name, colon, value = line.partition(":")
@@ -111,8 +107,7 @@ class Spamd(Conversation):
         user = _user(request) if policy.local else None
         if user and not (settings.personal_models or is_user_name(user)):
             user = None  # nobody has a list under such a name, and the shared model needs none
-        message = self.new_buffer(limit)
-        yield from self._read_message(request, message, whole=echoes)
+        message = yield from self._read_message(request, limit, EX_DATAERR if echoes else None)
         head = message.head(4096).decode("latin-1")
         is_repeat = bool(settings.milter and user) and f"{policy.prefix}-Verdict: " in head
         is_probe = "probe" in request.headers
@@ -130,11 +125,11 @@ class Spamd(Conversation):
     def _echo(self, request: _Command, judgement: Judgement, message: MessageBuffer) -> Steps[None]:
         """Send the tagged header block, and for PROCESS the body after it."""
         source = message.rewound()
-        head = self.new_buffer(message.size + CHUNK)
-        pieces = tagged_head(source, self._policy.headers(judgement), self._policy.is_replaced)
+        head = self._inbox.new_buffer(message.size + CHUNK)
+        pieces = tagged_head(source, self._policy.headers(judgement), self._policy.prefix)
         for count, piece in enumerate(pieces, 1):
             head.write(piece)
-            if count % 1024 == 0:
+            if count % 256 == 0:
                 yield Wait.TURN
         files, length = [head.rewound()], head.size
         if request.verb == "PROCESS":
@@ -151,7 +146,7 @@ class Spamd(Conversation):
 
     def _tell(self, request: _Command) -> Steps[None]:
         if not self._policy.may_teach:
-            raise Refusal(EX_NOPERM, "TELL over TCP is off")
+            raise ProtocolError("TELL over TCP is off", EX_NOPERM)
         learn, forget = (_names_local(request.headers.get(name, "")) for name in ("set", "remove"))
         label = request.headers.get("message-class", "").lower()
         if learn and forget:
@@ -159,8 +154,8 @@ class Spamd(Conversation):
         if learn and label not in ("spam", "ham"):
             raise ProtocolError("Message-class must be spam or ham")
         receipt = Receipt()  # "remote" means shared blocklists, and we report to none
-        message = self.new_buffer(self._settings.max_message_bytes)
-        yield from self._read_message(request, message, whole=True)
+        limit = self._settings.max_message_bytes
+        message = yield from self._read_message(request, limit, too_large=EX_DATAERR)
         if learn or forget:
             queue_id = _queue_id(message.head(4096).decode("latin-1"))
             author = _user(request), self._policy.teaches_personal
@@ -174,42 +169,25 @@ class Spamd(Conversation):
             yield OK + b"\r\n"
 
     def _read_message(
-        self, request: _Command, message: MessageBuffer, *, whole: bool
-    ) -> Steps[None]:
-        """Fill `message` with what fits. If it is needed `whole`, refuse one that does not."""
+        self, request: _Command, limit: int, too_large: int | None
+    ) -> Steps[MessageBuffer]:
         left = _content_length(request)
         compression = request.headers.get("compress")
         if compression is not None and compression.lower() != "zlib":
             raise ProtocolError("unknown compression")
-        inflater = zlib.decompressobj() if compression else None
+        message = self._inbox.new_buffer(limit)
+        upload = Upload(message, compression and "zlib", too_large)
         while left != 0:
-            chunk = yield from self.inbox.take(CHUNK if left is None else min(CHUNK, left))
+            chunk = yield from self._inbox.take(CHUNK if left is None else min(CHUNK, left))
             if not chunk:
                 break
             if left is not None:
                 left -= len(chunk)
-            if inflater:
-                yield from _inflate(inflater, bytes(chunk), message)
-            else:
-                message.write(chunk)
-            if whole and message.overflowed:
-                raise Refusal(EX_DATAERR, "message too large")
-        if left or (inflater and not inflater.eof and not message.overflowed):
+            yield from upload.add(chunk)
+        if left:
             raise ProtocolError("message cut short")
-
-
-def _inflate(inflater: "zlib._Decompress", chunk: bytes, message: MessageBuffer) -> Steps[None]:
-    """Decompress a little at a time, and no further than `message` can hold."""
-    while not (message.overflowed or inflater.eof):
-        try:
-            plain = inflater.decompress(chunk, CHUNK)
-        except zlib.error:
-            raise ProtocolError("bad zlib data") from None
-        message.write(plain)
-        if len(plain) < CHUNK:
-            return
-        chunk = inflater.unconsumed_tail
-        yield Wait.TURN
+        upload.finish()
+        return message
 
 
 def _reply_head(request: _Command, judgement: Judgement, length: int, more: str = "") -> bytes:

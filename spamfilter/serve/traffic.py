@@ -9,15 +9,15 @@ import threading
 import time
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from spamfilter.errors import StoreError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import PastVerdict, Selection
-from spamfilter.serve.conversation import SENT_HEAD, Job, Outcome, Outgoing, Score
+from spamfilter.serve.conversation import Job, MessageBuffer, Outcome, Outgoing, Score
 from spamfilter.serve.monitoring import Metrics
-from spamfilter.serve.policy import filter_for
 from spamfilter.system.log import cause, log
 
 FLUSH = 3.0  # seconds for which a batch gathers
@@ -40,20 +40,11 @@ class JudgedMail(NamedTuple):
     is_repeat: bool
 
 
-class SentMail(NamedTuple):
-    """An outgoing message's headers and envelope."""
-
-    head: bytes
-    recipients: Sequence[str]
-    user: str | None
-    personal: bool
-
-
 class Traffic(NamedTuple):
     """One batch."""
 
     judged: Sequence[JudgedMail] = ()
-    sent: Sequence[SentMail] = ()
+    sent: Sequence[Outgoing] = ()
 
 
 class TrafficQueue:
@@ -62,7 +53,7 @@ class TrafficQueue:
     def __init__(self, flush: Callable[[Traffic], None]) -> None:
         self._flush = flush
         self._judged: deque[JudgedMail] = deque(maxlen=MAX_VERDICTS)
-        self._sent: deque[SentMail] = deque(maxlen=MAX_SENT)
+        self._sent: deque[Outgoing] = deque(maxlen=MAX_SENT)
         self._due = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._keep_flushing, daemon=True)
@@ -74,8 +65,7 @@ class TrafficQueue:
             about = job.queue_id[:MAX_QUEUE_ID], job.user, job.personal, job.users, job.is_repeat
             self._judged.append(JudgedMail(outcome, int(time.time()), *about))
         elif isinstance(job, Outgoing) and job.teaches:
-            mail = SentMail(job.message.head(SENT_HEAD), job.recipients, job.user, job.personal)
-            self.add(Traffic(sent=[mail]))
+            self.add(Traffic(sent=[replace(job, message=MessageBuffer(0))]))  # `head` is enough
 
     def add(self, traffic: Traffic) -> None:
         """Take in more, and have the batch go at once."""
@@ -109,7 +99,7 @@ class TrafficWriter:
         self._metrics = metrics
         self._counts: Counter[tuple[str, str, str]] = Counter()  # by user, day and outcome
         self._rows: deque[PastVerdict] = deque(maxlen=MAX_VERDICTS)
-        self._sent: deque[SentMail] = deque(maxlen=MAX_SENT)
+        self._sent: deque[Outgoing] = deque(maxlen=MAX_SENT)
         # Recent verdicts that have come only once, and whether that was as a repeat.
         self._unpaired: OrderedDict[tuple[str, str, str], bool] = OrderedDict()
         self._next_age_check = 0.0 if spam_filter.settings.serve.http else math.inf
@@ -171,8 +161,8 @@ class TrafficWriter:
         self._counts.clear()
         self._rows.clear()
         while self._sent:
-            head, recipients, user, personal = self._sent[0]
-            filter_for(self._filter, user, personal).train_sent([head], recipients)
+            mail = self._sent[0]
+            mail.filter_from(self._filter).train_sent([mail.head], mail.recipients)
             self._sent.popleft()
         if self.last_active >= self._next_age_check:
             self._next_age_check = self.last_active + AGE_CHECK

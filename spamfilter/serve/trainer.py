@@ -27,7 +27,6 @@ from spamfilter.filter import SpamFilter
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.mail.verdict_headers import error_code
 from spamfilter.serve.conversation import Receipt, Teach
-from spamfilter.serve.policy import filter_for
 from spamfilter.serve.traffic import Traffic, TrafficWriter
 from spamfilter.system.log import cause, log
 
@@ -48,7 +47,7 @@ TakeLesson = Callable[[bytes, str, str], object]
 
 def learn(spam_filter: SpamFilter, job: Teach) -> Receipt:
     """Take a lesson, durably."""
-    spam_filter, raw = filter_for(spam_filter, job.user, job.personal), job.message.read(MAX_BYTES)
+    spam_filter, raw = job.filter_from(spam_filter), job.message.read(MAX_BYTES)
     if spam_filter.user is None and spam_filter.settings.teachers:
         raise NotAllowedError("only `teachers` may teach, and the lesson names no user")
     if job.label is None:

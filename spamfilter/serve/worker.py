@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 
-from spamfilter.serve.conversation import CHUNK, Conversation, Job, Outcome, Wait
+from spamfilter.serve.conversation import CHUNK, Inbox, Job, Outcome, Steps, Wait
 from spamfilter.serve.dispatcher import BATCH, Deferred, Dispatcher
 from spamfilter.serve.monitoring import Reporter
 from spamfilter.system.log import cause, log
@@ -24,9 +24,10 @@ TICK = 0.1
 class Listener:
     """A listening socket, what is spoken on it, and its limits."""
 
+    protocol: str
     socket: socket.socket
     is_tcp: bool
-    converse: Callable[[], Conversation]
+    converse: Callable[[Inbox], Steps[None]]
     idle_timeout: float
     max_connections: int
 
@@ -38,21 +39,16 @@ class Connection:
         client.setblocking(False)
         self.socket = client
         self.listener = listener
-        self.conversation = listener.converse()
+        self.inbox = Inbox()
         self.need: Wait | Job = Wait.INPUT
         self.last_active = time.monotonic()
         self.events = 0  # that the worker's selector is watching for
         self.fault: Exception | None = None  # what ended the conversation early
         self.held = 0  # bytes, when they were last counted
         self._counted_at = self._byte_seconds = 0.0
-        self._steps = self.conversation.run()
+        self._steps = listener.converse(self.inbox)
         self._unsent = memoryview(b"")
         self._finished = False
-
-    @property
-    def in_flight(self) -> bool:
-        """Whether closing now would cut a message off."""
-        return self.conversation.in_flight and not self._finished
 
     def advance(self, outcome: Outcome | None) -> Wait | Job:
         """Go as far as possible with one read at most, so that no client crowds out the others."""
@@ -73,7 +69,7 @@ class Connection:
         except Exception as fault:  # whatever it was, it ends this connection and no other
             self.fault = fault
         self._finished = True
-        self.conversation.end_message()
+        self.inbox.end_message()
         # Closing with unread input resets the connection, and the client could lose our reply.
         with suppress(OSError):
             if self.fault or self.socket.recv(CHUNK):
@@ -85,7 +81,7 @@ class Connection:
         """Bring `held` up to date, and return by how much it grew."""
         now, before = time.monotonic(), self.held
         self._byte_seconds, self._counted_at = self.byte_seconds(now) if before else 0.0, now
-        self.held = self.conversation.held() + len(self._unsent)
+        self.held = self.inbox.held() + len(self._unsent)
         return self.held - before
 
     def byte_seconds(self, now: float) -> float:
@@ -96,12 +92,12 @@ class Connection:
         """Let go of the socket and of any message."""
         self.need = Wait.NOTHING
         self._steps.close()
-        self.conversation.end_message()
+        self.inbox.end_message()
         self.socket.close()
 
     def _read(self) -> bool:
         try:
-            self.conversation.inbox.feed(self.socket.recv(CHUNK))
+            self.inbox.feed(self.socket.recv(CHUNK))
         except BlockingIOError:
             return False
         if self.listener.is_tcp:  # Postfix holds its next write until this one is acknowledged
@@ -242,7 +238,7 @@ class Worker:
             self._watch(client, selectors.EVENT_READ)
         elif need is Wait.OUTPUT:
             self._watch(client, selectors.EVENT_WRITE)
-        elif need is Wait.NOTHING or (self._stopping and not client.in_flight):
+        elif need is Wait.NOTHING or (self._stopping and not client.inbox.in_flight):
             self._close(client)
         else:
             self._turns.append(client)
@@ -267,9 +263,10 @@ class Worker:
 
     def _finish_job(self, client: Connection, job: Job, outcome: Outcome) -> None:
         now = time.monotonic()
-        self._reporter.job(client.conversation.name, job, outcome, now - client.last_active)
-        client.last_active = now
+        seconds, client.last_active = now - client.last_active, now
         self._advance(client, outcome)
+        # The client has its reply, and does not wait for this.
+        self._reporter.job(client.listener.protocol, job, outcome, seconds)
 
     def _wake(self, _: object) -> None:
         with suppress(BlockingIOError):
@@ -291,15 +288,15 @@ class Worker:
             for client in [each for each in clients if not isinstance(each.need, Job)]:
                 silence = now - client.last_active
                 if silence > listener.idle_timeout:
-                    self._close(client, "idle for too long" if client.in_flight else None)
-                elif self._stopping and not client.in_flight and silence > TICK:
+                    self._close(client, "idle for too long" if client.inbox.in_flight else None)
+                elif self._stopping and not client.inbox.in_flight and silence > TICK:
                     self._close(client)
 
     def _close(self, client: Connection, reason: str | None = None) -> None:
         if client.fault:
             reason = cause(client.fault)
         if reason:
-            self._reporter.dropped(client.conversation.name, reason)
+            self._reporter.dropped(client.listener.protocol, reason)
         self._watch(client, 0)
         if isinstance(client.need, Job):
             self._ready.pop(client.need, None)

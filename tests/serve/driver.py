@@ -6,8 +6,7 @@ from itertools import pairwise
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import ProtocolError, Receipt, Score, Wait
-from spamfilter.serve.policy import Policy
+from spamfilter.serve.conversation import Inbox, Policy, ProtocolError, Receipt, Score, Wait
 from spamfilter.settings import Settings
 from spamfilter.settings.serve import ServeSettings
 
@@ -31,11 +30,12 @@ def policy(local=True, header_prefix="X-Spam", **serve):
     return Policy(settings, local=local, digest="d")
 
 
-def converse(conversation, wire, cuts=(), judgement=SPAM, receipt=LEARNED):
+def converse(protocol, wire, cuts=(), judgement=SPAM, receipt=LEARNED):
     """Feed `wire`, split at `cuts`, then end the input. Only a ProtocolError may come out."""
     edges = sorted({0, len(wire), *(cut for cut in cuts if cut < len(wire))})
     pieces = [b"", *reversed([wire[a:b] for a, b in pairwise(edges)])]
-    transcript, steps, outcome = Transcript(), conversation.run(), None
+    inbox = Inbox()
+    transcript, steps, outcome = Transcript(), protocol(inbox).run(), None
     for _ in range(100_000):
         try:
             event, outcome = steps.send(outcome), None
@@ -48,7 +48,7 @@ def converse(conversation, wire, cuts=(), judgement=SPAM, receipt=LEARNED):
             transcript.sent += event
         elif event is Wait.INPUT:
             assert pieces, "still waiting after the end of the input"
-            conversation.inbox.feed(pieces.pop())
+            inbox.feed(pieces.pop())
         elif event is not Wait.TURN:
             transcript.jobs.append(event)
             transcript.messages.append(event.message.read(event.message.size))

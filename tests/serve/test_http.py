@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import pytest
 import zstandard
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement, verdict_headers
 from spamfilter.serve.conversation import Outgoing, Receipt
-from spamfilter.serve.rspamd import Rspamd
+from spamfilter.serve.http import Http
 from spamfilter.serve.spamd import Spamd
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import http_replies, http_request
@@ -19,7 +20,7 @@ CHECK = http_request("/checkv2", MESSAGE)
 
 
 def rspamd(local=True, **options):
-    return Rspamd(policy(local, **options), lambda: "counts\n")
+    return partial(Http, policy(local, **options), metrics=lambda: "counts\n")
 
 
 def ask(wire, judgement=SPAM, **options):
@@ -84,11 +85,11 @@ def test_postal_finds_the_score_in_the_symbols_that_have_a_description(judgement
     assert described == [judgement.points]
 
 
-@pytest.mark.parametrize("protocol", [Rspamd, Spamd])
+@pytest.mark.parametrize("protocol", [Http, Spamd])
 @given(cuts=cuts)
 def test_exims_older_form_is_served_at_either_address(protocol, cuts):
     head = b"CHECK RSPAMC/1.3\r\nContent-length: %d\r\nQueue-Id: Q1\r\nRcpt: <Ann@a.test>\r\n\r\n"
-    transcript = converse(protocol(policy()), head % len(MESSAGE) + MESSAGE, cuts)
+    transcript = converse(partial(protocol, policy()), head % len(MESSAGE) + MESSAGE, cuts)
     assert transcript.sent == (
         b"RSPAMD/1.3 0 EX_OK\r\nMetric: default; True; 7.50 / 5.00 / 0.0\r\n"
         b"Action: add header\r\nSymbol: SPAMFILTER_SPAM(7.50)\r\n"

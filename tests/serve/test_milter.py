@@ -1,5 +1,6 @@
 import struct
 from email.utils import parsedate_to_datetime
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -27,7 +28,7 @@ MESSAGE = (
 
 
 def milter(**options):
-    return Milter(policy(**options))
+    return partial(Milter, policy(**options))
 
 
 def session(raw=MESSAGE, offer=POSTFIX_OFFER, **envelope):

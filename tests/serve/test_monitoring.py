@@ -162,3 +162,9 @@ def test_doctor_fails_a_spool_that_nobody_empties(folder, trained_db, ham):
         wait_for(lambda: not faults(settings, trained_db))
         assert server.metrics()['lessons_total{label="spam"}'] == 1
         assert "spool id=- user=ann tell=spam changed=yes " in server.log
+
+
+def test_doctor_asks_for_the_daemons_address_only_where_no_watcher_runs(trained_db):
+    [note] = probe(ServeSettings(), str(trained_db))
+    assert (note.level, note.text) == ("note", "no address is configured")
+    assert not list(probe(ServeSettings(), str(trained_db), has_watcher=True))

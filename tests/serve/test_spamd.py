@@ -1,11 +1,12 @@
 import zlib
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import Receipt
+from spamfilter.serve.conversation import Inbox, Receipt, Score, Wait
 from spamfilter.serve.spamd import Spamd
 from tests.serve.driver import HAM, converse, cuts, damaged, policy
 from tests.servers.clients import spamd_request, tell_request
@@ -22,7 +23,7 @@ IS_SPAM = b"Spam: True ; 7.5 / 5.0\r\n\r\n"
 
 
 def spamd(local=True, **options):
-    return Spamd(policy(local, **options))
+    return partial(Spamd, policy(local, **options))
 
 
 def compressed(verb, raw):
@@ -136,6 +137,7 @@ def test_mail_that_our_milter_has_judged_is_not_counted_again(milter, counts):
         spamd_request("CHECK", MESSAGE, "Compress: zlib"),
         spamd_request("CHECK", MESSAGE, "Compress: lzma"),
         spamd_request("CHECK", zlib.compress(MESSAGE)[:-5], "Compress: zlib"),
+        spamd_request("PROCESS", zlib.compress(MESSAGE) * 2, "Compress: zlib"),
         tell_request(MESSAGE, "spam")[:-1],
         tell_request(MESSAGE, "eggs"),
         tell_request(MESSAGE, "spam", "Remove: local"),
@@ -163,6 +165,15 @@ def test_size_limits(request_for):
 def test_a_bomb_is_not_inflated_past_the_limit():
     transcript = converse(spamd(max_scan_bytes=1000), compressed("CHECK", bytes(20_000_000)))
     assert transcript.jobs[0].message.size < 1_000_000
+
+
+@pytest.mark.parametrize("line", [b"X-Spam: no\n", b"A: b\r"])
+def test_tagging_a_flood_of_headers_gives_other_clients_their_turn(line):
+    inbox = Inbox()
+    inbox.feed(spamd_request("PROCESS", line * 5000 + MESSAGE))
+    steps = spamd()(inbox).run()
+    assert isinstance(next(steps), Score)
+    assert [steps.send(HAM), *steps].count(Wait.TURN) > 10
 
 
 requests = st.sampled_from(
