@@ -19,8 +19,8 @@ from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.results import Tally
 from spamfilter.sources.finding import Unreadable, open_mail
-from spamfilter.sources.gmail import find_takeout
 from spamfilter.sources.items import Found
+from spamfilter.sources.labelled import find_takeout
 from spamfilter.system.parallel import cores
 from spamfilter.system.terminal import printable
 

@@ -1,10 +1,11 @@
 """The members of zip and tar archives, one at a time. Nothing is unpacked to disk."""
 
+import os
 import stat
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
-from typing import IO, cast
+from typing import IO, NamedTuple, cast
 
 from spamfilter.sources.folders import Entries
 from spamfilter.sources.items import NOT_MAIL, FormatError
@@ -13,7 +14,7 @@ from spamfilter.sources.streams import (
     BlockFile,
     Blocks,
     CappedFile,
-    ExpansionError,
+    FatalError,
     blocks_of,
     counted,
     faults,
@@ -21,125 +22,109 @@ from spamfilter.sources.streams import (
 from spamfilter.system.terminal import printable
 
 _MAX_NAME = 1024
-_FREE_ZIP_DIRECTORY = 2 << 20
+_FREE_ZIP_DIRECTORY = 1 << 19
 _ZIP_ENCRYPTED = 0x1
 # `zipfile` lacks some of the other methods, and lets the rest expand without bound.
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
-class Archive:
-    """The folders and files in a zip or a tar."""
+class Member(NamedTuple):
+    """A file or a folder in an archive. Its content can be read until the next is taken."""
 
-    def __init__(self, allowance: Allowance) -> None:
-        self._allowance = allowance
-        self.folders: dict[str, Entries] = {"": {}}
-        self.files: set[str] = set()
-
-    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
-        """Yield the name and content of each chosen file, in the archive's order."""
-        raise NotImplementedError
-
-    def _add(self, path: str, is_folder: bool) -> None:
-        if is_folder:
-            self.folders.setdefault(path, {})
-        else:
-            self.files.add(path)
-        while path:  # the folders above it need not have entries of their own
-            self._allowance.spend()
-            path, _, name = path.rpartition("/")
-            is_known = path in self.folders
-            self.folders.setdefault(path, {})[name] = is_folder
-            if is_known:
-                break
-            is_folder = True
+    name: str
+    is_folder: bool
+    content: Blocks
+    link: str = ""  # the member that has the content; Dovecot copies a message by linking it
 
 
-class Zip(Archive):
-    """A zip archive, whose directory is at its end."""
+def listing(
+    members: Iterator[Member], allowance: Allowance
+) -> tuple[dict[str, Entries], dict[str, str]]:
+    """Return what each folder holds, and for each file the member that has its content."""
+    folders: dict[str, Entries] = {"": {}}
+    files = {}
+    try:
+        for path, is_folder, _, link in members:
+            if is_folder:
+                folders.setdefault(path, {})
+            else:
+                files[path] = link or path
+            is_listed = False
+            while path and not is_listed:  # the folders above it need not be members
+                allowance.spend()
+                path, _, name = path.rpartition("/")
+                is_listed = path in folders
+                folders.setdefault(path, {})[name] = is_folder
+                is_folder = True
+    except FatalError:
+        raise
+    except FormatError:
+        pass  # reading the content meets it again, after the members that are whole
+    return folders, files
 
-    def __init__(self, file: IO[bytes], size: int, allowance: Allowance) -> None:
-        super().__init__(allowance)
-        # `zipfile` holds the directory in ten times its size. Real mail's is a small part.
-        reason = "a zip archive with far more names than content; if you trust it, unpack it first"
-        capped = CappedFile(file, _FREE_ZIP_DIRECTORY + size // 4, reason)
-        with faults("zip archive damaged or cut short"):
-            self._zip = zipfile.ZipFile(cast(IO[bytes], capped))
-        capped.room += size  # enough for each member once
-        capped.reason = "a zip archive whose members overlap"
-        self._infos = []
-        for info in self._zip.infolist():
+
+def open_zip(file: IO[bytes], allowance: Allowance) -> Callable[[], Iterator[Member]]:
+    """Read a zip's directory, and return a way to go through its members."""
+    size = file.seek(0, os.SEEK_END)
+    allowance.earn(size)
+    # `zipfile` holds the directory in ten times its size. Real mail's is a small part.
+    reason = "a zip archive with far more names than content; if you trust it, unpack it first"
+    capped = CappedFile(file, _FREE_ZIP_DIRECTORY + size // 4, reason)
+    with faults("zip archive damaged or cut short"):
+        archive = zipfile.ZipFile(cast(IO[bytes], capped))
+    capped.room += size  # enough for each member once
+    capped.reason = "a zip archive whose members overlap"
+    if {"[Content_Types].xml", "META-INF/manifest.xml"}.intersection(archive.namelist()):
+        raise FormatError(NOT_MAIL)  # an office document
+    if any("com.microsoft.__Messages" in name for name in archive.namelist()):
+        raise FormatError("an Outlook OLM file; import it in Apple Mail, and export an mbox")
+
+    def content(info: zipfile.ZipInfo) -> Blocks:
+        if info.flag_bits & _ZIP_ENCRYPTED:
+            raise FatalError("an encrypted zip archive; unpack it with `7z x FILE`")
+        if info.compress_type not in _ZIP_METHODS:
+            raise FatalError("a zip archive packed by a rare method; unpack it with `7z x FILE`")
+        with faults("zip archive damaged or cut short"), archive.open(info) as member:
+            yield from counted(blocks_of(member.read), allowance.spend)
+
+    def members() -> Iterator[Member]:
+        for info in archive.infolist():
             path = info.filename.replace("\\", "/")  # as old Windows tools write it
             if not stat.S_ISLNK(info.external_attr >> 16):
-                self._add(_name(path), path.endswith("/"))
-                self._infos.append((_name(path), info))
-        if self.files & {"[Content_Types].xml", "META-INF/manifest.xml"}:
-            raise FormatError(NOT_MAIL)  # an office document
-        if any(path.endswith("com.microsoft.__Messages") for path in self.folders):
-            raise FormatError("an Outlook OLM file; import it in Apple Mail, and export an mbox")
+                yield Member(_name(path), path.endswith("/"), content(info))
 
-    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
-        infos = [(name, info) for name, info in self._infos if name in chosen]
-        if any(info.flag_bits & _ZIP_ENCRYPTED for _, info in infos):
-            raise FormatError("an encrypted zip archive; unpack it with `7z x FILE`")
-        if any(info.compress_type not in _ZIP_METHODS for _, info in infos):
-            raise FormatError("a zip archive packed by a rare method; unpack it with `7z x FILE`")
-        for name, info in infos:
-            yield name, counted(self._content(info), self._allowance.spend)
-
-    def _content(self, info: zipfile.ZipInfo) -> Blocks:
-        with faults("zip archive damaged or cut short"), self._zip.open(info) as member:
-            yield from blocks_of(member.read)
+    return members
 
 
-class Tar(Archive):
-    """A tar archive. It is read twice, as only the whole listing shows what is a Maildir."""
+def tar_members(blocks: Blocks, allowance: Allowance) -> Iterator[Member]:
+    """Yield a tar's members. Raises FormatError, after those that are whole, if it is damaged."""
+    header = b""
 
-    def __init__(self, read_from_start: Callable[[], Blocks], allowance: Allowance) -> None:
-        super().__init__(allowance)
-        self._read_from_start = read_from_start
-        self._links: dict[str, list[str]] = {}
-        try:
-            for info, _ in self._entries():
-                if info.isdir() or info.isreg() or info.islnk():
-                    self._add(_name(info.name), info.isdir())
-                if info.islnk():  # Dovecot copies a message to another folder by linking it
-                    self._links.setdefault(_name(info.linkname), []).append(_name(info.name))
-        except ExpansionError:
-            raise
-        except FormatError:
-            pass  # the second reading meets it again, after the members that are whole
+    def count_header(data: bytes) -> None:
+        nonlocal header
+        header = data
+        # Before Python 3.11.10, a long header takes quadratic time to parse.
+        allowance.spend(len(data) + (len(data) - data.count(0)) ** 2 // 16)
 
-    def members(self, chosen: set[str]) -> Iterator[tuple[str, Blocks]]:
-        for info, content in self._entries():
-            names = [_name(info.name), *self._links.pop(_name(info.name), ())]
-            if info.isreg() and (name := next((n for n in names if n in chosen), None)):
-                self._allowance.spend(info.size if info.issparse() else 0)
-                yield name, content
-
-    def _entries(self) -> Iterator[tuple[tarfile.TarInfo, Blocks]]:
-        header = b""
-
-        def count_header(data: bytes) -> None:
-            nonlocal header
-            header = data
-            # Before Python 3.11.10, a long header takes quadratic time to parse.
-            self._allowance.spend(len(data) + (len(data) - data.count(0)) ** 2 // 16)
-
-        def content(info: tarfile.TarInfo) -> Blocks:
-            file.on_read = len
-            with faults("tar archive damaged or cut short"):
-                yield from blocks_of(cast(IO[bytes], tar.extractfile(info)).read)
-
-        file = BlockFile(self._read_from_start())
-        file.on_read = count_header
+    def content(info: tarfile.TarInfo) -> Blocks:
+        allowance.spend(info.size if info.issparse() else 0)
+        file.on_read = len
         with faults("tar archive damaged or cut short"):
-            tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8")
-            while info := tar.next():
-                yield info, content(info)
-                file.on_read = count_header
-            # `tarfile` takes any header that it cannot read for the end, where only zeros belong.
-            if not header or any(header) or not file.is_only_padding():
-                raise EOFError
+            yield from blocks_of(cast(IO[bytes], tar.extractfile(info)).read)
+
+    file = BlockFile(blocks)
+    file.on_read = count_header
+    with faults("tar archive damaged or cut short"):
+        tar = tarfile.TarFile(fileobj=cast(IO[bytes], file), encoding="utf-8")
+        while info := tar.next():
+            if info.islnk():
+                yield Member(_name(info.name), False, iter(()), _name(info.linkname))
+            elif info.isdir() or info.isreg():
+                yield Member(_name(info.name), info.isdir(), content(info))
+            file.on_read = count_header
+        # `tarfile` takes any header that it cannot read for the end, where only zeros belong.
+        if not header or any(header) or not file.is_only_padding():
+            raise EOFError
 
 
 def _name(path: str) -> str:

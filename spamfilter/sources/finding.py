@@ -6,22 +6,19 @@ A file that cannot be read is reported in its place, and never stops the rest.
 
 import os
 import stat
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import nullcontext
 from functools import cached_property
 
 from spamfilter.errors import InputError
 from spamfilter.sources.items import NO_RULES, File, Message, Opened, Rules, Unreadable, reason_for
-from spamfilter.sources.signatures import MAIL_HEADER, is_mail
+from spamfilter.sources.signatures import is_mail, is_text
 
-__all__ = ["File", "Message", "Unreadable", "find_mail", "is_mail", "open_mail", "read_index"]
+__all__ = ["Message", "Unreadable", "find_mail", "open_mail", "read_index"]
 
 SMALL_FILE = 1 << 20
 
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")
-_TAR_CHECKSUM_END = 157  # a tar has a NUL before this, even if it opens with "To: all.eml"
 
 
 class NamedMessages:
@@ -60,28 +57,25 @@ class NamedMessages:
 def find_mail(
     path: str, rules: Rules = NO_RULES, named: NamedMessages | None = None
 ) -> Iterator[File | Opened]:
-    """Yield the mail in a file, folder, Maildir, `file:place` or `-`, lazily and in order."""
+    """Return the mail in a file, folder, Maildir, `file:place` or `-`, lazily and in order."""
+    if path == "-":
+        return _in_file(path, rules, is_named=True)
     try:
-        status = None if path == "-" else os.stat(path)
+        status = os.stat(path)
     except OSError as error:
         if file := _file_holding(path):
             message = named and named.take(file, path)
-            yield from _sifted([message] if message else _at_place(file, path, rules), rules)
-        else:
-            yield Unreadable(path, reason_for(error))
-        return
-    if status and _is_small(path, status):
-        yield File(path, status.st_size, rules)
-    elif status and stat.S_ISDIR(status.st_mode):
-        yield from _in_folder(path, rules)
-    else:
-        yield from _in_file(path, rules, is_named=True)
+            return rules.sift([message] if message else _at_place(file, path, rules))
+        return iter([Unreadable(path, reason_for(error))])
+    if stat.S_ISDIR(status.st_mode):
+        return _in_folder(path, rules)
+    return _now_or_later(path, status, rules, is_named=True)
 
 
 def open_mail(item: File | Opened) -> Iterator[Opened]:
     """Return the messages in a File. Anything else passes through."""
     if not isinstance(item, File):
-        return iter((item,))
+        return iter([item])
     path, size, rules, is_named = item
     try:
         descriptor = os.open(path, os.O_RDONLY)
@@ -90,10 +84,10 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
         finally:
             os.close(descriptor)
     except OSError as error:
-        return iter((Unreadable(path, reason_for(error)),))
+        return iter([Unreadable(path, reason_for(error))])
     # Most files are one plain message, and have not changed since they were found.
-    if len(content) == size and (raw := _plain_message(content)):
-        return _sifted((Message(path, raw),), rules)
+    if len(content) == size and is_text(content) and (raw := _plain_message(content)):
+        return rules.sift([Message(path, raw)])
     return _in_file(path, rules, is_named)
 
 
@@ -127,21 +121,13 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path}: the index lists no mail")
 
 
-def _plain_message(content: bytes) -> bytes | None:
-    if content.find(0, 0, _TAR_CHECKSUM_END) >= 0:
-        return None
-    if MAIL_HEADER.match(content):
-        return content
+def _plain_message(text: bytes) -> bytes | None:
+    if not text.startswith(b"From "):
+        return text if is_mail(text) else None
 
     from spamfilter.sources.mbox import only_message
 
-    return only_message(content)
-
-
-def _is_small(path: str, status: os.stat_result) -> bool:
-    # The name only says who reads the file: a small archive may hold a large mailbox.
-    is_packed = path[-5:].lower().endswith(_PACKED)
-    return stat.S_ISREG(status.st_mode) and status.st_size < SMALL_FILE and not is_packed
+    return only_message(text)
 
 
 def _file_holding(place: str) -> str | None:
@@ -156,32 +142,39 @@ def _in_folder(root: str, rules: Rules) -> Iterator[File | Opened]:
     from spamfilter.sources.folders import on_disk, walk, why_empty
 
     list_folder = on_disk(root)
-    is_empty = True
-    for path in walk(root, list_folder, rules.objection):
-        for found in [path] if isinstance(path, Unreadable) else _found_in_folder(path, rules):
-            is_empty = False
-            yield found
-    if is_empty:
-        yield Unreadable(root, why_empty(root, list_folder))
+    paths = walk(root, list_folder, rules.objection)
+    found = (item for path in paths for item in _found_in_folder(path, rules))
+    yield next(found, None) or Unreadable(root, why_empty(root, list_folder))
+    yield from found
 
 
-def _found_in_folder(path: str, rules: Rules) -> Iterable[File | Opened]:
+def _found_in_folder(path: str | Unreadable, rules: Rules) -> Iterable[File | Opened]:
+    if isinstance(path, Unreadable):
+        return [path]
     try:
         status = os.stat(path)
     except OSError as error:
         return [Unreadable(path, reason_for(error))]
     if not (stat.S_ISREG(status.st_mode) and status.st_size):
         return []  # a pipe, a device or an empty mailbox
-    if _is_small(path, status):
-        return [File(path, status.st_size, rules, is_named=False)]
-    return _in_file(path, rules, is_named=False)
+    return _now_or_later(path, status, rules, is_named=False)
+
+
+def _now_or_later(
+    path: str, status: os.stat_result, rules: Rules, is_named: bool
+) -> Iterator[File | Opened]:
+    """Read a large file now, and leave a small one to `open_mail`."""
+    is_packed = path.lower().endswith(_PACKED)  # a small archive may hold a large mailbox
+    if stat.S_ISREG(status.st_mode) and status.st_size < SMALL_FILE and not is_packed:
+        return iter([File(path, status.st_size, rules, is_named)])
+    return _in_file(path, rules, is_named)
 
 
 def _in_file(path: str, rules: Rules, is_named: bool) -> Iterator[Opened]:
     found = _open_file(path, rules)
     if is_named:
         found = _or_else(found, Unreadable(path, "holds only deleted mail"))
-    return _sifted(found, rules)
+    return rules.sift(found)
 
 
 def _at_place(file: str, place: str, rules: Rules) -> Iterator[Opened]:
@@ -196,20 +189,9 @@ def _at_place(file: str, place: str, rules: Rules) -> Iterator[Opened]:
 def _open_file(path: str, rules: Rules, places: Collection[str] = ()) -> Iterator[Opened]:
     from spamfilter.sources.opener import Opener  # one plain message need not wait for it
 
-    if path == "-" and sys.stdin is None:
-        yield Unreadable(path, "standard input is closed")
-        return
-    try:
-        with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-            yield from Opener(rules.objection, places).open(path, file)
-    except OSError as error:
-        yield Unreadable(path, reason_for(error))
+    return Opener(rules.objection, places).open(path)
 
 
 def _or_else(found: Iterator[Opened], if_none: Unreadable) -> Iterator[Opened]:
     yield next(found, if_none)
     yield from found
-
-
-def _sifted(opened: Iterable[Opened], rules: Rules) -> Iterator[Opened]:
-    return rules.sift(opened) if rules.sift else iter(opened)

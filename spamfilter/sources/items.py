@@ -36,7 +36,7 @@ class Rules(NamedTuple):
 
     objection: Objection | None = None
     # Given all that one file holds, what to give instead.
-    sift: Callable[[Iterable[Opened]], Iterator[Opened]] | None = None
+    sift: Callable[[Iterable[Opened]], Iterator[Opened]] = iter
 
 
 NO_RULES = Rules()

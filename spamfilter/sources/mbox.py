@@ -41,6 +41,7 @@ _LOOKAHEAD = 1 << 15  # enough for a separator and the headers that vouch for it
 _MAX_QUOTED = 100_000  # lines of one message; each costs memory to unquote
 
 _ANY_FROM = re.compile(rb"From(?<=[\n>\xbf]From)[ \r\n\xc2]")  # a separator, or a quoted line
+_ABOVE_RECEIVED = re.compile(rb"(?:(?!(?i:received:))[^\r\n].*+\n)*+")
 _MARK = re.compile(rb"\nx-(mozilla-status2?|evolution|status|imap):[ \t]*+([^\r\n]{0,80})")
 # Each header that holds flags in hexadecimal, and the bit that means deleted.
 _DELETED_BITS = {b"mozilla-status": 0x8, b"mozilla-status2": 0x200000, b"evolution": 0x2}
@@ -68,7 +69,7 @@ def only_message(content: bytes) -> bytes | None:
     opening = opening_separator(content)
     if not opening or _ANY_FROM.search(content, opening.end()):
         return None
-    raw = _cut(content[opening.end() :], len(content) - opening.end())
+    raw = _cut(content, opening.end(), len(content))
     return raw if is_mail(raw) and not is_deleted(raw, in_delivery=True) else None
 
 
@@ -77,9 +78,10 @@ def is_deleted(raw: bytes, in_delivery: bool) -> bool:
 
     A message that may be `in_delivery` has its sender's word for all below the first Received.
     """
+    if in_delivery and (trusted := _ABOVE_RECEIVED.match(raw, 0, _LOOKAHEAD)):
+        raw = trusted[0]
     head = header_block(raw).lower()
-    trusted = head.partition(b"\nreceived:")[0] if in_delivery else head
-    marks = dict(reversed(_MARK.findall(trusted)))  # the first of each counts
+    marks = dict(reversed(_MARK.findall(head)))  # the first of each counts
     if not marks:
         return False
     if flags := marks.keys() & _DELETED_BITS.keys():  # these clients go by their own flags alone
@@ -120,7 +122,7 @@ class _Mbox:
             end, after, line = self._next_separator(declared, None)
         if line is None and self._fault:
             raise self._fault
-        raw = _cut(buffer, end)
+        raw = _cut(buffer, 0, end)
         del buffer[:after]
         if b">From " in raw:
             raw = re.sub(rb"\n>(?=>*+From )", b"\n", raw, count=_MAX_QUOTED)
@@ -206,10 +208,10 @@ class _Mbox:
         return after >= len(self._buffer) or bool(re.compile(_CANDIDATE).match(self._buffer, after))
 
 
-def _cut(buffer: bytes | bytearray, end: int) -> bytes:
-    """Return the message that ends here, less the blank line that an mbox adds to each."""
-    if buffer[end - 2] == 0x0A == buffer[end - 1]:
+def _cut(buffer: bytes | bytearray, start: int, end: int) -> bytes:
+    """Return the message in this span, less the blank line that an mbox adds to each."""
+    if buffer.endswith(b"\n\n", start, end):
         end -= 1
-    elif buffer[end - 2] == 0x0D and buffer.endswith(b"\n\r\n", 0, end):
+    elif buffer.endswith(b"\n\r\n", start, end):
         end -= 2
-    return bytes(memoryview(buffer)[: end if end < MAX_BYTES else MAX_BYTES])
+    return bytes(memoryview(buffer)[start : min(end, MAX_BYTES)])

@@ -4,12 +4,12 @@ A file is a zip, a tar or mail, and an archive's members are mail. Any of them b
 compressed once. People have no other layers, and each would multiply what a small file can cost.
 """
 
-import os
+import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from io import BytesIO
 from itertools import chain
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.mail.normalising import split_emlx
@@ -28,14 +28,11 @@ from spamfilter.sources.signatures import PADDING, format_of, is_mail, opening_s
 from spamfilter.sources.streams import (
     Allowance,
     Blocks,
-    ExpansionError,
+    FatalError,
     blocks_of,
     counted,
     decompress,
 )
-
-if TYPE_CHECKING:
-    from spamfilter.sources.archives import Archive
 
 _UNCOMPRESSED = (None, "msg", "tar", "zip")
 # Compressed data hardly packs further, and empty frames of it are slow to read. So a byte of it
@@ -59,23 +56,26 @@ class Opener:
         self._places = places
         self._allowance = Allowance()
 
-    def open(self, source: str, file: IO[bytes]) -> Iterator[Opened]:
-        """Yield what the file holds. A fault comes after the messages that are whole."""
+    def open(self, path: str) -> Iterator[Opened]:
+        """Yield what a file or `-` holds. A fault comes after the messages that are whole."""
         try:
-            can_reread = file.seekable() and not file.tell()
-            kind, blocks = self._content(file)
-            if kind not in ("tar", "zip"):
-                yield from self._mail(source, kind, blocks, whole=not self._places)
-                return
+            if path == "-" and sys.stdin is None:
+                raise FormatError("standard input is closed")
             with ExitStack() as stack:
-                if not can_reread:  # neither kind of archive can be read in one pass
+                file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+                can_reread = file.seekable() and not file.tell()
+                kind, blocks = self._content(file)
+                if kind not in ("tar", "zip"):
+                    yield from self._mail(path, kind, blocks, whole=not self._places)
+                    return
+                if not can_reread:
                     from tempfile import TemporaryFile
 
                     file = stack.enter_context(TemporaryFile())
                     file.writelines(blocks)
-                yield from self._members(source, self._archive(kind, file))
+                yield from self._archive(path, kind, file)
         except OSError as error:
-            yield Unreadable(source, reason_for(error))
+            yield Unreadable(path, reason_for(error))
 
     def _content(self, file: IO[bytes]) -> tuple[str | None, Blocks]:
         return self._decompressed(counted(blocks_of(file.read), self._allowance.earn))
@@ -115,46 +115,45 @@ class Opener:
             if is_named or (whole and not is_deleted(raw, in_delivery=alone)):
                 yield _checked(source if alone else place, raw)
 
-    def _archive(self, kind: str, file: IO[bytes]) -> "Archive":
-        from spamfilter.sources.archives import Tar, Zip
+    def _archive(self, source: str, kind: str, file: IO[bytes]) -> Iterator[Opened]:
+        """Go through the members twice, as only the whole listing shows what is a Maildir."""
+        from spamfilter.sources.archives import Member, listing, open_zip, tar_members
 
-        def read_from_start() -> Blocks:
+        def read_tar() -> Iterator[Member]:
             file.seek(0)
-            return self._content(file)[1]
+            return tar_members(self._content(file)[1], self._allowance)
 
-        if kind == "tar":
-            return Tar(read_from_start, self._allowance)
-        size = file.seek(0, os.SEEK_END)
-        self._allowance.earn(size)
-        return Zip(file, size, self._allowance)
-
-    def _members(self, source: str, archive: "Archive") -> Iterator[Opened]:
-        list_folder = archive.folders.__getitem__
-        inner = {place.removeprefix(f"{source}:").strip("/") for place in self._places}
-        folders = sorted(inner & archive.folders.keys()) if inner else [packed_folder(list_folder)]
-        found = set()
-        for folder in folders:
-            for path in walk(folder, list_folder, self._objection):
-                if isinstance(path, Unreadable):
-                    yield path._replace(source=f"{source}:{path.source}")
-                else:
-                    found.add(path)
-        whole = found | (inner & archive.files)
-        mailboxes = {place.rpartition(":")[0] for place in inner - whole} & archive.files
+        members = read_tar if kind == "tar" else open_zip(file, self._allowance)
+        folders, files = listing(members(), self._allowance)
+        list_folder = folders.__getitem__
+        named = {place.removeprefix(f"{source}:").strip("/") for place in self._places}
+        roots = sorted(named & folders.keys()) if named else [packed_folder(list_folder)]
+        whole = named & files.keys()
+        for path in chain.from_iterable(walk(root, list_folder, self._objection) for root in roots):
+            if isinstance(path, Unreadable):
+                yield path._replace(source=f"{source}:{path.source}")
+            else:
+                whole.add(path)
+        chosen = whole | {place.rpartition(":")[0] for place in named - whole}
+        # Content that is linked under several names is given once, under the first.
+        names = {holder: name for name, holder in reversed(files.items()) if name in chosen}
         is_empty = True
-        for name, blocks in archive.members(whole | mailboxes):
+        for member in members():
+            if member.is_folder or member.name not in names:
+                continue
+            name = names[member.name]
+            place = f"{source}:{name}"
             try:
-                if head := next(blocks, b""):  # or it is an empty mailbox
+                if head := next(member.content, b""):  # or it is an empty mailbox
                     is_empty = False
-                    content = chain((head,), blocks)
-                    yield from self._member(f"{source}:{name}", content, name in whole)
-            except ExpansionError:
+                    yield from self._member(place, chain((head,), member.content), name in whole)
+            except FatalError:
                 raise
             except FormatError as error:
                 is_empty = False
-                yield Unreadable(f"{source}:{name}", str(error))
-        if folders and is_empty:
-            yield Unreadable(source, why_empty(folders[0], list_folder, source))
+                yield Unreadable(place, str(error))
+        if roots and is_empty:
+            yield Unreadable(source, why_empty(roots[0], list_folder, source))
 
     def _member(self, source: str, blocks: Blocks, whole: bool) -> Iterator[Opened]:
         kind, blocks = self._decompressed(blocks, _REPACKED_WEIGHT)

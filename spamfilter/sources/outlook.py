@@ -37,7 +37,7 @@ _DAMAGED = "damaged Outlook .msg file"
 # olefile reads these whole, in time that grows with the square of the directory's size.
 _MAX_TABLES = 1 << 20
 _MAX_ITEMS = 500  # recipients, or attachments
-_MAX_RTF = 1 << 19  # bytes in one file, as it is unpacked and read in Python
+_MAX_RTF = 1 << 18  # bytes in one file, as it is unpacked and read in Python
 _MAX_DEPTH = 10
 # Outlook keeps these from a body that it has since taken apart.
 _STALE_HEADERS = re.compile(
@@ -189,7 +189,7 @@ def _rich_text(message: _Storage) -> bytes:
     stored, room = message.binary(_RTF), message.container.rtf_room
     rich = stored[16 : 16 + room]
     if rich and stored[8:12] == b"LZFu":
-        rich = rich[: room // 2]
+        rich = rich[: room // 2] + bytes(16)  # the zeros complete any code that the cut splits
         # The library wants a header that vouches for just what it is given.
         checksum = zlib.crc32(rich, 0xFFFFFFFF) ^ 0xFFFFFFFF
         head = struct.pack("<II4sI", len(rich) + 12, 0, b"LZFu", checksum)

@@ -73,9 +73,16 @@ _FOREIGN = {
 _MAGIC = tuple(_READABLE)
 _MAX_HEAD = 4 << 20
 
-# These are compiled on first use, which one plain message never comes to.
-_TEXT = rb"From |[A-Za-z0-9-]+:"  # nearly all mail opens so, and no foreign format does
-_BLANK_LINE = rb"\n\r?\n"
+# Nearly all mail opens so, and no other format does, unless it is a tar with its NULs.
+_TEXT = re.compile(rb"From |[A-Za-z0-9-]+:")
+_TAR_CHECKSUM_END = 157
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_OPENING = b"From" + FROM_LINE  # compiled on first use, which most messages never come to
+
+
+def is_text(head: bytes) -> bool:
+    """Say whether a file opens as mail does, and so is in no other format."""
+    return bool(_TEXT.match(head)) and head.find(0, 0, _TAR_CHECKSUM_END) < 0
 
 
 def format_of(head: bytes) -> str | None:
@@ -87,7 +94,7 @@ def format_of(head: bytes) -> str | None:
         return next(name for magic, name in _READABLE.items() if head.startswith(magic))
     if _is_tar(head):
         return "tar"
-    if not re.match(_TEXT, head):
+    if not _TEXT.match(head):
         for signature, reason in _FOREIGN.items():
             if re.match(signature, head, re.DOTALL):
                 raise FormatError(reason)
@@ -115,18 +122,18 @@ def is_mail(raw: bytes) -> bool:
 
 def opening_separator(head: bytes) -> re.Match[bytes] | None:
     """Match the "From " line that opens an mbox."""
-    return re.match(b"From" + FROM_LINE, head)
+    return re.match(_OPENING, head)
 
 
-def header_block(raw: bytes | bytearray) -> bytes:
+def header_block(raw: bytes) -> bytes:
     """Return what lies above the first blank line, with a line break before each line."""
-    blank = re.compile(_BLANK_LINE).search(raw, 0, _MAX_HEAD)
+    blank = _BLANK_LINE.search(raw, 0, _MAX_HEAD)
     return b"\n" + raw[: blank.start() + 1 if blank else _MAX_HEAD]
 
 
 def _is_tar(head: bytes) -> bool:
     # The oldest kind has no magic word, but every kind has a checksum.
-    if len(head) < 512 or b"\0" not in head[:157]:
+    if len(head) < 512 or b"\0" not in head[:_TAR_CHECKSUM_END]:
         return False
     checksum = sum(head[:148]) + 8 * ord(" ") + sum(head[156:512])
     return head[148:156].strip(b" \0").lstrip(b"0") == b"%o" % checksum

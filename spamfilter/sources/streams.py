@@ -5,6 +5,7 @@ Each format's library is imported when a file turns out to need it.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from io import BytesIO
 from typing import IO, Any, cast
 
@@ -14,15 +15,16 @@ from spamfilter.sources.signatures import DOVECOT_LZ4
 Blocks = Iterator[bytes]  # none of them empty
 
 BLOCK_BYTES = 1 << 17  # so much stays in the processor's cache
-FREE_BYTES = 32 << 20  # even at its slowest to read, this takes about a second
+FREE_BYTES = 16 << 20  # even at its slowest to read, this takes well under a second
 MAX_RATIO = 250  # real mail packs to about a fifth, and seldom beyond a fiftieth
 ITEM_BYTES = 2048  # what a member, a folder or a "From " line counts for, on top of its size
 
 _MAX_READ = 1 << 20  # only a damaged header asks for more at once
+_LIBRARIES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma", "lz4": "lz4.frame"}
 
 
-class ExpansionError(FormatError):
-    """A file expands too far. Nothing more of it is read."""
+class FatalError(FormatError):
+    """A fault of the whole file rather than of one member. Nothing more of it is read."""
 
 
 class Allowance:
@@ -39,7 +41,7 @@ class Allowance:
         """Count bytes that came out of it, or else one item."""
         self._left -= size
         if self._left < 0:
-            raise ExpansionError(
+            raise FatalError(
                 f"expands past the limit of {FREE_BYTES >> 20} MiB plus {MAX_RATIO} times"
                 " its size; if you trust it, unpack it first"
             )
@@ -137,22 +139,8 @@ def decompress(kind: str, blocks: Blocks) -> Blocks:
 
 
 def _pieces(kind: str, file: IO[bytes]) -> Iterator[bytes]:
-    if kind == "gzip":
-        import gzip
-
-        return blocks_of(gzip.open(file).read1)
-    if kind == "bzip2":
-        import bz2
-
-        return blocks_of(bz2.open(file).read1)
-    if kind == "xz":
-        import lzma
-
-        return blocks_of(lzma.open(file).read1)
-    if kind == "lz4":
-        import lz4.frame  # type: ignore[import-untyped]
-
-        return blocks_of(lz4.frame.open(file).read1)
+    if kind in _LIBRARIES:
+        return blocks_of(import_module(_LIBRARIES[kind]).open(file).read1)
     return _zstd(file) if kind == "zstd" else _dovecot_lz4(file)
 
 

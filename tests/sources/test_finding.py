@@ -10,16 +10,9 @@ import pytest
 
 from spamfilter.errors import InputError
 from spamfilter.sources import mbox, opener
-from spamfilter.sources.finding import (
-    SMALL_FILE,
-    File,
-    Message,
-    Unreadable,
-    find_mail,
-    is_mail,
-    open_mail,
-    read_index,
-)
+from spamfilter.sources.finding import SMALL_FILE, find_mail, open_mail, read_index
+from spamfilter.sources.items import File, Message, Unreadable
+from spamfilter.sources.signatures import is_mail
 
 BOM = b"\xef\xbb\xbf"
 SEPARATOR = b"From sender@example.com Tue Mar  5 10:00:00 2024\n"

@@ -274,10 +274,11 @@ def test_what_is_small_but_slow_to_read_counts_towards_the_limit(make, monkeypat
     assert refusal.startswith("expands past the limit")
 
 
-def test_a_zip_that_is_all_directory_is_refused():
+@pytest.mark.parametrize("names", [20_000, 100_000])
+def test_a_zip_that_is_all_directory_is_refused(names):
     packed = zip_of({"a": b""})
     start, end = packed.index(b"PK\1\2"), packed.index(b"PK\5\6")
-    directory = packed[start:end] * 100_000
+    directory = packed[start:end] * names
     last = packed[end : end + 12] + len(directory).to_bytes(4, "little") + packed[end + 16 :]
     (refusal,) = raws(write("a.zip", packed[:start] + directory + last))
     assert "far more names than content" in refusal

@@ -122,6 +122,14 @@ def test_the_limit_on_rtf_is_for_the_whole_file(monkeypatch):
     assert raw.count(b"x" * 50) == 2
 
 
+@pytest.mark.parametrize("limit", range(100, 140, 2))
+def test_packed_rtf_may_be_cut_anywhere(limit, monkeypatch):
+    monkeypatch.setattr(outlook, "_MAX_RTF", limit)
+    words = b" ".join(b"word%d" % n for n in range(200))
+    rtf = compressed_rtf.compress(rb"{\rtf1 " + words + b"}")
+    assert converted({SUBJECT: "a", RTF: rtf}).get_content().startswith("word0 word1 word2")
+
+
 def test_a_file_of_too_many_parts_is_refused():
     streams = {str(group): {str(n): b"" for n in range(100)} for group in range(90)}
     assert "too many parts" in raws(write("a.msg", msg_of({SUBJECT: "a", **streams})))[0]

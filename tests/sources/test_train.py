@@ -7,8 +7,7 @@ from click.testing import CliRunner
 from spamfilter.cli import main
 from spamfilter.mail.identity import identity
 from spamfilter.sources.finding import Message
-from spamfilter.sources.gmail import find_takeout
-from spamfilter.sources.labelled import find_lessons
+from spamfilter.sources.labelled import find_lessons, find_takeout
 from tests.sources.making import (
     crlf,
     mail,
