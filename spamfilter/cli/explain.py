@@ -39,23 +39,22 @@ def explain(options: Options, path: str, top: int, as_json: bool) -> None:
     with options.open() as spam_filter:
         explanation = spam_filter.explain(one_message(path))
         if as_json:
-            fields = [f._asdict() | {"tokens": dict(f.tokens)} for f in explanation.fields]
-            print(
-                json.dumps(
-                    {
-                        "source": path,
-                        **explanation.result._asdict(),
-                        "rule": explanation.rule,
-                        "sender": explanation.sender,
-                        "standing": explanation.standing,
-                        "standing_reason": explanation.standing_reason,
-                        "fields": fields,
-                    }
-                )
-            )
+            print(json.dumps({"source": path, **_evidence(explanation)}))
         else:
             _print_explanation(path, explanation, spam_filter.thresholds, top)
         note_if_untrained(spam_filter)
+
+
+def _evidence(explanation: Explanation) -> dict[str, object]:
+    return explanation.result._asdict() | {
+        "rule": explanation.rule,
+        "sender": explanation.sender,
+        "standing": explanation.standing,
+        "standing_reason": explanation.standing_reason,
+        "fields": [
+            field._asdict() | {"tokens": dict(field.tokens)} for field in explanation.fields
+        ],
+    }
 
 
 def _print_explanation(

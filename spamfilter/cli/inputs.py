@@ -1,6 +1,6 @@
 """The mail that a command's arguments name."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
@@ -8,15 +8,8 @@ import click
 from spamfilter.cli.output import complain
 from spamfilter.errors import InputError
 from spamfilter.settings.watch import PASSWORD_VARIABLE, MailboxSettings
-from spamfilter.sources.finding import (
-    Message,
-    NamedMessages,
-    Unreadable,
-    find_mail,
-    open_mail,
-    read_index,
-)
-from spamfilter.sources.items import Found
+from spamfilter.sources.finding import NamedMessages, find_mail, open_mail, read_index
+from spamfilter.sources.items import Found, Message, Opened, Unreadable
 
 
 class _UncheckedPath(click.Path):
@@ -81,29 +74,32 @@ class LabelledCommand(MailCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Gather the paths after each option here, as click's options take a fixed number."""
         takers = [param.opts[0] for param in self.params if param.metavar == _SEVERAL]
-        paths: dict[str, list[str]] = {name: [] for name in takers}
+        given: list[tuple[str, list[str]]] = []
         for_click: list[str] = []
-        taker = None
+        current = for_click
         for arg in args:
-            wants_first = bool(for_click) and for_click[-1] in paths
+            name, has_value, value = arg.partition("=")
+            if name in takers:
+                current = [value] if has_value else []
+                given.append((name, current))
+                continue
             if _is_option(arg):
-                if wants_first:
-                    raise click.UsageError(f"{for_click[-1]} needs at least one path", ctx)
-                name, has_value, value = arg.partition("=")
-                taker = name if name in paths else None
-                if taker and has_value:
-                    paths[taker].append(value)
-            elif taker:
-                paths[taker].append(arg)
-                if not wants_first:
-                    continue
-            for_click.append(arg)
+                current = for_click
+            current.append(arg)
         ctx.allow_extra_args = True  # so that the complaint can say what is missing
-        if (unlabelled := super().parse_args(ctx, for_click)) and not ctx.resilient_parsing:
+        unlabelled = super().parse_args(ctx, for_click)
+        if ctx.resilient_parsing:  # the shell is completing a word
+            return unlabelled
+        for name, paths in given:
+            if not paths:
+                raise click.UsageError(f"{name} needs at least one path", ctx)
+            ctx.params[name.removeprefix("--")] += tuple(paths)
+        if unlabelled:
             hint = "put --spam before it, or --ham if it is good mail"
             raise click.UsageError(f"{unlabelled[0]!r} has no label: {hint}", ctx)
-        ctx.params.update({name.removeprefix("--"): tuple(paths[name]) for name in paths})
-        return unlabelled
+        if sum(paths.count("-") for _, paths in given) > 1:
+            raise click.UsageError("standard input (-) can be read only once", ctx)
+        return []
 
 
 def labelled_mail(
@@ -120,15 +116,8 @@ def labelled_paths(
     spam: Sequence[str], ham: Sequence[str], index: Sequence[str]
 ) -> list[tuple[str, str]]:
     """Return each label and path that a LabelledCommand names."""
-    check_standard_input([*spam, *ham])
     paths = [("spam", path) for path in spam] + [("ham", path) for path in ham]
     return paths + [line for file in index for line in read_index(file)]
-
-
-def check_standard_input(paths: Sequence[str]) -> None:
-    """Refuse to read standard input twice."""
-    if paths.count("-") > 1:
-        raise click.UsageError("standard input (-) can be read only once")
 
 
 def lessons_at(
@@ -156,9 +145,9 @@ def mail_at(paths: Sequence[str]) -> Iterator[Found]:
         yield from _on_server(path) if _is_url(path) else find_mail(path, named=named)
 
 
-def messages(paths: Iterable[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
+def messages(paths: Sequence[str], skipped: Callable[[Unreadable], None]) -> Iterator[Message]:
     """Yield each message at these paths."""
-    for item in (item for found in mail_at(list(paths)) for item in open_mail(found)):
+    for item in (item for found in mail_at(paths) for item in open_mail(found)):
         if isinstance(item, Message):
             yield item
         else:
@@ -193,7 +182,7 @@ def _keep_for_login(ctx: click.Context, option: click.Parameter, value: object) 
         ctx.meta.setdefault(_LOGIN, {})[option.name] = value
 
 
-def _on_server(url: str) -> Iterator[Message | Unreadable]:
+def _on_server(url: str) -> Iterator[Opened]:
     from spamfilter.watch.access import imap_mail
 
     ctx = click.get_current_context()

@@ -7,19 +7,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from spamfilter.cli.inputs import (
-    PATH,
-    LabelledCommand,
-    check_standard_input,
-    labelled_paths,
-    lessons_at,
-    messages,
-)
+from spamfilter.cli.inputs import PATH, LabelledCommand, labelled_paths, lessons_at, messages
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, progress_bars
 from spamfilter.results import Tally
-from spamfilter.sources.finding import Unreadable, open_mail
-from spamfilter.sources.items import Found
+from spamfilter.sources.finding import open_mail
+from spamfilter.sources.items import Found, Unreadable
 from spamfilter.sources.labelled import find_takeout
 from spamfilter.system.parallel import cores
 from spamfilter.system.terminal import printable
@@ -73,7 +66,6 @@ def command(
     """
     if attached and takeout:
         raise click.UsageError("--attached cannot go with --takeout")
-    check_standard_input([*takeout, *sent, *mail["spam"], *mail["ham"]])
     paths = labelled_paths(**mail)
     if not (paths or takeout or sent):
         raise click.UsageError("name some mail with --spam, --ham, --index, --takeout or --sent")

@@ -1,6 +1,7 @@
 """Examining a store, which changes nothing, and repairing it. Only sound parts are relied on."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
@@ -10,31 +11,38 @@ import numpy as np
 
 from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
 from spamfilter.learning.counting import Counted, recount, standing_marks
+from spamfilter.learning.marking import recent_checks
 from spamfilter.learning.roles import Role, user_named
 from spamfilter.learning.updating import rebuild
 from spamfilter.models.counts import Counts, total
 from spamfilter.models.model import Vocabulary
+from spamfilter.results import MailboxHealth
 from spamfilter.settings import Settings
 from spamfilter.store import audit
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.database import Database
+from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Entry, Ledger
+from spamfilter.store.mailboxes import mailbox_health
 from spamfilter.store.reader import REVISIONS, SHARED, State
 from spamfilter.store.revision import revise
 from spamfilter.store.schema import metadata
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
+from spamfilter.store.verdicts import last_judged
 from spamfilter.store.words import distinct_words
 from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
-from spamfilter.upkeep.status import activity
+from spamfilter.upkeep.status import describe, minute
 
 # Yields its findings, and returns whether the checks after it can run.
 Stage = Generator[Finding, None, bool]
 
 REPAIR = "spamfilter doctor --repair"
+MIN_RECENT = 5  # lessons; fewer say nothing of the server
+QUIET = 24 * 3600  # seconds without a message, after which doctor asks why
 _NAMED = 5  # things of one kind that a report names
 
 
@@ -196,7 +204,48 @@ def _use(store: Store, transaction: Transaction, settings: Settings) -> Iterator
         text = f"the daemon never uses what is stored for {_some(names)}"
         fix = "for each name, `forget --everything`, and then teach that mail again"
         yield Finding("users", "note", text, fix)
-    yield from activity(transaction, settings, role)
+    yield from map(_mailbox, mailbox_health(transaction, role.user, settings.watch))
+    yield from _traffic(transaction, settings)
+    yield from _authentication(transaction, settings, role)
+
+
+def _authentication(transaction: Transaction, settings: Settings, role: Role) -> Iterator[Finding]:
+    """Check that mail comes with the server's checks."""
+    states = [transaction.reader.state(owner) for owner in (role.owner, SHARED)]
+    servers = settings.authserv_id or states[0].authserv_id or states[1].authserv_id
+    checked, recent = recent_checks(Ledger(transaction, role.owner), servers)
+    text = f"{checked} of the last {recent} good lessons bear your server's authentication checks"
+    if recent < MIN_RECENT:
+        return
+    if 2 * checked < recent:
+        fix = "if the mail server is yours, have it add Authentication-Results; set authserv_id"
+        yield Finding("checks", "note", f"only {text}, so senders cannot be verified", fix)
+    else:
+        yield Finding("checks", "ok", text)
+
+
+def _traffic(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
+    fix = "see that the mail server asks the daemon, or that the watcher runs"
+    if moment := last_judged(transaction):
+        when, is_recent = minute(moment), moment > time.time() - QUIET
+    elif days := judged_days(transaction, None):  # the record is off, or has expired
+        when, is_recent = days[-1].day, days[-1].day >= minute(time.time() - QUIET)[:10]
+    else:
+        if settings.serve.addresses or settings.watch.mailboxes:
+            yield Finding("traffic", "note", "no message has been judged yet", fix)
+        return
+    text = f"the last message was judged on {when}"
+    yield Finding("traffic", "ok", text) if is_recent else Finding("traffic", "note", text, fix)
+
+
+def _mailbox(health: MailboxHealth) -> Finding:
+    text = f"{health.mailbox}: {describe(health)}"
+    if health.is_overdue:
+        fix = "start the watcher or mend the error; `spamfilter setup --remove` ends the watching"
+        return Finding("mailbox", "fault", text, fix)
+    if not health.checked_at:
+        return Finding("mailbox", "note", text, "spamfilter watch")
+    return Finding("mailbox", "note" if health.error else "ok", text)
 
 
 def _unreadable(ledger: Ledger, entries: Sequence[Entry]) -> list[Entry]:

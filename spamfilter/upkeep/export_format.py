@@ -3,7 +3,7 @@
 import io
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from hashlib import sha256
 from itertools import chain
@@ -13,6 +13,8 @@ import orjson
 
 from spamfilter.errors import InputError
 from spamfilter.mail.packing import reading_from_fields
+from spamfilter.mail.reading import Reading
+from spamfilter.store.ledger import LABELS
 from spamfilter.store.mailboxes import upgraded_row
 from spamfilter.store.transfer import COLUMNS, Row
 
@@ -22,6 +24,12 @@ MAX_LINE_CHARS = 4 << 20  # several times the largest reading
 _to_line = partial(orjson.dumps, default=bytes.hex, option=orjson.OPT_APPEND_NEWLINE)
 # JSON allows these raw, but terminals act on them, and some readers end a line at them.
 _UNRULY = re.compile("[\x80-\x9f\u2028-\u202e\u2066-\u2069]")
+_FIELDS = {
+    kind: [(column.name, column.type.python_type, column.nullable) for column in columns]
+    for kind, columns in COLUMNS.items()
+}
+_FIELDS["lesson"].append(("reading", Reading, False))
+_INTEGERS = range(-(1 << 62), 1 << 62)
 _RANGES = {
     "taught_at": range(1 << 35),
     "retrained_at": range(1 << 35),
@@ -131,10 +139,10 @@ def _row(kind: object, record: dict[str, Any]) -> Row:
     if not isinstance(kind, str) or kind not in _FIELDS:
         raise ValueError("its type is unknown")
     row = {}
-    for name, convert, is_optional in _FIELDS[kind]:
+    for name, expected, is_optional in _FIELDS[kind]:
         value = record.pop(name, None)
         try:
-            row[name] = None if value is None and is_optional else convert(value)
+            row[name] = None if value is None and is_optional else _value(name, expected, value)
         except (ValueError, TypeError):
             raise ValueError(f"its {name} is missing or not valid") from None
     if record:
@@ -142,29 +150,18 @@ def _row(kind: object, record: dict[str, Any]) -> Row:
     return row
 
 
-def _converter(name: str, kind: type) -> Callable[[Any], object]:
-    """Return what turns a JSON value into a column's, or raises."""
-    allowed = _RANGES.get(name, range(-(1 << 62), 1 << 62))
-    tests: dict[type, Callable[[Any], bool]] = {
-        bool: lambda value: type(value) is bool,
-        int: lambda value: type(value) is int and value in allowed,
-        float: lambda value: type(value) in (int, float),
-        str: lambda value: type(value) is str and "\0" not in value,
-    }
-    if kind is bytes:
-        return bytes.fromhex
-    test = ("spam", "ham").__contains__ if name == "label" else tests[kind]
-
-    def convert(value: Any) -> object:
-        if not test(value):
-            raise ValueError(name)
-        return kind(value)
-
-    return convert
-
-
-_FIELDS = {
-    kind: [(c.name, _converter(c.name, c.type.python_type), bool(c.nullable)) for c in columns]
-    for kind, columns in COLUMNS.items()
-}
-_FIELDS["lesson"].append(("reading", reading_from_fields, False))
+def _value(name: str, expected: type, value: Any) -> object:
+    """Turn a JSON value into a column's, or raise."""
+    if expected is Reading:
+        return reading_from_fields(value)
+    if expected is bytes:
+        return bytes.fromhex(value)
+    if expected is float and type(value) is int:
+        return float(value)
+    if type(value) is not expected:
+        raise TypeError(name)
+    if type(value) is int and value not in _RANGES.get(name, _INTEGERS):
+        raise ValueError(name)
+    if type(value) is str and ("\0" in value or (name == "label" and value not in LABELS)):
+        raise ValueError(name)
+    return value

@@ -92,6 +92,7 @@ def test_explain_adds_up(trained_db):
     tokens = map(float, re.findall(r"^ {7,}([-+][\d.]+)", output, re.M))
     assert sum(fields) == pytest.approx(total, abs=0.02)
     whole = json.loads(call("--db", trained_db, "explain", "--json", SPAM)[1])
+    assert whole.keys() >= {"source", "verdict", "rule", "sender", "standing", "standing_reason"}
     values = [value for field in whole["fields"] for value in field["tokens"].values()]
     # A prior of zero is not listed.
     prior = sum(field["log_odds"] for field in whole["fields"] if field["name"] == "prior")
@@ -158,6 +159,13 @@ def test_one_unreadable_file_does_not_stop_a_batch(tmp_path):
 def test_train_refuses_mail_without_a_label(tmp_path, args):
     assert call("--db", tmp_path / "store.db", "train", *args)[0] == 3
     assert not list(tmp_path.iterdir())
+
+
+def test_paths_gather_after_their_option_however_it_is_written(tmp_path):
+    args = [f"--spam={SPAM}", SAMPLE / "spam.mbox", "--ham", HAM, "--ham", SAMPLE / "ham.mbox"]
+    assert "31 spam and 31 ham" in call("--db", tmp_path / "store.db", "train", *args)[1]
+    code, _, errors = call("--db", tmp_path / "store.db", "train", "--sent", "-", "--ham", "-")
+    assert (code, "can be read only once" in errors) == (3, True)
 
 
 def test_train_says_that_a_bare_path_needs_a_label(tmp_path):
