@@ -101,7 +101,7 @@ class Mailbox(Protocol):
         """
 
     def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
-        """Yield each name with its summary. Skip what cannot be read."""
+        """Yield each of some hundreds of names with its summary. Skip what cannot be read."""
 
     def read(
         self, folder: str, names: Sequence[str], extent: Extent = "whole"

@@ -9,8 +9,9 @@ import re
 import stat
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from secrets import token_hex
 from threading import Event
@@ -45,6 +46,7 @@ from spamfilter.watch.mailbox import (
 )
 
 _PARTS = ("new", "cur")  # in the order that mail passes through them, so that a scan misses none
+_STAMPED = (*_PARTS, "dovecot-keywords")  # all that a listing depends on
 _INFO = re.compile(r"([:;!]2,)([A-Za-z]*)$")  # ";" or "!" stands in where a colon is not allowed
 _UID = re.compile(r",U=\d+")  # mbsync adds this when it likes, and it holds in one folder only
 _SIZE = re.compile(r",[SW]=\d+")
@@ -65,7 +67,7 @@ _SETTLE_SECONDS = 0.02  # a move is often several events
 
 
 class _Scan(NamedTuple):
-    stamps: list[tuple[int, int] | None] | None  # None if they are too recent to be trusted
+    stamps: object
     keywords: dict[str, str]
     files: list[set[str]]  # in new/ and in cur/
     paths: dict[str, str]  # each copy's name, and its path within the folder
@@ -123,16 +125,10 @@ class Maildir:
 
     def stamps(self) -> object:
         """Return something that differs after any change to the folders last found."""
-        places = {self._root, *self._places.values()}
-        parts = (".", *_PARTS, "dovecot-keywords")
         try:
-            stamps = {
-                (place, part): _stamp(f"{place}/{part}") for place in places for part in parts
-            }
+            return _stamps({self._root, *self._places.values()}, (".", *_STAMPED))
         except OSError:
             return object()
-        newest = max((stamp[1] for stamp in stamps.values() if stamp), default=0)
-        return stamps if newest < time.time_ns() - _CLOCK_TICK_NS else object()
 
     def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
         for name in names:
@@ -290,14 +286,10 @@ def _path(place: str) -> str:
 
 def _scan(place: str, last: _Scan | None) -> _Scan:
     """List a folder. The cost beyond listing the directories is in the files that changed."""
-    trusted_before = time.time_ns() - _CLOCK_TICK_NS
-    stamps = [_stamp(f"{place}/{part}") for part in (*_PARTS, "dovecot-keywords")]
+    stamps = _stamps([place], _STAMPED)
     if last and last.stamps == stamps:
         return last
-    keywords = _keywords(place)
-    present = dict(zip(_PARTS, stamps, strict=False))
-    files = [set(os.listdir(f"{place}/{part}") if present[part] else ()) for part in _PARTS]
-    settled = all(stamp is None or stamp[1] < trusted_before for stamp in stamps)
+    keywords, files = _keywords(place), [_files(f"{place}/{part}") for part in _PARTS]
     if last is None or last.keywords != keywords:
         last = _Scan(None, keywords, [set(), set()], {}, {})
     paths, listing = last.paths, last.listing
@@ -313,15 +305,26 @@ def _scan(place: str, last: _Scan | None) -> _Scan:
                 name, marks = _parse(file, keywords)
                 if marks is not None and not file.startswith("."):
                     paths[name], listing[name] = f"{part}/{file}", marks
-    return _Scan(stamps if settled else None, keywords, files, paths, listing)
+    return _Scan(stamps, keywords, files, paths, listing)
 
 
-def _stamp(path: str) -> tuple[int, int] | None:
+def _files(directory: str) -> set[str]:
     try:
-        status = os.stat(path)
+        return set(os.listdir(directory))
     except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_ctime_ns  # rsync and tar set the other time back
+        return set()
+
+
+def _stamps(places: Iterable[str], parts: Sequence[str]) -> object:
+    """Return something that is equal to an earlier result only if these files are unchanged."""
+    trusted_before, stamps = time.time_ns() - _CLOCK_TICK_NS, {}
+    for place, part in product(places, parts):
+        with suppress(FileNotFoundError):
+            status = os.stat(f"{place}/{part}")
+            if status.st_ctime_ns >= trusted_before:  # rsync and tar set the other time back
+                return object()
+            stamps[place, part] = status.st_ino, status.st_ctime_ns
+    return stamps
 
 
 def _parse(file: str, keywords: dict[str, str]) -> tuple[str, Marks | None]:

@@ -7,14 +7,14 @@ the rest, read-only.
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, contextmanager
 from threading import Event
 from urllib.parse import quote, unquote
 
 from spamfilter.mail.limits import MAX_BYTES
 from spamfilter.settings.watch import Account, MailboxSettings
 from spamfilter.watch.imap.connection import ImapConnection, Opened, Reply, plain_errors
-from spamfilter.watch.imap.fetching import Backoff, Fetcher, FetchRequest, sections
+from spamfilter.watch.imap.fetching import Fetcher, FetchRequest, sections
 from spamfilter.watch.mailbox import (
     ANSWERED,
     FILED_KEYWORD,
@@ -22,11 +22,9 @@ from spamfilter.watch.mailbox import (
     KEYWORDS,
     READ,
     TAG_HEADERS,
-    BusyError,
     Copy,
     Extent,
     Listing,
-    MailboxError,
     MailFolder,
     Marks,
     RefusedError,
@@ -67,21 +65,18 @@ class Imap:
         readonly: bool = False,
         stop: Event | None = None,
     ) -> None:
-        self._account, self._settings = account, settings
-        self._readonly = readonly
+        self._account = account
         self._listings: dict[str, tuple[Opened, _Found | None, Listing]] = {}
         self._paths = {INBOX: INBOX}
-        self._backoff = Backoff(warn, stop or Event())
-        self._fetcher = Fetcher(self._connection, self._reconnect, self._backoff, warn)
-        self._missed_news = False
+        self._fetcher = Fetcher(warn, stop or Event())
         secret = read_secret(settings, account)
         with ExitStack() as resources:
-            self._inbox_connection = self._connect(secret)
-            resources.callback(lambda: self._inbox_connection.close())  # whichever it is by then
-            self._folder_connection = self._connect(secret)
-            resources.callback(lambda: self._folder_connection.close())
+            self._inbox_connection, self._folder_connection = (
+                resources.enter_context(closing(ImapConnection(account, settings, secret)))
+                for _ in range(2)
+            )
             with plain_errors("open the Inbox"):
-                self._inbox = self._inbox_connection.open(INBOX, readonly)
+                self._inbox_connection.open(INBOX, readonly)
                 # Other people's folders, and shared ones, are not the owner's to teach from.
                 named = self._folder_connection.has_capability("NAMESPACE")
                 spaces = self._folder_connection.namespace()[1:] if named else ()
@@ -105,12 +100,7 @@ class Imap:
         return folders
 
     def listing(self, folder: str, hurry: bool = False) -> Listing:
-        pauses = self._backoff.pauses()
-        while True:
-            try:
-                return self._listing(folder, hurry)
-            except BusyError as error:
-                self._backoff.wait(pauses, str(error))
+        return self._fetcher.patiently(lambda: self._listing(folder, hurry))
 
     def _listing(self, folder: str, hurry: bool) -> Listing:
         last_opened, last_found, last = self._listings.get(folder, (None, None, {}))
@@ -119,9 +109,9 @@ class Imap:
             if folder == INBOX:
                 self._inbox_connection.noop()
                 self._inbox_connection.take_news()
-                opened = self._inbox
+                opened = self._inbox_connection.opened
                 if hurry and last:  # a listing is in order of UID, so what has arrived comes last
-                    [since] = _uids([next(reversed(last))], opened)
+                    [since] = opened.uids([next(reversed(last))])
                 found = _search(self._inbox_connection, since)
             else:
                 opened = self._folder_connection.open(folder, readonly=True)
@@ -131,32 +121,28 @@ class Imap:
         # Naming every copy takes longer than the search, so that waits for a change.
         if (opened, found) != (last_opened, last_found):
             uids, marks = found
-            listing = {f"{opened.validity}/{uid}": marks.get(uid, READ) for uid in uids}
+            listing = {opened.name(uid): marks.get(uid, READ) for uid in uids}
             listing = last | listing if since else listing
             last = last if listing == last else listing
         self._listings[folder] = opened, (None if since else found), last
         return last
 
     def summaries(self, folder: str, names: Sequence[str]) -> Iterator[tuple[str, Summary]]:
-        with plain_errors(f"read {decode_name(folder)}"):
-            opened = self._open(folder)
-            has_ids = self._connection(folder).has_capability("X-GM-EXT-1")
+        with self._in(folder, "read") as connection:
+            has_ids = connection.has_capability("X-GM-EXT-1")
             item = "X-GM-MSGID" if has_ids else f"BODY.PEEK[HEADER.FIELDS ({TAG_HEADERS})]"
-            uids = _uids(names, opened)
-            groups = [uids[at : at + FETCH_MESSAGES] for at in range(0, len(uids), FETCH_MESSAGES)]
-            requests = [(group, f"RFC822.SIZE INTERNALDATE {item}") for group in groups]
-            for uid, reply in self._fetcher.fetch(opened, requests):
-                yield f"{opened.validity}/{uid}", _summary(reply)
+            request = connection.opened.uids(names), f"RFC822.SIZE INTERNALDATE {item}"
+            for uid, reply in self._fetcher.fetch(connection, [request]):
+                yield connection.opened.name(uid), _summary(reply)
 
     def read(
         self, folder: str, names: Sequence[str], extent: Extent = "whole"
     ) -> Iterator[tuple[str, bytes]]:
-        with plain_errors(f"read {decode_name(folder)}"):
-            opened = self._open(folder)
-            requests = self._requests(opened, _uids(names, opened), extent)
-            for uid, reply in self._fetcher.fetch(opened, requests):
+        with self._in(folder, "read") as connection:
+            requests = self._requests(connection, connection.opened.uids(names), extent)
+            for uid, reply in self._fetcher.fetch(connection, requests):
                 if raw := _joined(reply):
-                    yield f"{opened.validity}/{uid}", raw
+                    yield connection.opened.name(uid), raw
 
     def address(self, folder: str, name: str) -> str:
         # Nothing here means anything to a shell, which could cut it short to a whole folder.
@@ -168,16 +154,15 @@ class Imap:
         folder = next((name for name, known in self._paths.items() if known == path), None)
         if login != str(self._account) or not (folder and validity and uid):
             return None
-        with plain_errors(f"read {decode_name(folder)}"):
-            opened, name = self._open(folder), f"{validity}/{uid}"
-            return (folder, name) if self._holds(opened, name) else None
+        name = f"{validity}/{uid}"
+        with self._in(folder, "read") as connection:
+            return (folder, name) if connection.holds(name) else None
 
     def search(self, folder: str, header: str, text: str) -> Iterator[str]:
-        with plain_errors(f"search {decode_name(folder)}"):
-            opened, connection = self._open(folder), self._connection(folder)
+        with self._in(folder, "search") as connection:
             connection.noop()
             uids = connection.find(f'UNDELETED HEADER {header} "{plain_run(text)}"')
-        return (f"{opened.validity}/{uid}" for uid in sorted(set(uids), reverse=True))
+        return map(connection.opened.name, sorted(set(uids), reverse=True))
 
     def move(self, folder: str, name: str, target: str, is_filing: bool = False) -> str | None:
         connection = self._connection(folder)
@@ -186,10 +171,11 @@ class Imap:
                 raise RefusedError(
                     "the server has neither MOVE nor UIDPLUS, so a move could expunge other mail"
                 )
-            opened = self._inbox if folder == INBOX else connection.open(folder, readonly=False)
-            if not self._holds(opened, name):  # moving what has gone is no error in IMAP
+            if folder != INBOX:
+                connection.open(folder, readonly=False)
+            if not connection.holds(name):  # moving what has gone is no error in IMAP
                 return None
-            [uid] = _uids([name], opened)
+            [uid] = connection.opened.uids([name])
             connection.set_keyword(uid, FILED_KEYWORD, is_filing)
             new_name = connection.move_one(uid, target)
         return self.address(target, new_name or "")
@@ -197,14 +183,13 @@ class Imap:
     def finish_move(self, name: str) -> None:
         with plain_errors("finish a move"):
             if self._inbox_connection.has_capability("UIDPLUS"):
-                for uid in _uids([name], self._inbox):
+                for uid in self._inbox_connection.opened.uids([name]):
                     self._inbox_connection.expunge_one(uid)
 
     def wait(self, seconds: float, stop: Event) -> bool:
         seconds = min(seconds, IDLE_SECONDS)
         with plain_errors("wait for mail"):
-            missed, self._missed_news = self._missed_news, False
-            if self._inbox_connection.take_news() or missed:
+            if self._inbox_connection.take_news():
                 return True
             if not self._inbox_connection.has_capability("IDLE"):
                 stop.wait(seconds)
@@ -220,44 +205,18 @@ class Imap:
     def _connection(self, folder: str) -> ImapConnection:
         return self._inbox_connection if folder == INBOX else self._folder_connection
 
-    def _holds(self, opened: Opened, name: str) -> bool:
-        connection = self._connection(opened.folder)
-        connection.noop()
-        return any(connection.search(f"UID {uid} UNDELETED") for uid in _uids([name], opened))
+    @contextmanager
+    def _in(self, folder: str, action: str) -> Iterator[ImapConnection]:
+        """Yield a connection that has a folder open, and put its errors in plain words."""
+        connection = self._connection(folder)
+        with plain_errors(f"{action} {decode_name(folder)}"):
+            if connection.opened.folder != folder:
+                connection.open(folder, readonly=True)
+            yield connection
 
-    def _connect(self, secret: str) -> ImapConnection:
-        connection = ImapConnection(self._account, self._settings.ca_file)
-        try:
-            connection.log_in(self._account.user, secret, bool(self._settings.oauth2))
-        except BaseException:
-            connection.close()
-            raise
-        return connection
-
-    def _reconnect(self, opened: Opened) -> None:
-        """Replace the connection that had this folder open. Any failure ends the session."""
-        is_inbox = opened.folder == INBOX
-        self._connection(opened.folder).close()
-        try:
-            connection = self._connect(read_secret(self._settings, self._account))
-            if is_inbox:
-                self._inbox_connection, self._missed_news = connection, True
-            else:
-                self._folder_connection = connection
-            with plain_errors(f"open {decode_name(opened.folder)} again"):
-                reopened = connection.open(opened.folder, self._readonly or not is_inbox)
-        except RefusedError as error:
-            raise MailboxError(str(error)) from error
-        if reopened.validity != opened.validity:
-            raise MailboxError(f"{decode_name(opened.folder)} has been numbered afresh")
-
-    def _open(self, folder: str) -> Opened:
-        opened = self._connection(folder).opened
-        if opened and opened.folder == folder:
-            return opened
-        return self._connection(folder).open(folder, readonly=True)
-
-    def _requests(self, opened: Opened, uids: list[int], extent: Extent) -> Iterator[FetchRequest]:
+    def _requests(
+        self, connection: ImapConnection, uids: list[int], extent: Extent
+    ) -> Iterator[FetchRequest]:
         """Group messages so that no reply fills the memory."""
         whole = f"BODY.PEEK[]<0.{MAX_BYTES}>"
         for start in range(0, len(uids), FETCH_MESSAGES):
@@ -265,7 +224,7 @@ class Imap:
             if extent == "headers" or (extent == "whole" and len(some) == 1):
                 yield some, whole if extent == "whole" else "BODY.PEEK[HEADER]"
                 continue
-            replies = dict(self._fetcher.fetch(opened, [(some, "RFC822.SIZE")]))
+            replies = dict(self._fetcher.fetch(connection, [(some, "RFC822.SIZE")]))
             group: list[int] = []
             total = 0
             for uid in filter(replies.__contains__, some):
@@ -320,9 +279,3 @@ def _search(connection: ImapConnection, since: int = 0) -> _Found:
             for uid in connection.find(criteria, since):
                 marks[uid] = marks.get(uid, READ) | mark
     return uids, marks
-
-
-def _uids(names: Sequence[str], opened: Opened) -> list[int]:
-    """Return the UIDs that still mean the same messages."""
-    parts = (name.partition("/") for name in names)
-    return [int(uid) for validity, _, uid in parts if int(validity) == opened.validity]

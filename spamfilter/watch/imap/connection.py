@@ -6,7 +6,7 @@ import select
 import socket
 import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from threading import Event
@@ -16,8 +16,9 @@ from imapclient import DELETED, IMAPClient, SocketTimeout, exceptions
 from imapclient.response_parser import parse_fetch_response, parse_message_list
 
 from spamfilter.errors import SettingsError
-from spamfilter.settings.watch import Account
-from spamfilter.watch.mailbox import BusyError, LoginError, MailboxError, RefusedError
+from spamfilter.settings.watch import Account, MailboxSettings
+from spamfilter.watch.mailbox import BusyError, LoginError, MailboxError, RefusedError, decode_name
+from spamfilter.watch.target import read_secret
 
 TIMEOUT_SECONDS = 120
 GREETING_SECONDS = 15  # a port that expects TLS says nothing at all
@@ -40,61 +41,48 @@ Reply = dict[bytes, Any]
 class Opened(NamedTuple):
     """A folder as it was when opened. With a `modseq`, any change at all shows here."""
 
-    folder: str
-    validity: int
-    exists: int
-    next_uid: int | None
-    modseq: int | None
+    folder: str = ""
+    readonly: bool = True
+    validity: int = 0
+    exists: int = 0
+    next_uid: int | None = None
+    modseq: int | None = None
+
+    def name(self, uid: int) -> str:
+        """Return a copy's name."""
+        return f"{self.validity}/{uid}"
+
+    def uids(self, names: Iterable[str]) -> list[int]:
+        """Return the UIDs that still mean the same messages."""
+        parts = (name.partition("/") for name in names)
+        return [int(uid) for validity, _, uid in parts if int(validity) == self.validity]
 
 
 class ImapConnection(IMAPClient):  # type: ignore[misc]
     """Never leaves a folder with CLOSE, which would expunge what the owner has flagged."""
 
-    def __init__(self, account: Account, ca_file: str | None) -> None:
-        context, starts_plain = _tls_context(ca_file), account.scheme == "imap"
-        timeout = SocketTimeout(GREETING_SECONDS, TIMEOUT_SECONDS)
-        with plain_errors("connect"), _naming_a_wrong_port(account, context):
-            super().__init__(
-                account.host,
-                account.port,
-                ssl=not starts_plain,
-                ssl_context=context,
-                timeout=timeout,
-            )
-            # imaplib sends some commands in pieces, and each would wait for an ACK.
-            self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._imap.debug = 0  # imapclient has it describe all traffic, for a debug log
-        self._imap._encoding = "utf-8"  # or LOGIN would fail on a password that is not ASCII
-        self.folder_encode = False  # names go back to the server just as they came
-        self.opened: Opened | None = None
+    def __init__(self, account: Account, settings: MailboxSettings, secret: str) -> None:
+        self._account, self._settings = account, settings
+        self.opened = Opened()
         self.keywords: list[str] = []
         self._storable: set[bytes] = set()
         self._ranges: list[str] = []
-        if starts_plain:
-            self._start_tls(context)
+        self._missed_news = False
+        self._connect(secret)
 
-    def log_in(self, user: str, secret: str, oauth2: bool) -> None:
-        """Log in with a password, or with an access token."""
-        with plain_errors("log in"):
-            wants_token = not oauth2 and self.has_capability("LOGINDISABLED")
-            try:
-                if oauth2 and self.has_capability("AUTH=XOAUTH2"):
-                    self.oauth2_login(user, secret)
-                elif oauth2:
-                    self.oauthbearer_login(user, secret)
-                else:
-                    self._log_in_by_password(user, secret)
-            except exceptions.LoginError as error:
-                reason = str(error).replace(secret, "...")
-                dropped = isinstance(error.__context__, exceptions.IMAPClientAbortError)
-                if dropped or is_busy(error):
-                    raise MailboxError(f"cannot log in: {reason}") from None
-                fix = _USE_OAUTH if wants_token else None
-                raise LoginError(f"cannot log in: {reason}", fix) from None
-            if self.has_capability("ID"):  # some servers open no folder until they have it
-                self._imap._simple_command("ID", f'("name" "spamfilter" "version" "{_VERSION}")')
-            if self.has_capability("CONDSTORE") and self.has_capability("ENABLE"):
-                self.enable("CONDSTORE")
+    def reconnect(self) -> None:
+        """Log in afresh, and open the same folder. Any failure ends the session."""
+        last, folder = self.opened, decode_name(self.opened.folder)
+        self.close()
+        try:
+            self._connect(read_secret(self._settings, self._account))
+            with plain_errors(f"open {folder} again"):
+                self.open(last.folder, last.readonly)
+        except RefusedError as error:
+            raise MailboxError(str(error)) from error
+        if self.opened.validity != last.validity:
+            raise MailboxError(f"{folder} has been numbered afresh")
+        self._missed_news = True
 
     def close(self) -> None:
         """Hang up. LOGOUT on a dead connection would only wait for the time-out."""
@@ -103,10 +91,11 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
 
     def open(self, folder: str, readonly: bool) -> Opened:
         """Open a folder."""
-        self.opened = None
+        self.opened = Opened()
         reply = self.select_folder(folder, readonly)
         self.opened = Opened(
             folder,
+            readonly,
             reply[b"UIDVALIDITY"],
             reply[b"EXISTS"],
             reply.get(b"UIDNEXT"),
@@ -130,6 +119,11 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         """Return the UIDs that match. Some servers answer in several lines."""
         lines = self._raw_command_untagged(b"SEARCH", [criteria.encode()])
         return [uid for line in lines for uid in parse_message_list([line])]
+
+    def holds(self, name: str) -> bool:
+        """Whether a copy is still in the open folder."""
+        self.noop()
+        return any(self.search(f"UID {uid} UNDELETED") for uid in self.opened.uids([name]))
 
     def fetch_some(self, uids: Sequence[int], items: str) -> tuple[dict[int, Reply], str]:
         """Return what the server gave, even if it then refused the rest, and its last words."""
@@ -173,12 +167,13 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
                 raise exceptions.IMAPClientError(refusal[1][0].decode("utf-8", "replace"))
 
     def take_news(self) -> bool:
-        """Whether the server has mentioned a change to the open folder since the last call."""
+        """Whether the open folder may have changed since the last call."""
         news = self._imap.untagged_responses
         if "FLAGS" in news:
             self.keywords = news["FLAGS"][-1].decode("ascii", "replace").strip("()").split()
-        changed = not news.keys().isdisjoint(("EXISTS", "EXPUNGE", "FETCH"))
+        changed = self._missed_news or not news.keys().isdisjoint(("EXISTS", "EXPUNGE", "FETCH"))
         news.clear()
+        self._missed_news = False
         return changed
 
     def listen(self, seconds: float, stop: Event) -> bool:
@@ -191,6 +186,58 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
         # This awaits a reply, and so finds out if the connection has silently died.
         return bool(self.idle_done()[1]) or heard
 
+    def _connect(self, secret: str) -> None:
+        account, context = self._account, _tls_context(self._settings.ca_file)
+        has_tls = account.scheme == "imaps"
+        timeout = SocketTimeout(GREETING_SECONDS, TIMEOUT_SECONDS)
+        with plain_errors("connect"), _naming_a_wrong_port(account, context):
+            super().__init__(
+                account.host, account.port, ssl=has_tls, ssl_context=context, timeout=timeout
+            )
+            # imaplib sends some commands in pieces, and each would wait for an ACK.
+            self.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._imap.debug = 0  # imapclient has it describe all traffic, for a debug log
+        self._imap._encoding = "utf-8"  # or LOGIN would fail on a password that is not ASCII
+        self.folder_encode = False  # names go back to the server just as they came
+        try:
+            if not has_tls:
+                self._start_tls(context)
+            self._log_in(account.user, secret, bool(self._settings.oauth2))
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_tls(self, context: ssl.SSLContext) -> None:
+        with plain_errors("start TLS"):
+            if self._imap.state != "NONAUTH" or not self.has_capability("STARTTLS"):
+                raise SettingsError(
+                    "the server does not offer STARTTLS, and nothing is sent in plain text",
+                    "use imaps:// with its TLS port, which is usually 993",
+                )
+            self.starttls(context)
+
+    def _log_in(self, user: str, secret: str, oauth2: bool) -> None:
+        with plain_errors("log in"):
+            wants_token = not oauth2 and self.has_capability("LOGINDISABLED")
+            try:
+                if oauth2 and self.has_capability("AUTH=XOAUTH2"):
+                    self.oauth2_login(user, secret)
+                elif oauth2:
+                    self.oauthbearer_login(user, secret)
+                else:
+                    self._log_in_by_password(user, secret)
+            except exceptions.LoginError as error:
+                reason = str(error).replace(secret, "...")
+                dropped = isinstance(error.__context__, exceptions.IMAPClientAbortError)
+                if dropped or is_busy(error):
+                    raise MailboxError(f"cannot log in: {reason}") from None
+                fix = _USE_OAUTH if wants_token else None
+                raise LoginError(f"cannot log in: {reason}", fix) from None
+            if self.has_capability("ID"):  # some servers open no folder until they have it
+                self._imap._simple_command("ID", f'("name" "spamfilter" "version" "{_VERSION}")')
+            if self.has_capability("CONDSTORE") and self.has_capability("ENABLE"):
+                self.enable("CONDSTORE")
+
     def _log_in_by_password(self, user: str, secret: str) -> None:
         """Prefer LOGIN, as iCloud offers PLAIN but can refuse it. Only PLAIN is made for UTF-8."""
         may_log_in = not self.has_capability("LOGINDISABLED")
@@ -201,19 +248,6 @@ class ImapConnection(IMAPClient):  # type: ignore[misc]
             self.login(self._imap._quote(user), secret)  # imaplib quotes only the password
         else:
             raise LoginError("cannot log in: the server takes no passwords", _USE_OAUTH)
-
-    def _start_tls(self, context: ssl.SSLContext) -> None:
-        try:
-            with plain_errors("start TLS"):
-                if self._imap.state != "NONAUTH" or not self.has_capability("STARTTLS"):
-                    raise SettingsError(
-                        "the server does not offer STARTTLS, and nothing is sent in plain text",
-                        "use imaps:// with its TLS port, which is usually 993",
-                    )
-                self.starttls(context)
-        except BaseException:
-            self.close()
-            raise
 
     def _poll_socket(self, sock: Any, timeout: Any = None) -> bool:
         """Make `idle_check` read at once: news can come with "+ idling", and wait in a buffer."""

@@ -11,8 +11,8 @@ from threading import Event
 
 from imapclient import exceptions
 
-from spamfilter.watch.imap.connection import HANG_UPS, ImapConnection, Opened, Reply, is_busy
-from spamfilter.watch.mailbox import BusyError, RefusedError, WithheldError, decode_name
+from spamfilter.watch.imap.connection import HANG_UPS, ImapConnection, Reply, is_busy
+from spamfilter.watch.mailbox import BusyError, Listing, RefusedError, WithheldError, decode_name
 
 # UIDs, and the items to fetch. The last item must be in a reply.
 FetchRequest = tuple[list[int], str]
@@ -24,18 +24,38 @@ MAX_DAMAGED = 20  # in one reading; each can cost a login, and a failed disk wou
 _SUGGESTED = re.compile(r"backoff time: (\d{1,9}) milliseconds", re.IGNORECASE)
 
 
-class Backoff:
-    """Waits for a busy server, for as long as it suggests or else longer each time."""
+class Fetcher:
+    """Fetches from a connection's open folder, and remembers what is not yet worth another try."""
 
     def __init__(self, warn: Callable[[str], None], stop: Event) -> None:
         self._warn, self._stop = warn, stop
+        self._damaged: dict[tuple[str, str], float] = {}  # when each copy is next worth a try
+        self._withheld: dict[str, float] = {}  # likewise, for a folder that was waited for in vain
 
-    def pauses(self) -> Iterator[float]:
-        """Begin a new spell of waiting."""
-        return iter(PAUSES)
+    def fetch(
+        self, connection: ImapConnection, requests: Iterable[FetchRequest]
+    ) -> Iterator[tuple[int, Reply]]:
+        """Yield each UID with its reply, unless the message has gone or is damaged."""
+        folder = connection.opened.folder
+        if time.monotonic() < self._withheld.get(folder, 0):
+            raise WithheldError(f"the server has been holding back {decode_name(folder)}")
+        try:
+            yield from self._fetch(connection, requests)
+        except BusyError:
+            self._withheld[folder] = time.monotonic() + MAX_PAUSE_SECONDS
+            raise
 
-    def wait(self, pauses: Iterator[float], answer: str) -> None:
-        """Take the next pause. Raise BusyError if none is left, or on a stop."""
+    def patiently(self, listing: Callable[[], Listing]) -> Listing:
+        """List a folder, again and again while the server is busy."""
+        pauses = iter(PAUSES)
+        while True:
+            try:
+                return listing()
+            except BusyError as error:
+                self._back_off(pauses, str(error))
+
+    def _back_off(self, pauses: Iterator[float], answer: str) -> None:
+        """Take the next pause, or the server's own. Raise BusyError after the last or a stop."""
         if (pause := next(pauses, None)) is not None:
             if suggested := _SUGGESTED.search(answer):
                 pause = min(max(pause, int(suggested[1]) / 1000), MAX_PAUSE_SECONDS)
@@ -44,44 +64,16 @@ class Backoff:
             kind = BusyError if pause or is_busy(answer) else WithheldError
             raise kind(f"the server is still holding back ({answer})")
 
-
-class Fetcher:
-    """Fetches over the connection that has a folder open, and has it replaced if it drops."""
-
-    def __init__(
-        self,
-        connection: Callable[[str], ImapConnection],
-        reconnect: Callable[[Opened], None],
-        backoff: Backoff,
-        warn: Callable[[str], None],
-    ) -> None:
-        self._connection, self._reconnect = connection, reconnect
-        self._backoff, self._warn = backoff, warn
-        self._damaged: dict[tuple[str, int, int], float] = {}  # when each is next worth a try
-        self._withheld: dict[str, float] = {}  # likewise, for a folder that was waited for in vain
-
-    def fetch(
-        self, opened: Opened, requests: Iterable[FetchRequest]
-    ) -> Iterator[tuple[int, Reply]]:
-        """Yield each UID with its reply, unless the message has gone or is damaged."""
-        if time.monotonic() < self._withheld.get(opened.folder, 0):
-            raise WithheldError(f"the server has been holding back {decode_name(opened.folder)}")
-        try:
-            yield from self._fetch(opened, requests)
-        except BusyError:
-            self._withheld[opened.folder] = time.monotonic() + MAX_PAUSE_SECONDS
-            raise
-
     def _fetch(
-        self, opened: Opened, requests: Iterable[FetchRequest]
+        self, connection: ImapConnection, requests: Iterable[FetchRequest]
     ) -> Iterator[tuple[int, Reply]]:
-        now = time.monotonic()
+        opened, now = connection.opened, time.monotonic()
         self._damaged = {copy: due for copy, due in self._damaged.items() if due > now}
         # One damaged message can fail a whole command.
         suspects: list[tuple[int, str]] = []
         for uids, items in requests:
-            waiting = [uid for uid in uids if (*opened[:2], uid) not in self._damaged]
-            yield from self._ask(opened, waiting, items)
+            waiting = [u for u in uids if (opened.folder, opened.name(u)) not in self._damaged]
+            yield from self._ask(connection, waiting, items)
             suspects += [(uid, items) for uid in waiting]
 
         folder, damaged = decode_name(opened.folder), 0
@@ -89,72 +81,73 @@ class Fetcher:
         for uid, items in sorted(suspects, reverse=True):
             if damaged == MAX_DAMAGED:
                 raise RefusedError(f"cannot read the rest of {folder}: too much of it is damaged")
-            if reason := (yield from self._ask(opened, [uid], items)):
+            if reason := (yield from self._ask(connection, [uid], items)):
                 self._warn(f"cannot read UID {uid} in {folder}: {reason}")
-                self._damaged[(*opened[:2], uid)] = time.monotonic() + DAMAGED_SECONDS
+                self._damaged[opened.folder, opened.name(uid)] = time.monotonic() + DAMAGED_SECONDS
                 damaged += 1
 
     def _ask(
-        self, opened: Opened, waiting: list[int], items: str
+        self, connection: ImapConnection, waiting: list[int], items: str
     ) -> Generator[tuple[int, Reply], None, str | None]:
         """Yield replies, and take their UIDs out of `waiting`. Return why any are left in it."""
-        pauses = self._backoff.pauses()
+        pauses = iter(PAUSES)
         while waiting:
             try:
-                replies, answer = self._once(opened, waiting, items)
-                refused = [uid for uid in waiting if uid not in replies]
-                refused = refused and self._still_there(opened, refused)
-                is_holding_back = refused and (
-                    is_busy(answer) or not self._gives_another(opened, refused, items)
-                )
+                replies, answer = _fetch_once(connection, waiting, items)
+                missing = [uid for uid in waiting if uid not in replies]
+                refused, gives_others = _probe(connection, missing, items, answer)
             except HANG_UPS as error:
-                if is_holding_back := is_busy(error):
-                    self._backoff.wait(pauses, str(error))
-                self._reconnect(opened)
-                if is_holding_back:
-                    continue
-                return "the server hangs up on it"
+                if not is_busy(error):
+                    connection.reconnect()
+                    return "the server hangs up on it"
+                self._back_off(pauses, str(error))
+                connection.reconnect()
+                continue
             yield from ((uid, replies[uid]) for uid in waiting if uid in replies)
             waiting[:] = refused
-            if not is_holding_back:
-                return answer if refused else None
+            if not refused:
+                break
+            if gives_others:
+                return answer
             if replies:
-                pauses = self._backoff.pauses()
-            self._backoff.wait(pauses, answer)
+                pauses = iter(PAUSES)
+            self._back_off(pauses, answer)
         return None
 
-    def _once(self, opened: Opened, uids: list[int], items: str) -> tuple[dict[int, Reply], str]:
-        replies, answer = self._connection(opened.folder).fetch_some(uids, items)
-        last = items.rpartition(" ")[2].encode()
-        return {
-            uid: reply
-            for uid, reply in replies.items()
-            if (sections(reply) if "BODY" in items else last in reply)
-        }, answer
 
-    def _still_there(self, opened: Opened, uids: list[int]) -> list[int]:
-        connection = self._connection(opened.folder)
-        try:
-            connection.noop()
-            there = set(connection.search(f"UID {','.join(map(str, uids))}"))
-        except HANG_UPS:
-            raise
-        except exceptions.IMAPClientError:
-            return uids
-        return [uid for uid in uids if uid in there]
+def _fetch_once(
+    connection: ImapConnection, uids: list[int], items: str
+) -> tuple[dict[int, Reply], str]:
+    replies, answer = connection.fetch_some(uids, items)
+    last = items.rpartition(" ")[2].encode()
+    return {
+        uid: reply
+        for uid, reply in replies.items()
+        if (sections(reply) if "BODY" in items else last in reply)
+    }, answer
 
-    def _gives_another(self, opened: Opened, refused: list[int], items: str) -> bool:
-        """Ask for the folder's first and last messages. One that is alone there takes the blame."""
-        try:
-            ends = self._connection(opened.folder).search("1,*")
-        except HANG_UPS:
-            raise
-        except exceptions.IMAPClientError:
-            return False
-        if "<" in items:
-            items = "BODY.PEEK[]<0.16384>"
-        others = [uid for uid in ends if [uid] != refused]
-        return not others or any(self._once(opened, [uid], items)[0] for uid in others)
+
+def _probe(
+    connection: ImapConnection, missing: list[int], items: str, answer: str
+) -> tuple[list[int], bool]:
+    """Return the missing messages that are still there, and whether the server gives out others."""
+    if not missing:
+        return [], True
+    try:
+        connection.noop()
+        there = set(connection.search(f"UID {','.join(map(str, missing))}"))
+        missing = [uid for uid in missing if uid in there]
+        if not missing or is_busy(answer):
+            return missing, False
+        others = [uid for uid in connection.search("1,*") if [uid] != missing]
+    except HANG_UPS:
+        raise
+    except exceptions.IMAPClientError:
+        return missing, False
+    if "<" in items:
+        items = "BODY.PEEK[]<0.16384>"
+    # A message that is alone in its folder takes the blame.
+    return missing, not others or any(_fetch_once(connection, [uid], items)[0] for uid in others)
 
 
 def sections(reply: Reply) -> list[bytes]:
