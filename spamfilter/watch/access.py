@@ -22,8 +22,8 @@ from spamfilter.watch.mailbox import FILED, Copy, Mailbox, RefusedError
 from spamfilter.watch.maildir import is_linked
 from spamfilter.watch.memory import MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState
-from spamfilter.watch.runner import find_maildirs, is_pattern, run_once, sessions_for
-from spamfilter.watch.target import Target, ask_for_password, find_targets
+from spamfilter.watch.runner import run_once, sessions_for
+from spamfilter.watch.target import Target, ask_for_password, find_maildirs, find_targets
 from spamfilter.watch.watcher import open_mailbox
 
 _GONE = "no such message; it may have been moved or deleted"
@@ -79,7 +79,7 @@ def mailboxes_of(settings: Settings, user: str | None) -> list[Target]:
     found = []
     for target in find_targets([], MailboxSettings(), settings.watch):
         named = target.settings.user or settings.user or ""
-        if is_pattern(target.place):
+        if target.is_pattern:
             maildirs = find_maildirs(str(target.place), settings)
             theirs = (path for path, name in maildirs.items() if name == user)
             own = (path for path in theirs if not is_linked(path))
@@ -93,11 +93,10 @@ class MailAccess:
     """One mailbox, open for a `with` block. No watcher learns from the moves made here."""
 
     def __init__(self, spam_filter: SpamFilter, target: Target) -> None:
-        log = MailboxLog(str(target.place))
-        self._memory = MailboxMemory(spam_filter, log.subject)
+        self._memory = MailboxMemory(spam_filter, target.name)
         self._last = MailboxState(*self._memory.stored.load_mailbox())
         self._settings = target.settings._replace(learn_only=True)  # Junk may not exist yet
-        self._mailbox: Mailbox = open_mailbox(target, log)
+        self._mailbox: Mailbox = open_mailbox(target, MailboxLog(target.name))
 
     def __enter__(self) -> Self:
         try:
@@ -220,7 +219,7 @@ class MailAccess:
 
 def check_login(target: Target) -> str:
     """Log in, or open the Maildir, and say which folders are Junk and Trash. No store is needed."""
-    with closing(open_mailbox(target, MailboxLog(str(target.place), dry_run=True))) as mailbox:
+    with closing(open_mailbox(target, MailboxLog(target.name, dry_run=True))) as mailbox:
         return lay_out(mailbox.folders(), target.settings).summary
 
 
@@ -232,11 +231,11 @@ def dry_run(target: Target, settings: Settings) -> bool:
 
 def enrol(spam_filter: SpamFilter, target: Target) -> None:
     """Count the login as a new mailbox's first check, so that `doctor` misses the next one."""
-    stored = spam_filter.mailbox_memory(MailboxLog(str(target.place)).subject)
+    stored = spam_filter.mailbox_memory(target.name)
     with stored.claim():  # which creates the store
         stored.note_check(None, None, int(time.time()))
 
 
 def retire(spam_filter: SpamFilter, target: Target) -> None:
     """Have `status` and `doctor` expect no more checks of a mailbox."""
-    spam_filter.mailbox_memory(MailboxLog(str(target.place)).subject).forget_checks()
+    spam_filter.mailbox_memory(target.name).forget_checks()

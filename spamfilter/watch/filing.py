@@ -6,7 +6,6 @@ A filing is recorded before the move, so that after a crash it is never taken fo
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
-from threading import Event
 
 from spamfilter.errors import StoreError, UnreadableError
 from spamfilter.filter import SpamFilter
@@ -14,7 +13,6 @@ from spamfilter.mail.identity import identity
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import PastVerdict
 from spamfilter.watch import policy
-from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import JUNK, BusyError, RefusedError
 from spamfilter.watch.policy import Decision, Side, Stage
 from spamfilter.watch.tracker import Tracker
@@ -24,18 +22,11 @@ _WAITING_VERDICTS = 50_000  # the most that are held for the record
 
 
 class Filer:
-    """Files spam, and unsure mail too if it `sets_apart`."""
+    """Files spam, and unsure mail too if the settings name a folder for it."""
 
-    def __init__(
-        self,
-        tracker: Tracker,
-        spam_filter: SpamFilter,
-        log: MailboxLog,
-        stop: Event,
-        sets_apart: bool,
-    ) -> None:
-        self._tracker, self._memory, self._filter = tracker, tracker.memory, spam_filter
-        self._log, self._stop, self._sets_apart = log, stop, sets_apart
+    def __init__(self, tracker: Tracker, spam_filter: SpamFilter) -> None:
+        self._tracker, self._memory, self._log = tracker, tracker.memory, tracker.log
+        self._filter = spam_filter
         self._counts: Counter[tuple[str, str, str]] = Counter()
         self._verdicts: deque[PastVerdict] = deque(maxlen=_WAITING_VERDICTS)
 
@@ -49,7 +40,7 @@ class Filer:
             if missing := judged.verdict != "spam" and self._filter.missing:
                 self._log.hourly(f"nothing will be filed yet: it needs {missing}")
             # A filter that is not yet trained is unsure of everything.
-            apart = judged.verdict == "unsure" and self._sets_apart and not missing
+            apart = judged.verdict == "unsure" and tracker.target.settings.unsure and not missing
             apart = apart and not tracker.where(message).marks & JUNK
             if (judged.verdict == "spam" or apart) and not self._is_taught_ham(raw):
                 changed |= not self._log.dry_run
@@ -133,7 +124,7 @@ class Filer:
     def _judge(self, messages: list[bytes]) -> Iterator[tuple[bytes, bytes, Judgement]]:
         tracker = self._tracker
         for message, raw in tracker.read(messages, "outline"):
-            if self._stop.is_set():
+            if tracker.stop.is_set():
                 return
             try:
                 judged = self._filter.judgement(raw)

@@ -4,14 +4,12 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
-from threading import Event
 
 from spamfilter.filter import SpamFilter
 from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.system.parallel import cores
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole
-from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import IDENTITY_BYTES, MailboxError
 from spamfilter.watch.policy import Label
 from spamfilter.watch.teaching import Teacher, is_mail
@@ -32,21 +30,15 @@ _ROLE_NAMES = {
     FolderRole.ALL: "good mail, where it is in no other folder",
 }
 
+_Lesson = tuple[Message, Label]
+
 
 class FirstRun:
-    """Teaches `learner`, if there is one, at most `keep` lessons. It can be resumed."""
+    """Teaches `learner`, if there is one. It can be resumed."""
 
-    def __init__(
-        self,
-        tracker: Tracker,
-        teacher: Teacher,
-        learner: SpamFilter | None,
-        keep: int,
-        log: MailboxLog,
-        stop: Event,
-    ) -> None:
-        self._tracker, self._memory, self._teacher = tracker, tracker.memory, teacher
-        self._learner, self._keep, self._log, self._stop = learner, keep, log, stop
+    def __init__(self, tracker: Tracker, teacher: Teacher, learner: SpamFilter | None) -> None:
+        self._tracker, self._memory, self._log = tracker, tracker.memory, tracker.log
+        self._teacher, self._learner, self._stop = teacher, learner, tracker.stop
 
     def run(self) -> bool:
         """Return false if it was stopped."""
@@ -80,7 +72,7 @@ class FirstRun:
             return False
         for message in labels.keys() - chosen:
             self._conclude(message, labels[message])
-        sent = self._teacher.learn_sent(self._memory.states, self._keep)
+        sent = self._teacher.learn_sent(self._memory.states)
         line = f"{heading}: {'would learn' if self._log.dry_run else 'learned'}"
         line += f" {counts['spam']} spam and {counts['ham']} ham"
         line += f", and the recipients of {sent} sent messages" if sent else ""
@@ -115,47 +107,52 @@ class FirstRun:
         ordered = [key for key in self._memory.newest_first(labels) if not tracker.is_large(key)]
         spam, ham = ([key for key in ordered if labels[key] == label] for label in ("spam", "ham"))
         by_turns = filter(None, chain.from_iterable(zip_longest(spam, ham)))
-        return tracker.affordable(islice(by_turns, self._keep), DOWNLOAD_BYTES)
+        return tracker.affordable(islice(by_turns, self._teacher.keep), DOWNLOAD_BYTES)
 
     def _teach(self, labels: dict[bytes, Label]) -> Counter[str]:
         """Teach those that an earlier attempt did not, and count all that have been learned."""
         tracker, states = self._tracker, self._memory.states
         due = [message for message, label in labels.items() if states[message].decision != label]
         counts: Counter[str] = Counter(labels.values())
+        if not self._learner:
+            for message in due:
+                self._conclude(message, labels[message])
+            return counts
         label_at: dict[str, Label] = {}
+        lost: list[MailboxError] = []
 
-        def lessons() -> Iterator[tuple[Message, str]]:
-            for start in range(0, len(due), _LESSONS_AT_ONCE):
-                for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
-                    self._conclude(message, labels[message])
-                    if labels[message] == "ham" and not is_mail(raw):
-                        counts["ham"] -= 1
-                        continue
-                    label_at[address := tracker.address(message)] = labels[message]
-                    yield Message(address, raw), labels[message]
+        def read() -> Iterator[_Lesson]:
+            try:
+                for start in range(0, len(due), _LESSONS_AT_ONCE):
+                    for message, raw in tracker.read(due[start : start + _LESSONS_AT_ONCE]):
+                        if self._stop.is_set():
+                            return
+                        self._conclude(message, label := labels[message])
+                        if label == "ham" and not is_mail(raw):
+                            counts[label] -= 1
+                            continue
+                        label_at[address := tracker.address(message)] = label
+                        yield Message(address, raw), label
+            except MailboxError as error:  # raised only once what has been read is learned
+                lost.append(error)
 
         def unreadable(item: Unreadable) -> None:
             self._log.error(f"learned nothing from {item.source}: {item.reason}")
             counts[label_at[item.source]] -= 1
 
-        if not self._learner:
-            for message in due:
-                self._conclude(message, labels[message])
-            return counts
-        batches = _Batches(lessons(), self._stop)
-        while not batches.finished:
+        for first in (lessons := read()):
             self._learner.train_many(
-                batches,
+                _batch(first, lessons),
                 teacher="watch: first run",
                 inferred=True,
                 workers=cores(),
                 on_unreadable=unreadable,
             )
             self._memory.save()  # only now, so that no lesson is recorded without being stored
-            if batches.error:
-                raise batches.error
-            if self._stop.is_set():
-                return counts
+        if lost:
+            raise lost[0]
+        if self._stop.is_set():
+            return counts
         for message in due:
             if states[message].decision != labels[message]:  # the mailbox did not give it
                 self._memory.note(message, policy.postpone(states[message], int(time.time())))
@@ -166,23 +163,9 @@ class FirstRun:
         self._memory.note(message, policy.conclude(self._memory.states[message], label))
 
 
-class _Batches:
-    """Lessons, a batch to each iteration. Losing the mailbox ends a batch, and keeps it."""
-
-    def __init__(self, lessons: Iterator[tuple[Message, str]], stop: Event) -> None:
-        self._lessons = lessons
-        self._stop = stop
-        self.finished = False
-        self.error: MailboxError | None = None
-
-    def __iter__(self) -> Iterator[tuple[Message, str]]:
-        deadline = time.monotonic() + BATCH_SECONDS
-        try:
-            for lesson in self._lessons:
-                yield lesson
-                if self._stop.is_set() or time.monotonic() > deadline:
-                    return
-        except MailboxError as error:
-            self.error = error
-        else:
-            self.finished = True
+def _batch(first: _Lesson, rest: Iterator[_Lesson]) -> Iterator[_Lesson]:
+    """Yield lessons for BATCH_SECONDS, and leave the others in `rest`."""
+    deadline = time.monotonic() + BATCH_SECONDS
+    yield first
+    while time.monotonic() < deadline and (lesson := next(rest, None)):
+        yield lesson

@@ -8,7 +8,6 @@ from typing import Any
 
 from spamfilter.mail.reading import read_message
 from spamfilter.system.log import Outlet, log, log_to
-from spamfilter.system.terminal import printable
 
 _REPEAT_SECONDS = 3600
 
@@ -27,14 +26,13 @@ class MailboxLog(logging.LoggerAdapter[logging.Logger]):
 
     def __init__(self, subject: str, dry_run: bool = False) -> None:
         super().__init__(log)
-        self.dry_run = dry_run
-        self.subject = printable(subject)
+        self._subject, self.dry_run = subject, dry_run
         self._told: set[str] = set()
         self._told_since = time.monotonic()
         self._state = ""
 
     def process(self, msg: Any, kwargs: MutableMapping[str, Any]) -> tuple[str, Any]:
-        return f"{self.subject}: {msg}", kwargs
+        return f"{self._subject}: {msg}", kwargs
 
     def about(self, event: str, address: str, raw: bytes) -> None:
         """Tell of a message. Only a dry run gives its subject, which a log should not keep."""

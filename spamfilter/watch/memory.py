@@ -130,6 +130,10 @@ class MailboxMemory:
         messages = {message for name, message in named.items() if name.startswith(identity)}
         return [copy for message in messages for copy in self.copies.get(message, ())]
 
+    def having(self, state: Side | Stage) -> list[bytes]:
+        """Return the messages that are on a side, or at a stage."""
+        return [key for key, of in self.states.items() if of.side is state or of.stage is state]
+
     def messages(self, folder: str) -> set[bytes]:
         """Return the messages in a folder."""
         return set(self.folders[folder].values())

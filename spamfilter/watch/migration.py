@@ -12,8 +12,6 @@ from spamfilter.watch.memory import Details
 from spamfilter.watch.policy import Decision, Side, Stage
 from spamfilter.watch.tracker import Tracker
 
-_OWN = (FolderRole.GOOD, FolderRole.ARCHIVE)
-
 
 def migrate(tracker: Tracker, first_run: FirstRun) -> None:
     """Complete what 0.1.0 remembered of a mailbox. Do nothing to any other's."""
@@ -21,8 +19,8 @@ def migrate(tracker: Tracker, first_run: FirstRun) -> None:
     if memory.mailbox.new_from is not None or not (states or memory.mailbox.junk):
         return
     # What had already left Junk for one of the owner's folders is no rescue of today's.
-    own = (memory.messages(folder) for folder, role in roles.items() if role in _OWN)
-    left_junk = [key for key in set().union(*own) if states[key].side is Side.JUNK]
+    own = tracker.messages_in(FolderRole.GOOD, FolderRole.ARCHIVE)
+    left_junk = [key for key in own if states[key].side is Side.JUNK]
     tracker.accept(key for key in left_junk if states[key].stage is not Stage.FILING)
     known = [key for key, state in states.items() if state.side is not Side.JUNK]
     for folder in roles:

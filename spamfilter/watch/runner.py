@@ -3,9 +3,6 @@
 Each mailbox has a thread, except that the Maildirs which fit a pattern are visited in turn.
 """
 
-import glob
-import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,38 +14,15 @@ from spamfilter.errors import InputError, SettingsError, SpamFilterError
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
 from spamfilter.settings import Settings
-from spamfilter.settings.watch import Account, WatchSettings
+from spamfilter.settings.watch import WatchSettings
 from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import MailboxError
 from spamfilter.watch.maildir import Maildir, is_linked
-from spamfilter.watch.target import Target
-from spamfilter.watch.watcher import REST_RATIO, HealthReporter, Session
+from spamfilter.watch.target import Target, find_maildirs
+from spamfilter.watch.watcher import REST_RATIO, Session
 
 _STOP_SECONDS = 10
 MIN_LESSONS = 200  # of each user's first run, however many share the store
-_FIELD = re.compile(r"\{(user|domain)\}")
-
-
-def is_pattern(place: Account | str) -> bool:
-    """Whether a location stands for many users' Maildirs."""
-    return isinstance(place, str) and "{user}" in place
-
-
-def find_maildirs(pattern: str, settings: Settings) -> dict[str, str]:
-    """Return each path that fits, with its user's name as the daemon spells it."""
-    pieces = _FIELD.split(pattern)
-    texts, fields = pieces[::2], pieces[1::2]
-    if len(set(fields)) < len(fields):
-        raise SettingsError("a pattern can hold {user} and {domain} once each")
-    shape = re.compile("([^/]+)".join(map(re.escape, texts)))
-    found = {}
-    for path in sorted(glob.glob("*".join(map(glob.escape, texts)))):
-        if (match := shape.fullmatch(path)) and os.path.isdir(path):
-            named = dict(zip(fields, match.groups(), strict=True))
-            domain = f"@{named['domain']}" if "domain" in named else ""
-            if user := settings.user_at(named["user"] + domain):
-                found[path] = user
-    return found
 
 
 @dataclass
@@ -59,8 +33,8 @@ class _Visited:
     due: float = 0
 
 
-class Rounds:
-    """Does for a pattern what a Session does for one mailbox. No user's trouble stops another.
+class Rounds(Session):
+    """The session of a pattern, which visits each Maildir. No user's trouble stops another.
 
     Only one mailbox is in memory at a time, and one that has not changed costs a few `stat` calls.
     """
@@ -70,26 +44,9 @@ class Rounds:
     ) -> None:
         if spam_filter.user:
             raise SettingsError("a pattern names its own users, so it cannot be given one")
-        learn_only = target.settings.learn_only is not False
-        self.log = MailboxLog(str(target.place), dry_run)
-        settings = target.settings._replace(learn_only=learn_only)
-        self._target = target._replace(settings=settings, fits_a_pattern=True)
-        self._health = HealthReporter(spam_filter, self.log, stop)
-        self._filter, self._stop, self._sweep = spam_filter, stop, sweep
+        settings = target.settings._replace(learn_only=target.settings.learn_only is not False)
+        super().__init__(target._replace(settings=settings), spam_filter, stop, dry_run, sweep)
         self._visited: dict[str, _Visited] = {}
-
-    def close(self) -> None:
-        """Let go of the store."""
-        self._filter.close()
-
-    def catch_up(self, every: float | None = None) -> None:
-        """Make one round. The next is due in `every` seconds, if that is known."""
-        try:
-            self._visit_all()
-        except SpamFilterError as error:
-            self._health.report(str(error), every)
-            raise
-        self._health.report(None, every)
 
     def follow(self) -> None:
         """Make rounds until stopped, with more rest between them than they take."""
@@ -103,7 +60,7 @@ class Rounds:
             rest = max(self._target.poll, REST_RATIO * (time.monotonic() - began))
             self._stop.wait(rest)
 
-    def _visit_all(self) -> None:
+    def _do_all(self) -> bool:
         found = find_maildirs(str(self._target.place), self._filter.settings)
         if not found:
             raise InputError("nothing fits this pattern")
@@ -112,23 +69,21 @@ class Rounds:
         failed = 0
         for path, user in found.items():
             if self._stop.is_set():
-                return
+                return False
             try:
-                self._visit(self._target._replace(place=path, keep=keep), user)
+                self._visit(self._target._replace(place=path, keep=keep, fits_a_pattern=True), user)
             except SpamFilterError as error:
                 self.log.warn_hourly(f"{path}: {error}")
                 failed += 1
         if failed:
             raise MailboxError(f"{failed} of {len(found)} Maildirs could not be watched")
+        return True
 
     def _visit(self, target: Target, user: str) -> None:
         path, settings = str(target.place), self._filter.settings
         personal = settings.serve.personal_models
-        if (
-            settings.teachers
-            and user not in map(settings.user_at, settings.teachers)
-            and not personal
-        ):
+        is_teacher = not settings.teachers or user in map(settings.user_at, settings.teachers)
+        if not (is_teacher or personal):
             return  # there is no model that this user may teach
         if is_linked(path):  # or one user could have another's mail learned under their own name
             self.log.warn_hourly(f"{path} is left out, as it is reached by a symbolic link")
@@ -143,25 +98,26 @@ class Rounds:
         visited.maildir.folders()
         stamps = visited.maildir.stamps()  # before the visit, so that no change is missed
         with closing(visited.session):
-            visited.due = visited.session.catch_up()
+            visited.session.catch_up()
+            visited.due = visited.session.next_due()
         visited.stamps = stamps
 
 
 def sessions_for(
     targets: list[Target], settings: Settings, stop: Event, dry_run: bool, sweep: bool
-) -> list[Session | Rounds]:
+) -> list[Session]:
     """Return what will watch each target."""
     # Without [watch], or every mailbox's filter would check every mailbox again.
     settings = settings._replace(watch=WatchSettings())
     return [
-        (Rounds if is_pattern(target.place) else Session)(
+        (Rounds if target.is_pattern else Session)(
             target, SpamFilter(settings=settings, user=target.settings.user), stop, dry_run, sweep
         )
         for target in targets
     ]
 
 
-def run_once(sessions: Sequence[Session | Rounds]) -> bool:
+def run_once(sessions: Sequence[Session]) -> bool:
     """Catch up with each mailbox. Return whether all went well."""
     went_well = True
     for session in sessions:
@@ -171,7 +127,7 @@ def run_once(sessions: Sequence[Session | Rounds]) -> bool:
 
 
 def run_until_stopped(
-    sessions: Sequence[Session | Rounds], stop: Event, retraining: Settings | None
+    sessions: Sequence[Session], stop: Event, retraining: Settings | None
 ) -> bool:
     """Follow each mailbox, retraining by any settings given. Return false if none can ever work."""
     # Before any thread starts, so that a first run can fork.
@@ -205,7 +161,7 @@ def run_until_stopped(
     return not crashed.is_set()
 
 
-def _try_catching_up(session: Session | Rounds) -> SpamFilterError | None:
+def _try_catching_up(session: Session) -> SpamFilterError | None:
     try:
         session.catch_up()
     except SpamFilterError as error:

@@ -1,6 +1,8 @@
 """One mailbox to watch, with every setting for it merged."""
 
+import glob
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spamfilter.errors import SettingsError
+from spamfilter.settings import Settings
 from spamfilter.settings.durations import parse_duration
 from spamfilter.settings.watch import (
     PASSWORD_SOURCES,
@@ -19,7 +22,9 @@ from spamfilter.settings.watch import (
     check_mailbox,
     resolve_location,
 )
+from spamfilter.system.terminal import printable
 
+_FIELD = re.compile(r"\{(user|domain)\}")
 _typed: dict[Account, str] = {}  # passwords that were asked for, since a later login cannot ask
 
 
@@ -32,6 +37,16 @@ class Target(NamedTuple):
     settings: MailboxSettings
     keep: int | None = None  # the most lessons of a first run, if not all that the store keeps
     fits_a_pattern: bool = False  # it is one of many users', so none of its links is followed
+
+    @property
+    def name(self) -> str:
+        """What the log and the store call it."""
+        return printable(str(self.place))
+
+    @property
+    def is_pattern(self) -> bool:
+        """Whether it stands for many users' Maildirs."""
+        return isinstance(self.place, str) and "{user}" in self.place
 
 
 def find_targets(
@@ -46,6 +61,23 @@ def find_targets(
     if not places:
         raise SettingsError("name a Maildir or an imaps:// URL, or list some in the settings")
     return [_merge(place, settings, listed.get(place, options), options) for place in places]
+
+
+def find_maildirs(pattern: str, settings: Settings) -> dict[str, str]:
+    """Return each path that fits, with its user's name as the daemon spells it."""
+    pieces = _FIELD.split(pattern)
+    texts, fields = pieces[::2], pieces[1::2]
+    if len(set(fields)) < len(fields):
+        raise SettingsError("a pattern can hold {user} and {domain} once each")
+    shape = re.compile("([^/]+)".join(map(re.escape, texts)))
+    found = {}
+    for path in sorted(glob.glob("*".join(map(glob.escape, texts)))):
+        if (match := shape.fullmatch(path)) and os.path.isdir(path):
+            named = dict(zip(fields, match.groups(), strict=True))
+            domain = f"@{named['domain']}" if "domain" in named else ""
+            if user := settings.user_at(named["user"] + domain):
+                found[path] = user
+    return found
 
 
 def ask_for_password(target: Target) -> None:

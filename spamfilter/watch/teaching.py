@@ -16,7 +16,6 @@ from spamfilter.mail.reading import read_message
 from spamfilter.tokens.signs import is_coherent
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole
-from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.policy import Labelling, MessageState, Side, Stage
 from spamfilter.watch.tracker import Tracker
 
@@ -38,11 +37,10 @@ _Lessons = dict[bytes, tuple[MessageState, Labelling]]
 class Teacher:
     """Reviews the messages that the tracker has touched, and those whose time has come."""
 
-    def __init__(
-        self, tracker: Tracker, spam_filter: SpamFilter, log: MailboxLog, grace: float
-    ) -> None:
-        self._tracker, self._filter, self._log, self._grace = tracker, spam_filter, log, grace
-        self._memory = tracker.memory
+    def __init__(self, tracker: Tracker, spam_filter: SpamFilter) -> None:
+        self._tracker, self._memory, self._log = tracker, tracker.memory, tracker.log
+        self._filter, self._grace = spam_filter, tracker.target.grace
+        self.keep = tracker.target.keep or spam_filter.settings.retrain.keep
         self._timers: dict[bytes, float] = {}
         self.last_half_move = 0  # when a move was last seen to begin
         self._recent_acts: dict[bytes, tuple[int, str, str]] = {}  # when, what and in which folder
@@ -86,25 +84,22 @@ class Teacher:
             self._memory.save()
         return False
 
-    def learn_sent(self, messages: Iterable[bytes], keep: int) -> int:
+    def learn_sent(self, messages: Iterable[bytes]) -> int:
         """Learn whom the owner wrote to, from the newest of these that were sent. Count them."""
         tracker, memory, states = self._tracker, self._memory, self._memory.states
-        folders = [
-            folder for folder, role in tracker.layout.roles.items() if role is FolderRole.SENT
-        ]
-        in_sent = set().union(*map(memory.messages, folders)).intersection(messages)
+        in_sent = tracker.messages_in(FolderRole.SENT).intersection(messages)
         # Gmail shows spam that is forged in the owner's name as sent.
         sent = memory.newest_first(
             key for key in in_sent if not states[key].is_sent and not tracker.where(key).junk
         )
-        newest, used = sent[:keep], 0
+        newest, used = sent[: self.keep], 0
         for start in range(0, len(newest), _SENT_PER_FETCH):
             heads = dict(tracker.read(newest[start : start + _SENT_PER_FETCH], "headers"))
             used += len(heads) if self._log.dry_run else self._filter.train_sent(heads.values())
             for message in heads:
                 memory.note(message, policy.note_sent(states[message]))
             self._memory.save()
-        for message in sent[keep:]:
+        for message in sent[self.keep :]:
             memory.note(message, policy.note_sent(states[message]))
         return used
 

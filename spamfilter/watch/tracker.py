@@ -3,12 +3,13 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from threading import Event
 from typing import TypeVar
 
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole, Layout
+from spamfilter.watch.log import MailboxLog
 from spamfilter.watch.mailbox import (
     BusyError,
     Copy,
@@ -23,6 +24,7 @@ from spamfilter.watch.mailbox import (
 )
 from spamfilter.watch.memory import Details, MailboxMemory, MailboxState
 from spamfilter.watch.policy import Stage, Whereabouts
+from spamfilter.watch.target import Target
 
 Item = TypeVar("Item")
 
@@ -40,24 +42,16 @@ class Tracker:
     of arrival; their users empty them. `new_folders` held no known mail at the last `adopt`.
     """
 
-    layout: Layout
-
     def __init__(
-        self,
-        mailbox: Mailbox,
-        memory: MailboxMemory,
-        warn: Callable[[str], None],
-        stop: Event,
-        learn_only: bool,
+        self, target: Target, mailbox: Mailbox, memory: MailboxMemory, log: MailboxLog, stop: Event
     ) -> None:
-        self.mailbox, self.memory = mailbox, memory
-        self._warn, self._stop, self._learn_only = warn, stop, learn_only
+        self.target, self.mailbox, self.memory = target, mailbox, memory
+        self.log, self.stop = log, stop
+        self.layout = Layout({}, {}, "", "", None, "")
         self.touched = set(memory.states)
-        self.unjudged = {key: None for key, of in memory.states.items() if of.stage is Stage.NEW}
+        self.unjudged = dict.fromkeys(memory.having(Stage.NEW))
         self.new_folders: set[str] = set()
         self.listings: dict[str, Listing] = {}
-        self._roles: dict[str, FolderRole] = {}
-        self._unknown: dict[str, set[str]] = {}  # copies that are listed but not yet identified
         self._arrivals: dict[bytes, bool] = {}  # whether each message without a state is new
         self._cache: dict[bytes, bytes] = {}
         self._room = _CACHE_BYTES
@@ -66,13 +60,12 @@ class Tracker:
     def adopt(self, layout: Layout) -> None:
         """Follow the folders of this layout, and no others."""
         for folder, known in self.memory.folders.items():
-            if layout.roles.get(folder) != self._roles.get(folder):
+            if layout.roles.get(folder) != self.layout.roles.get(folder):
                 self.touched.update(known.values())
             if folder not in layout.roles:
                 self._drop(folder, list(known))
                 self.listings.pop(folder, None)
-                self._unknown.pop(folder, None)
-        self.layout, self._roles = layout, layout.roles
+        self.layout = layout
         self.new_folders = {folder for folder in layout.roles if not self.memory.folders[folder]}
 
     def scan(self, folders: Iterable[str], hurry: bool = False, up_to: float | None = None) -> None:
@@ -84,14 +77,15 @@ class Tracker:
         self.drop_cache()
         up_to = self.mailbox.large_bytes if up_to is None else up_to
         for folder in folders:
-            if self._stop.is_set():
+            if self.stop.is_set():
                 return
             self.list_folder(folder, hurry)
-            for _ in self._identify(folder, up_to):
+            for summaries in self.summaries(folder, self._unknown(folder)):
+                self._identify(folder, summaries, up_to)
                 if self.memory.unsaved() >= _UNSAVED_CHANGES:
                     self.record_arrivals()
                     self.memory.save()
-                if self._stop.is_set():
+                if self.stop.is_set():
                     return
         self.record_arrivals()
 
@@ -100,9 +94,9 @@ class Tracker:
         try:
             listing = self.mailbox.listing(folder, hurry)
         except RefusedError as error:
-            if self._roles[folder] in _ESSENTIAL or isinstance(error, BusyError):
+            if self.layout.roles[folder] in _ESSENTIAL or isinstance(error, BusyError):
                 raise
-            self._warn(str(error))
+            self.log.warn_hourly(str(error))
             return
         last = self.listings.get(folder, {})
         if listing is last:
@@ -111,16 +105,15 @@ class Tracker:
         self._drop(folder, known.keys() - listing.keys())
         changed = [name for name, marks in listing.items() if last.get(name) != marks]
         self.touched.update(known[name] for name in changed if name in known)
-        waiting = (*self._unknown.get(folder, ()), *changed)
-        self._unknown[folder] = {name for name in waiting if name in listing and name not in known}
         self.listings[folder] = listing
 
     def record_arrivals(self) -> None:
         """Give a state to each message that has been found since the last call."""
         # Where this filter judges mail on delivery, none is filed and Junk teaches nothing.
-        now = None if self._learn_only else int(time.time())
+        learn_only = self.target.settings.learn_only
+        now = None if learn_only else int(time.time())
         for message, is_new in self._arrivals.items():
-            is_new = is_new and not self._learn_only
+            is_new = is_new and not learn_only
             self.memory.note(message, policy.arrive(self.where(message), is_new, now))
             if is_new:
                 self.unjudged[message] = None
@@ -146,14 +139,19 @@ class Tracker:
     def where(self, message: bytes) -> Whereabouts:
         """Return a message's whereabouts at the last listing."""
         return policy.locate(
-            (self._roles[folder], self.listings.get(folder, {}).get(name, 0))
+            (self.layout.roles[folder], self.listings.get(folder, {}).get(name, 0))
             for folder, name in self.memory.copies.get(message, ())
         )
+
+    def messages_in(self, *roles: FolderRole) -> set[bytes]:
+        """Return the messages in the folders that have these roles."""
+        folders = (folder for folder, role in self.layout.roles.items() if role in roles)
+        return set().union(*map(self.memory.messages, folders))
 
     def best_copy(self, message: bytes) -> Copy | None:
         """Return the copy to read or to name: the one in the Inbox, for choice."""
         listed = [copy for copy in self.memory.copies.get(message, ()) if copy[0] in self.listings]
-        return max(listed, key=lambda copy: self._roles[copy[0]], default=None)
+        return max(listed, key=lambda copy: self.layout.roles[copy[0]], default=None)
 
     def address(self, message: bytes) -> str:
         """Name a message as other commands take it."""
@@ -205,30 +203,32 @@ class Tracker:
         """Let go of the mail that was kept at hand."""
         self._cache, self._room = {}, _CACHE_BYTES
 
-    def _identify(self, folder: str, up_to: float) -> Iterator[None]:
-        """Find the message in each unknown copy, and yield after each."""
-        find = self.memory.find
-        for summaries in self.summaries(folder, self._unknown.get(folder, ())):
-            wanted = []
-            for name, summary in summaries.items():
-                message = find(summary.tag)
-                if summary.tag and (message or summary.size > up_to):
-                    self._add(folder, name, message or summary.tag, summary)
-                    yield
-                else:
-                    wanted.append(name)
-            for name, raw in self._read(folder, wanted):
-                tag, content = summaries[name].tag, fingerprint(raw)
-                message = find(tag) or find(content) or tag or content
-                self._add(folder, name, message, summaries[name])
-                self.memory.link(message, content)
-                if len(raw) <= self._room:
-                    self._cache[message] = raw
-                    self._room -= len(raw)
-                yield
+    def _unknown(self, folder: str) -> set[str]:
+        """Return the copies that are listed but not yet identified. Each known one is listed."""
+        listing, known = self.listings.get(folder, {}), self.memory.folders[folder]
+        return listing.keys() - known.keys() if len(listing) > len(known) else set()
+
+    def _identify(self, folder: str, summaries: dict[str, Summary], up_to: float) -> None:
+        """Find the message in each of these copies."""
+        find, wanted = self.memory.find, []
+        for name, summary in summaries.items():
+            message = find(summary.tag)
+            if summary.tag and (message or summary.size > up_to):
+                self._add(folder, name, message or summary.tag, summary)
+            else:
+                wanted.append(name)
+        for name, raw in self._read(folder, wanted):
+            tag, content = summaries[name].tag, fingerprint(raw)
+            message = find(tag) or find(content) or tag or content
+            self._add(folder, name, message, summaries[name])
+            self.memory.link(message, content)
+            if len(raw) <= self._room:
+                self._cache[message] = raw
+                self._room -= len(raw)
+            if self.stop.is_set():
+                return
 
     def _add(self, folder: str, name: str, message: bytes, summary: Summary) -> None:
-        self._unknown[folder].discard(name)
         self.memory.add_copy(folder, name, message)
         self.touched.add(message)
         if message not in self.memory.details:
@@ -260,7 +260,7 @@ class Tracker:
         try:
             yield from reading
         except RefusedError as error:
-            role, is_first_run = self._roles[folder], self.memory.mailbox.junk is None
+            role, is_first_run = self.layout.roles[folder], self.memory.mailbox.junk is None
             is_busy = isinstance(error, BusyError)
             if role in _ESSENTIAL and (is_busy or is_first_run):
                 raise
@@ -268,7 +268,7 @@ class Tracker:
             will_pass = is_busy and not isinstance(error, WithheldError)
             if is_first_run and will_pass and role not in (FolderRole.OTHER, FolderRole.TRASH):
                 raise
-            self._warn(str(error))
+            self.log.warn_hourly(str(error))
 
 
 def _number(name: str) -> tuple[str, int]:

@@ -39,26 +39,14 @@ class Watcher:
     In a dry run the filter learns nothing, unless it `is_scratch`: then the first run teaches it.
     """
 
-    def __init__(
-        self,
-        mailbox: Mailbox,
-        memory: MailboxMemory,
-        spam_filter: SpamFilter,
-        target: Target,
-        log: MailboxLog,
-        stop: Event,
-        is_scratch: bool = False,
-    ) -> None:
-        self.mailbox, self._memory, self._filter = mailbox, memory, spam_filter
-        self._settings, self._log, self._stop = target.settings, log, stop
-        self._learner = spam_filter if is_scratch or not log.dry_run else None
-        self._keep = target.keep or spam_filter.settings.retrain.keep
-        learn_only = bool(target.settings.learn_only)
-        self._tracker = tracker = Tracker(mailbox, memory, log.warn_hourly, stop, learn_only)
-        self.filer = Filer(tracker, spam_filter, log, stop, bool(target.settings.unsure))
-        self.teacher = Teacher(tracker, spam_filter, log, target.grace)
-        self._first_run = FirstRun(tracker, self.teacher, self._learner, self._keep, log, stop)
-        self._interrupted = [key for key, of in memory.states.items() if of.stage is Stage.FILING]
+    def __init__(self, tracker: Tracker, spam_filter: SpamFilter, is_scratch: bool) -> None:
+        self._tracker, self._memory, self._log = tracker, tracker.memory, tracker.log
+        self._settings, self._stop = tracker.target.settings, tracker.stop
+        self._learner = spam_filter if is_scratch or not tracker.log.dry_run else None
+        self.mailbox = tracker.mailbox
+        self.filer, self.teacher = Filer(tracker, spam_filter), Teacher(tracker, spam_filter)
+        self._first_run = FirstRun(tracker, self.teacher, self._learner)
+        self._interrupted = self._memory.having(Stage.FILING)
 
     def file_new_mail(self) -> None:
         """The quick pass, between full ones: scan only where mail is filed, and learn nothing."""
@@ -84,7 +72,7 @@ class Watcher:
         self._follow_layout()
 
         self.teacher.wake(int(time.time()))
-        self.teacher.learn_sent(tracker.touched, self._keep)
+        self.teacher.learn_sent(tracker.touched)
         self._review()  # the owner's corrections count towards new mail's verdicts
         if sweep and layout.junk:
             self.filer.sweep()
@@ -101,7 +89,7 @@ class Watcher:
         return behind
 
     def _say_what_is_next(self, sweep: bool) -> None:
-        if self._learner and (missing := self._filter.missing):
+        if self._learner and (missing := self._learner.missing):
             self._log.hourly(f"nothing will be filed yet: it needs {missing}")
         elif not (sweep or self._settings.learn_only):
             self._log.info(f"first run: {self.filer.foresee_sweep()}")
@@ -113,9 +101,9 @@ class Watcher:
         unsettled: set[bytes] = set()
         if last.junk and last.junk != layout.junk:
             unsettled |= memory.messages(layout.junk)
-            unsettled |= {key for key, of in memory.states.items() if of.side is Side.JUNK}
+            unsettled.update(memory.having(Side.JUNK))
         if last.unsure != layout.unsure:
-            unsettled |= {key for key, of in memory.states.items() if of.side is Side.UNSURE}
+            unsettled.update(memory.having(Side.UNSURE))
         tracker.accept(unsettled & memory.copies.keys())
         memory.mailbox = last._replace(junk=layout.junk, unsure=layout.unsure)
 
@@ -137,38 +125,17 @@ def open_mailbox(target: Target, log: MailboxLog, stop: Event | None = None) -> 
     return maildir
 
 
-class HealthReporter:
-    """Tells the store how each check of a mailbox went, for `status` and `doctor`."""
-
-    def __init__(self, spam_filter: SpamFilter, log: MailboxLog, stop: Event) -> None:
-        self._stored, self._log, self._stop = spam_filter.mailbox_memory(log.subject), log, stop
-        self._last: tuple[float, object] = 0, None
-
-    def report(self, error: str | None, every: float | None) -> None:
-        """Report a check. The next is due in `every` seconds, if that is known."""
-        written_at, outcome = self._last
-        is_news = outcome != (error, bool(every)) or time.time() > written_at + _HEALTH_SECONDS
-        if is_news and not (self._log.dry_run or self._stop.is_set()):
-            with suppress(StoreError):  # the watcher's own work will meet it too, and say so
-                self._stored.note_check(error, every, int(time.time()))
-                self._last = time.time(), (error, bool(every))
-
-
 class Session:
     """One mailbox, with its claim, its connection and its watcher, all opened on demand."""
 
     def __init__(
-        self,
-        target: Target,
-        spam_filter: SpamFilter,
-        stop: Event,
-        dry_run: bool = False,
-        sweep: bool = False,
+        self, target: Target, spam_filter: SpamFilter, stop: Event, dry_run: bool, sweep: bool
     ) -> None:
-        self.log = MailboxLog(str(target.place), dry_run)
+        self.log = MailboxLog(target.name, dry_run)
         self._target, self._filter, self._stop = target, spam_filter, stop
         self._sweep = sweep
-        self._health = HealthReporter(spam_filter, self.log, stop)
+        self._stored = spam_filter.mailbox_memory(target.name)
+        self._last_report: tuple[float, object] = 0, None  # its time and its outcome
         self._resources = ExitStack()
         self._watcher: Watcher | None = None
 
@@ -176,19 +143,21 @@ class Session:
         """Let go of the mailbox and the store."""
         self._watcher = None
         self._resources.close()
+        if not self._target.fits_a_pattern:  # those share their filter's connections
+            self._filter.close()
 
-    def catch_up(self) -> float:
-        """Do all that waits, unless another watcher has the mailbox. Return when more is due."""
+    def catch_up(self, every: float | None = None) -> None:
+        """Do all that waits. The next check is due in `every` seconds, if that is known."""
         try:
-            watcher = self._open()
-            while watcher and self._pass(watcher):
-                pass
+            if self._do_all():
+                self._report(None, every)
         except SpamFilterError as error:
-            self._report(str(error))
+            self._report(str(error), every)
             raise
-        if watcher:
-            self._report(None)
-        return watcher.teacher.next_due() if watcher else 0
+
+    def next_due(self) -> float:
+        """When the passing of time alone will next give it work."""
+        return self._watcher.teacher.next_due() if self._watcher else 0
 
     def follow(self) -> None:
         """Watch until stopped. After trouble, start again, with longer and longer pauses."""
@@ -212,6 +181,13 @@ class Session:
                 self.close()
             self._stop.wait(pause)
 
+    def _do_all(self) -> bool:
+        """Return false if another watcher has the mailbox."""
+        watcher = self._open()
+        while watcher and self._pass(watcher):
+            pass
+        return bool(watcher)
+
     def _follow(self, watcher: Watcher) -> None:
         while not self._stop.is_set():
             began = time.monotonic()
@@ -227,9 +203,17 @@ class Session:
                     watcher.file_new_mail()
                     due = min(due, soonest)
 
-    def _report(self, error: str | None, every: float | None = None) -> None:
-        if not self._target.fits_a_pattern:  # the pattern reports for all of its mailboxes
-            self._health.report(error, every)
+    def _report(self, error: str | None, every: float | None) -> None:
+        """Tell `status` and `doctor` of a check. The next is due in `every` seconds, if known."""
+        # A pattern reports for all of its mailboxes.
+        if self._target.fits_a_pattern or self.log.dry_run or self._stop.is_set():
+            return
+        now, outcome = time.time(), (error, bool(every))
+        written_at, last_outcome = self._last_report
+        if outcome != last_outcome or now > written_at + _HEALTH_SECONDS:
+            with suppress(StoreError):  # the watcher's own work will meet it too, and say so
+                self._stored.note_check(error, every, int(now))
+                self._last_report = now, outcome
 
     def _pass(self, watcher: Watcher) -> bool:
         behind = watcher.catch_up(self._sweep)
@@ -241,11 +225,9 @@ class Session:
         if self._watcher:
             return self._watcher
         target, log = self._target, self.log
-        if not target.fits_a_pattern:  # those share their filter's connections
-            self._resources.enter_context(self._filter)
         # A mistyped path must leave nothing in the store, and standing by needs no login.
         maildir = None if isinstance(target.place, Account) else open_mailbox(target, log)
-        memory = MailboxMemory(self._filter, log.subject)
+        memory = MailboxMemory(self._filter, target.name)
         if not log.dry_run and not self._resources.enter_context(memory.stored.claim()):
             log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()
@@ -258,7 +240,9 @@ class Session:
         is_scratch = log.dry_run and not target.settings.learn_only and bool(self._filter.missing)
         is_scratch = is_scratch and memory.mailbox.junk is None
         spam_filter = self._scratch_filter() if is_scratch else self._filter
-        self._watcher = Watcher(mailbox, memory, spam_filter, target, log, self._stop, is_scratch)
+        self._watcher = Watcher(
+            Tracker(target, mailbox, memory, log, self._stop), spam_filter, is_scratch
+        )
         self._resources.callback(self._watcher.filer.save_verdicts)  # even after an error
         return self._watcher
 

@@ -11,7 +11,7 @@ from spamfilter.settings import Settings
 from spamfilter.settings.serve import ServeSettings
 from spamfilter.watch import maildir
 from spamfilter.watch.mailbox import MailboxError
-from spamfilter.watch.runner import find_maildirs
+from spamfilter.watch.target import find_maildirs
 from spamfilter.watch.watcher import Session
 from tests.servers.sandbox import wait_for
 from tests.watch.harness import DAY, Watch, variant
@@ -95,9 +95,9 @@ def test_only_teachers_teach(home, watch, ham):
 def test_a_maildir_is_opened_only_when_it_changes_or_is_due(home, watch, ham, later, monkeypatch):
     def visits():
         seen = []
-        real = Session.catch_up
+        real = Session._do_all
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(Session, "catch_up", lambda self: seen.append(self) or real(self))
+            patch.setattr(Session, "_do_all", lambda self: seen.append(self) or real(self))
             watch()
         return len(seen)
 
