@@ -75,7 +75,7 @@ def command(
     """
     from spamfilter.system.process import stop_on
     from spamfilter.watch.log import start_log
-    from spamfilter.watch.runner import run_once, run_until_stopped, sessions_for
+    from spamfilter.watch.runner import watch
     from spamfilter.watch.target import ask_for_password, find_targets
 
     if once and retrain_every:
@@ -89,9 +89,7 @@ def command(
         ask_for_password(target)
     start_log(quiet, dry_run)
     stop = stop_on(signal.SIGTERM, signal.SIGINT)
-    sessions = sessions_for(targets, settings, stop, dry_run, sweep)
-    retraining = settings if settings.retrain.every and not dry_run else None
-    if not (run_once(sessions) if once else run_until_stopped(sessions, stop, retraining)):
+    if not watch(targets, settings, stop, once, dry_run, sweep):
         raise click.exceptions.Exit(EXIT_ERROR)
 
 

@@ -22,7 +22,7 @@ from spamfilter.watch.mailbox import FILED, Copy, Mailbox, RefusedError
 from spamfilter.watch.maildir import is_linked
 from spamfilter.watch.memory import MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState
-from spamfilter.watch.runner import run_once, sessions_for
+from spamfilter.watch.runner import watch
 from spamfilter.watch.target import Target, ask_for_password, find_maildirs, find_targets
 from spamfilter.watch.watcher import open_mailbox
 
@@ -226,7 +226,7 @@ def check_login(target: Target) -> str:
 def dry_run(target: Target, settings: Settings) -> bool:
     """Print what a watcher would learn and a sweep would file. Return whether all went well."""
     start_log(quiet=False, dry_run=True)
-    return run_once(sessions_for([target], settings, Event(), dry_run=True, sweep=True))
+    return watch([target], settings, Event(), once=True, dry_run=True, sweep=True)
 
 
 def enrol(spam_filter: SpamFilter, target: Target) -> None:

@@ -3,11 +3,13 @@
 Each mailbox has a thread, except that the Maildirs which fit a pattern are visited in turn.
 """
 
+import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from tempfile import TemporaryDirectory
 from threading import Event, Thread
 
 from spamfilter.errors import InputError, SettingsError, SpamFilterError
@@ -117,18 +119,33 @@ def sessions_for(
     ]
 
 
-def run_once(sessions: Sequence[Session]) -> bool:
-    """Catch up with each mailbox. Return whether all went well."""
-    went_well = True
-    for session in sessions:
-        with closing(session):
-            went_well &= _try_catching_up(session) is None
-    return went_well
-
-
-def run_until_stopped(
-    sessions: Sequence[Session], stop: Event, retraining: Settings | None
+def watch(
+    targets: list[Target], settings: Settings, stop: Event, once: bool, dry_run: bool, sweep: bool
 ) -> bool:
+    """Catch up `once`, or else until stopped. Return whether that went well."""
+    with _sparing_the_store(settings) if dry_run else nullcontext(settings) as settings:
+        sessions = sessions_for(targets, settings, stop, dry_run, sweep)
+        if not once:
+            retraining = settings if settings.retrain.every and not dry_run else None
+            return _follow_all(sessions, stop, retraining)
+        went_well = True
+        for session in sessions:
+            with closing(session):
+                went_well &= _try_catching_up(session) is None
+        return went_well
+
+
+@contextmanager
+def _sparing_the_store(settings: Settings) -> Iterator[Settings]:
+    """An upgrade cannot be undone, so a dry run gets a copy of an older release's store."""
+    with TemporaryDirectory(prefix="spamfilter-") as folder:
+        copy = os.path.join(folder, "dry-run.db")
+        with SpamFilter(settings=settings) as spam_filter:
+            is_outdated = spam_filter.mailbox_memory("").copy_outdated_store(copy)
+        yield settings._replace(db=copy) if is_outdated else settings
+
+
+def _follow_all(sessions: Sequence[Session], stop: Event, retraining: Settings | None) -> bool:
     """Follow each mailbox, retraining by any settings given. Return false if none can ever work."""
     # Before any thread starts, so that a first run can fork.
     errors = [_try_catching_up(session) for session in sessions]

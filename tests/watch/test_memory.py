@@ -93,11 +93,26 @@ def test_a_mailbox_from_first_run_to_forgetting(db, tmp_path, sample, spam, late
     assert sizes == [(60, 61), (60, 61), (60, 60)]
 
 
+def create_as_of(revision, transaction):
+    config = Config(attributes={"transaction": transaction})
+    config.set_main_option("script_location", bundled("alembic"))
+    upgrade(config, revision)
+
+
+def test_a_dry_run_migrates_neither_database(db, tmp_path):
+    with migrating(database_at(db), 10) as transaction:
+        create_as_of("0002", transaction)
+    command = Watch(MaildirOwner(tmp_path / "mail"), db).command("--once", "--dry-run")
+    done = subprocess.run(command, capture_output=True, text=True)
+    outcome = done.returncode, "upgrade it first" in done.stderr
+    assert outcome == ((3, True) if "://" in str(db) else (0, False))
+    with SpamFilter(db) as spam_filter:
+        assert spam_filter._store.format() == "0002"
+
+
 def test_many_old_records_migrate_in_either_database(db):
     with migrating(database_at(db), 10) as transaction:
-        config = Config(attributes={"transaction": transaction})
-        config.set_main_option("script_location", bundled("alembic"))
-        upgrade(config, "0002")
+        create_as_of("0002", transaction)
         table = Table("watched_messages", MetaData(), autoload_with=transaction.connection)
         old = {"in_junk": True, "copies": 1, "strays": 0, "fresh": False, "moved": False}
         keys = [{"owner": "", "mailbox": "box", "message": n.to_bytes(24)} for n in range(2500)]

@@ -1,6 +1,7 @@
 """What earlier releases remembered of a mailbox."""
 
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -157,3 +158,17 @@ def test_no_mail_is_judged_by_the_counts_of_an_older_release(revision, spam, tmp
         spam_filter.finish_upgrade()
     with SpamFilter(db) as spam_filter:
         assert then.probability == round(spam_filter.classify(variant(spam, 1)).probability, 4)
+
+
+@pytest.mark.parametrize("revision", ["0001", "0002", "0003"])
+def test_a_dry_run_upgrades_nothing(revision, spam, tmp_path):
+    owner = MaildirOwner(tmp_path / "mail")
+    owner.deliver(variant(spam, 1))
+    db = unpacked(f"{revision}.db", tmp_path)
+    with closing(sqlite3.connect(db)) as old, old:
+        old.execute("UPDATE models SET tokenizer = 1")  # so that even today's tables are outdated
+    before = db.read_bytes()
+    command = Watch(owner, db).command("--once", "--dry-run", "--sweep")
+    said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert "sweep: would file 1 spam" in said
+    assert {file.name: file.read_bytes() for file in tmp_path.glob("*.db*")} == {db.name: before}
