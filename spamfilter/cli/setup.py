@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import click
@@ -25,9 +26,11 @@ from spamfilter.setup.installation import Installation, Place, place_of
 from spamfilter.setup.providers import PROVIDERS, account_at, provider_at, provider_of
 from spamfilter.setup.service import Service, ServiceError, usual_settings_file
 from spamfilter.system.terminal import printable
-from spamfilter.watch import access
+from spamfilter.watch.access import MailAccess, check_login
 from spamfilter.watch.folders import JunkFolderError
+from spamfilter.watch.log import start_log
 from spamfilter.watch.mailbox import LoginError
+from spamfilter.watch.runner import watch
 from spamfilter.watch.target import Target, ask_for_password, read_secret, use_password
 
 _TRIES = 3  # of a password, or of a Junk folder
@@ -111,7 +114,9 @@ class _Dialog:
         target = installation.target(place, chosen)
         if preview:
             _say("\nThis is a dry run, which changes nothing. A large mailbox takes some minutes.")
-            if not access.dry_run(target, installation.settings):
+            start_log(quiet=False, dry_run=True)
+            settings = installation.settings
+            if not watch([target], settings, Event(), once=True, dry_run=True, sweep=True):
                 raise InputError("the dry run failed, so nothing was set up")
         if not (self._yes or _confirm(f"\nWatch {place} from now on?", "--yes", default=True)):
             _say("Nothing was changed.")
@@ -119,16 +124,13 @@ class _Dialog:
         if sweep is None and preview and not self._yes:
             sweep = _confirm("Also move the spam that is in the Inbox now?", "--sweep", False)
 
-        if place not in (each.place for each in installation.listed):
-            with installation.open(target) as spam_filter:
-                access.enrol(spam_filter, target)
         if not installation.file.exists() and os.path.exists(SYSTEM_FILE):
             _say(f"Your own settings will take the place of {SYSTEM_FILE}.")
         if stored := installation.save(place, chosen, password):
             _say(f"The password is in {stored}, which only you can read.")
         _say(f"The settings are in {installation.file}.")
         if sweep:
-            self._stop_service()
+            self._service.tell("stop")
             if subprocess.call([*self._service.command, "--once", "--sweep", str(place)]):
                 complain("the spam in the Inbox was not all moved; see `spamfilter watch --sweep`")
         targets = [target, *installation.listed]
@@ -144,12 +146,13 @@ class _Dialog:
         if target is None:
             _say(f"{installation.file} lists no mailbox.")
         elif self._yes or _confirm(f"Stop watching {target.place}?", "--yes", default=True):
-            self._stop_service()
+            service.tell("stop")
             try:
-                self._retire(target, put_back)
-                installation.remove(target.place)
+                if put_back or (put_back is None and not self._yes):
+                    self._put_back(target, asks=not put_back)
+                installation.remove(target)
             except BaseException:
-                self._restart_service()
+                service.tell("restart")
                 raise
             _say(f"{target.place} is no longer watched.")
             _say("What was learned stays in the store, which `spamfilter status` names.")
@@ -157,7 +160,7 @@ class _Dialog:
             _say("Nothing was changed.")
             return
         if installation.listed:
-            self._restart_service()
+            service.tell("restart")
         elif service.is_installed:
             service.uninstall()
             _say(f"{service.name} is stopped and removed.")
@@ -211,7 +214,7 @@ class _Dialog:
             if password is not None:
                 use_password(target, password)
             try:
-                _say(access.check_login(target))
+                _say(check_login(target))
                 return chosen, password
             except LoginError as error:
                 if not can_ask_again or target.settings.password_command:
@@ -257,31 +260,21 @@ class _Dialog:
             raise InputError(f"{place or mailbox} is not watched, only {names}")
         return watched[place]
 
-    def _retire(self, target: Target, put_back: bool | None) -> None:
-        if put_back or (put_back is None and not self._yes):
-            ask_for_password(target)
+    def _put_back(self, target: Target, asks: bool) -> None:
+        ask_for_password(target)
         with self._installation.open(target) as spam_filter:
-            if put_back is None and not self._yes:
+            if asks:
                 try:
-                    with access.MailAccess(spam_filter, target) as mail:
+                    with MailAccess(spam_filter, target) as mail:
                         count = len(mail.junked())
                 except SpamFilterError as error:  # as for an account that has been closed
                     complain(f"what was junked stays in Junk: {error}")
-                    count = 0
+                    return
                 question = f"Move back to the Inbox the {count} that it moved to Junk?"
-                put_back = count > 0 and _confirm(question, "--put-back", default=False)
-            if put_back:
-                with access.MailAccess(spam_filter, target) as mail:
-                    _say(f"Moved {mail.put_back()} back to the Inbox.")
-            access.retire(spam_filter, target)
-
-    def _stop_service(self) -> None:
-        if self._service.is_installed:
-            self._service.stop()
-
-    def _restart_service(self) -> None:
-        if self._service.is_installed:
-            self._service.restart()
+                if not (count and _confirm(question, "--put-back", default=False)):
+                    return
+            with MailAccess(spam_filter, target) as mail:
+                _say(f"Moved {mail.put_back()} back to the Inbox.")
 
 
 def _password_to_store(target: Target, chosen: MailboxSettings) -> str | None:

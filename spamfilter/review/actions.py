@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.filter import SpamFilter
-from spamfilter.mail.reading import read_lesson
 from spamfilter.results import Listed, PastLesson, PastVerdict, Selection, VerdictQuery
 from spamfilter.review.mailboxes import Mailboxes, Reached
 from spamfilter.watch.access import MessageGoneError
@@ -26,11 +24,13 @@ class Action:
     failures: Counter[str] = field(default_factory=Counter)  # how many messages had each
     undoing: list[Step] = field(default_factory=list)
     unreached: list[int] = field(default_factory=list)  # the ids of verdicts
+    moved: int = 0
+    learned: int = 0
 
 
 def correct(spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str) -> Action:
     """Move the messages of these verdicts to where a label belongs, and teach them."""
-    action, done = Action(), Counter[str]()
+    action = Action()
     with Mailboxes(spam_filter) as mailboxes:
         for past in verdicts:
             try:
@@ -39,25 +39,25 @@ def correct(spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str
                 action.failures[f"Not changed: {error}"] += 1
                 action.unreached.append(past.id)
                 continue
-            if _move_and_teach(action, done, reached, label, past.verdict != label):
+            if _move_and_teach(action, reached, label, past.verdict != label):
                 _mark(action, spam_filter, [past], label)
-    action.summary = _summary(done, label)
+    action.summary = _summary(label, action.learned, action.moved)
     return action
 
 
 def refile(spam_filter: SpamFilter, mail: Iterable[Reached], label: str) -> Action:
     """Do the same for messages that were found in a mailbox, and are on the wrong side."""
-    action, done = Action(), Counter[str]()
+    action = Action()
     settled: dict[tuple[str, str], set[str]] = {}  # Message-IDs, by user and sender
     for reached in mail:
-        if _move_and_teach(action, done, reached, label, is_correction=True):
-            reading = read_lesson(reached.message.raw)[1]
+        if _move_and_teach(action, reached, label, is_correction=True):
+            reading = reached.message.reading
             user, sender = reached.spam_filter.user or "", "".join(reading.senders[:1])
             settled.setdefault((user, sender), set()).add(reading.message_id)
     for (user, sender), ids in settled.items():
         theirs = spam_filter.verdicts(VerdictQuery(sender, user=user), 1000)
         _mark(action, spam_filter, [v for v in theirs if v.message_id in ids - {""}], label)
-    action.summary = _summary(done, label)
+    action.summary = _summary(label, action.learned, action.moved)
     return action
 
 
@@ -93,9 +93,9 @@ def change_lesson(spam_filter: SpamFilter, id: int, label: str) -> Action:
     last = _newest_lesson(spam_filter)
     if not spam_filter.relabel(id, label, teacher=TEACHER):
         return gone
-    action = Action(_summary(Counter(learned=1), label))
+    action = Action(_summary(label, learned=1, moved=0))
     if (new := _newest_lesson(spam_filter, teacher=TEACHER)) and last and new.id > last.id:
-        action.undoing.append(partial(_unlearn, spam_filter, new.id))
+        action.undoing.append(lambda _: _unlearn(spam_filter, new.id))
     return action
 
 
@@ -122,58 +122,49 @@ def messages(count: int) -> str:
     return "1 message" if count == 1 else f"{count:,} messages"
 
 
-def _move_and_teach(
-    action: Action, done: Counter[str], reached: Reached, label: str, is_correction: bool
-) -> bool:
+def _move_and_teach(action: Action, reached: Reached, label: str, is_correction: bool) -> bool:
     """Try both, as either is of use without the other. Return whether both went well."""
     failures = action.failures.total()
     try:
-        done["moved"] += _move(action, reached, label)
+        _move(action, reached, label)
     except SpamFilterError as error:
         action.failures[f"Not moved: {error}"] += 1
     try:
         _teach(action, reached, label, is_correction)
-        done["learned"] += 1
     except SpamFilterError as error:
         action.failures[f"Not learned: {error}"] += 1
     return action.failures.total() == failures
 
 
-def _move(action: Action, reached: Reached, label: str) -> bool:
-    message, box, target, learner = reached
+def _move(action: Action, reached: Reached, label: str) -> None:
+    message, box, learner = reached
     moved = box.to_junk(message) if label == "spam" else box.to_inbox(message)
-    if moved.folder == message.folder:
-        return False
-    # Only these are kept for undoing it, and not the whole message.
-    identity, reading = read_lesson(message.raw)
-    place, message_id, folder = moved.place, reading.message_id, message.folder
-
-    def move_back(mailboxes: Mailboxes) -> None:
-        box = mailboxes.open(learner.user or "", target)
-        box.move(box.find(place, message_id, identity), folder)
-
-    action.undoing.append(move_back)
-    return True
+    if moved.folder != message.folder:
+        action.moved += 1
+        # Undoing finds the message again, so its bytes need not be kept.
+        moved, folder = moved._replace(raw=b""), message.folder
+        user, target = learner.user or "", box.target
+        action.undoing.append(lambda mailboxes: mailboxes.open(user, target).move(moved, folder))
 
 
 def _teach(action: Action, reached: Reached, label: str, is_correction: bool) -> None:
-    learner, raw = reached.spam_filter, reached.message.raw
-    identity = read_lesson(raw)[0]
+    learner, raw, identity = reached.spam_filter, reached.message.raw, reached.message.identity
     before = _newest_lesson(learner, identity=identity)
     learner.train(raw, label, teacher=TEACHER, correction=is_correction)
+    action.learned += 1
     after = _newest_lesson(learner, identity=identity)
     if after and not (before and before.id == after.id):
-        action.undoing.append(partial(_unlearn, learner, after.id))
+        action.undoing.append(lambda _: _unlearn(learner, after.id))
     elif before and before.inferred:  # training has only confirmed the watcher's lesson
-        action.undoing.append(partial(_infer_again, learner, raw, before))
+        action.undoing.append(lambda _: _infer_again(learner, raw, before))
 
 
-def _unlearn(learner: SpamFilter, id: int, _: Mailboxes) -> bool:
+def _unlearn(learner: SpamFilter, id: int) -> bool:
     return bool(learner.undo(Selection(ids=(id, id), teacher=TEACHER), erase=False))
 
 
-def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson, _: Mailboxes) -> None:
-    if _unlearn(learner, lesson.id, _):
+def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson) -> None:
+    if _unlearn(learner, lesson.id):
         learner.train(
             raw, lesson.label, teacher=lesson.teacher, inferred=True, correction=lesson.correction
         )
@@ -190,19 +181,18 @@ def _newest_lesson(
 def _mark(
     action: Action, spam_filter: SpamFilter, verdicts: Sequence[PastVerdict], label: str
 ) -> None:
-    for earlier in {past.reviewed for past in verdicts}:
-        ids = [past.id for past in verdicts if past.reviewed == earlier]
-        spam_filter.mark_reviewed(ids, label)
-        action.undoing.append(partial(_mark_again, spam_filter, ids, earlier))
+    def mark_as_before(_: Mailboxes) -> None:
+        for earlier in {past.reviewed for past in verdicts}:
+            ids = [past.id for past in verdicts if past.reviewed == earlier]
+            spam_filter.mark_reviewed(ids, earlier)
+
+    if verdicts:
+        spam_filter.mark_reviewed([past.id for past in verdicts], label)
+        action.undoing.append(mark_as_before)
 
 
-def _mark_again(spam_filter: SpamFilter, ids: list[int], label: str, _: Mailboxes) -> None:
-    spam_filter.mark_reviewed(ids, label)
-
-
-def _summary(done: Counter[str], label: str) -> str:
+def _summary(label: str, learned: int, moved: int) -> str:
     name, folder = ("spam", "Junk") if label == "spam" else ("good mail", "the Inbox")
-    learned, moved = done["learned"], done["moved"]
     if not learned:
         return f"Moved {messages(moved)} to {folder}." if moved else ""
     which = moved if moved < learned else "it" if moved == 1 else "them"

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from spamfilter.errors import InputError, SpamFilterError
 from spamfilter.filter import SpamFilter
-from spamfilter.mail.reading import read_message
 from spamfilter.results import PastVerdict
 from spamfilter.watch.access import Located, MailAccess, MessageGoneError, mailboxes_of
 from spamfilter.watch.target import Target
@@ -22,7 +21,6 @@ class Reached(NamedTuple):
 
     message: Located
     box: MailAccess
-    target: Target
     spam_filter: SpamFilter
 
 
@@ -53,7 +51,7 @@ class Mailboxes(ExitStack):
                 continue
             if past.identity or _is_as_recorded(message, past):
                 learner = self._learner(past.user, target, by_daemon=not past.place)
-                return Reached(message, box, target, learner)
+                return Reached(message, box, learner)
         raise failure
 
     def from_sender(self, user: str, entry: str, in_junk: bool) -> list[Reached]:
@@ -61,7 +59,7 @@ class Mailboxes(ExitStack):
         found = []
         for target in self._targets_of(user):
             box, learner = self.open(user, target), self._learner(user, target)
-            found += [Reached(m, box, target, learner) for m in box.from_sender(entry, in_junk)]
+            found += [Reached(m, box, learner) for m in box.from_sender(entry, in_junk)]
         return found
 
     def open(self, user: str, target: Target) -> MailAccess:
@@ -94,5 +92,5 @@ class Mailboxes(ExitStack):
 
 def _is_as_recorded(message: Located, past: PastVerdict) -> bool:
     """Anyone can reuse a Message-ID. Another filter may have put a tag in the subject."""
-    reading = read_message(message.raw)
+    reading = message.reading
     return ", ".join(reading.senders).startswith(past.sender) and past.subject in reading.subject

@@ -15,15 +15,14 @@ from werkzeug.wrappers import Response
 
 from spamfilter.errors import SpamFilterError, StoreMissingError
 from spamfilter.filter import SpamFilter
-from spamfilter.mail.reading import read_message
 from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import Selection, VerdictQuery
-from spamfilter.review import actions, explaining
+from spamfilter.review import actions
 from spamfilter.review.actions import Action
+from spamfilter.review.display import templates, waves
 from spamfilter.review.mailboxes import Mailboxes, NoMailboxError, Reached
-from spamfilter.review.overview import LatestFigures, daemon_health
-from spamfilter.review.templating import environment
-from spamfilter.review.waves import waves
+from spamfilter.review.report import LatestFigures
+from spamfilter.serve.probe import probe
 from spamfilter.settings import is_user_name
 from spamfilter.settings.durations import parse_duration
 
@@ -33,6 +32,7 @@ LESSONS = 25  # of each kind
 SENDERS = 200
 BUSIEST, BUSIEST_AMONG = 15, 2000  # senders, and the newest verdicts in which they are counted
 UNDOABLE = 100  # actions
+PROBE_TIMEOUT = 2.0
 
 routes = Blueprint("pages", __name__)
 
@@ -42,10 +42,7 @@ class State:
 
     def __init__(self, spam_filter: SpamFilter) -> None:
         self.filter = spam_filter
-        self.jinja = environment()
-        self.jinja.globals.update(url_for=url_for, waves=waves, explaining=explaining)
-        self.jinja.globals.update(messages=actions.messages, request=request, here=_here)
-        self.figures = LatestFigures(spam_filter, self.jinja)
+        self.figures = LatestFigures(spam_filter)
         self.actions: dict[int, Action] = {}
         self.numbers = count(1)
         self.acting = Lock()  # a double click must not move a message twice
@@ -53,6 +50,8 @@ class State:
 
 def create_app(spam_filter: SpamFilter) -> Flask:
     """Return the application. It trusts its requests, so it must stand behind a `Guard`."""
+    templates().globals.update(url_for=url_for, request=request, here=_here)
+    templates().globals.update(messages=actions.messages)
     app = Flask(__name__)
     app.extensions["review"] = State(spam_filter)
     app.register_blueprint(routes)
@@ -94,9 +93,10 @@ def message(id: str) -> str:
     if "text" in request.args:
         try:
             with Mailboxes(_filter()) as mailboxes:
-                found, _, _, its_filter = mailboxes.find(past)
-            reading, now = read_message(found.raw), its_filter.explain(found.raw)
-            shown.update(reading=reading, now=now, folder=found.folder)
+                found, _, its_filter = mailboxes.find(past)
+            shown.update(
+                reading=found.reading, now=its_filter.explain(found.raw), folder=found.folder
+            )
         except SpamFilterError as fault:
             shown.update(fault=fault)
     return _page("message", past=past, **shown)
@@ -195,7 +195,7 @@ def change_lesson() -> Response:
 
 @routes.get("/overview")
 def overview() -> str:
-    spam_filter = _filter()
+    spam_filter, daemon = _filter(), _filter().settings.serve
     figures, sections, is_stale = _state().figures.get(fresh="fresh" in request.args)
     return _page(
         "overview",
@@ -203,7 +203,7 @@ def overview() -> str:
         sections=sections,
         is_stale=is_stale,
         mailboxes=list(figures.status.mailboxes),
-        daemon=list(daemon_health(spam_filter)),
+        daemon=list(probe(daemon, spam_filter.location, PROBE_TIMEOUT)) if daemon.addresses else [],
         newest=spam_filter.verdicts(VerdictQuery(), 1),
     )
 
@@ -249,21 +249,25 @@ def _already_there(mailboxes: Mailboxes, faults: list[SpamFilterError]) -> Itera
 
 def _name_of(reached: Reached) -> str:
     """Name a message in a form. A Maildir's file is renamed when its message is read."""
-    return sha256(repr(reached.target.place).encode() + reached.message.raw).hexdigest()[:32]
+    return sha256(repr(reached.box.target.place).encode() + reached.message.raw).hexdigest()[:32]
 
 
 def _page(name: str, **values: object) -> str:
     state = _state()
     number = request.args.get("done", 0, int)
     undoable = [n for n, action in list(state.actions.items()) if action.undoing]
-    return state.jinja.get_template(f"{name}.html").render(
-        values,
-        action=state.actions.get(number),
-        action_number=number,
-        last_undoable=max(undoable, default=None),
-        only_user=state.filter.user,
-        user=_user(),
-        back=_back(),
+    return (
+        templates()
+        .get_template(f"{name}.html")
+        .render(
+            values,
+            action=state.actions.get(number),
+            action_number=number,
+            last_undoable=max(undoable, default=None),
+            only_user=state.filter.user,
+            user=_user(),
+            back=_back(),
+        )
     )
 
 

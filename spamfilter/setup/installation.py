@@ -1,23 +1,33 @@
 """What setup leaves in one person's home: mailboxes in a settings file, and their passwords."""
 
 import os
+import re
 import stat
+import time
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import AoT, Array
 
 from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
 from spamfilter.settings import Settings, xdg_folder
 from spamfilter.settings.file import load_settings
 from spamfilter.settings.watch import PASSWORD_SOURCES, Account, MailboxSettings
-from spamfilter.setup import settings_file
 from spamfilter.setup.providers import account_at
 from spamfilter.system.private_file import private_file
 from spamfilter.watch.target import Target, find_targets
 
 Place = Account | str  # or a Maildir's real path
+Values = Mapping[str, str | bool | None]  # None takes a key away
+
+_BOM = "\ufeff"
+_REMOVED = "removed by spamfilter setup"
 
 
 def place_of(address: str, places: Iterable[Place]) -> Account | None:
@@ -70,12 +80,15 @@ class Installation:
 
     def check(self) -> None:
         """Refuse now what could not be saved later."""
-        settings_file.with_mailbox(self._with_options(), None, {"location": "."})
+        with_mailbox(self._with_options(), None, {"location": "."})
 
     def save(self, place: Place, options: MailboxSettings, password: str | None) -> Path | None:
         """List a mailbox, or update it. Return where the password is kept, if one is given."""
-        stored = self._password_file(place)
+        index, stored = self._index(place), self._password_file(place)
         values = {key: value for key, value in options._asdict().items() if value}
+        if index is None:
+            self._enrol(self.target(place, options))
+            values = {"location": str(place)} | values
         if password is not None:
             self._passwords.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._passwords.mkdir(mode=0o700, exist_ok=True)
@@ -84,30 +97,36 @@ class Installation:
             values |= dict.fromkeys(PASSWORD_SOURCES) | {"password_file": str(stored)}
         elif options.password_command:
             values = dict.fromkeys(PASSWORD_SOURCES) | values
-        index = self._index(place)
-        if index is None:
-            values = {"location": str(place)} | values
-        self._write(settings_file.with_mailbox(self._with_options(), index, values))
+        self._write(with_mailbox(self._with_options(), index, values))
         if options.password_command:
             stored.unlink(missing_ok=True)
         return None if password is None else stored
 
-    def remove(self, place: Place) -> None:
-        """Take a mailbox out of the settings, with the password that `save` stored."""
-        index = self._index(place)
+    def remove(self, target: Target) -> None:
+        """Expect no more checks of a mailbox, and take away its settings and stored password."""
+        with self.open(target) as spam_filter:
+            spam_filter.mailbox_memory(target.name).forget_checks()
+        index = self._index(target.place)
         if index is None:
             return
-        text = settings_file.without_mailbox(self._text, index)
+        text = without_mailbox(self._text, index)
         if text or self.file.is_symlink():
             self._write(text)
         else:
             self.file.unlink()
-        self._password_file(place).unlink(missing_ok=True)
+        self._password_file(target.place).unlink(missing_ok=True)
         del self.listed[index]
+
+    def _enrol(self, target: Target) -> None:
+        """Count the login as a new mailbox's first check, so that `doctor` misses the next one."""
+        with self.open(target) as spam_filter:
+            stored = spam_filter.mailbox_memory(target.name)
+            with stored.claim():  # which creates the store
+                stored.note_check(None, None, int(time.time()))
 
     def _with_options(self) -> str:
         """Return the text with `db` and `model` in it, as the watcher gets no options."""
-        written = tomllib.loads(self._text.removeprefix("\ufeff"))
+        written = tomllib.loads(self._text.removeprefix(_BOM))
         values = {}
         for key in ("db", "model"):
             if (value := getattr(self.settings, key)) != getattr(self._in_file, key):
@@ -115,7 +134,7 @@ class Installation:
                     cause = f"--{key} differs from what {self.file} gives the watcher"
                     raise SettingsError(cause, f"set `{key}` there, or name another with --config")
                 values[key] = value
-        return settings_file.with_settings(self._text, values)
+        return with_settings(self._text, values)
 
     def _write(self, text: str) -> None:
         if text == self._text:
@@ -134,3 +153,67 @@ class Installation:
     def _password_file(self, place: Place) -> Path:
         name = f"{place.user}@{place.host}:{place.port}" if isinstance(place, Account) else "-"
         return self._passwords / quote(name, safe="@:")
+
+
+# Edits to the file's text, which keep all the rest of it.
+
+
+def with_settings(text: str, values: Mapping[str, str]) -> str:
+    """Return the text with these new top-level settings, which must stand above any table."""
+    return _edited(text, lambda toml: tomlkit.dumps(values) + toml)
+
+
+def with_mailbox(text: str, index: int | None, values: Values) -> str:
+    """Return the text with these values in the mailbox at `index`, or else in a new one."""
+
+    def edit(toml: str) -> str:
+        document = tomlkit.parse(toml)
+        mailboxes = document.get("watch", {}).get("mailboxes")
+        given = {key: value for key, value in values.items() if value is not None}
+        if index is not None:
+            mailbox = mailboxes[index]
+            for key in values.keys() - given.keys():
+                mailbox.pop(key, None)
+            mailbox.update({key: new for key, new in given.items() if mailbox.get(key) != new})
+        elif isinstance(mailboxes, Array):
+            mailboxes.append(given)
+        else:  # a table may always follow the others, wherever the first mailboxes stand
+            gap = "" if not toml else "\n" if toml.endswith("\n") else "\n\n"
+            return f"{toml}{gap}[[watch.mailboxes]]\n{tomlkit.dumps(given)}"
+        return tomlkit.dumps(document)
+
+    return _edited(text, edit)
+
+
+def without_mailbox(text: str, index: int) -> str:
+    """Return the text less the mailbox at `index`."""
+
+    def edit(toml: str) -> str:
+        document: Any = tomlkit.parse(toml)
+        mailboxes = document["watch"]["mailboxes"]
+        if not isinstance(mailboxes, AoT):
+            del mailboxes[index]
+            return tomlkit.dumps(document)
+        # tomlkit would drop the comments below the table too, which are about what follows.
+        mailbox = mailboxes[index]
+        for key in mailbox.keys() - {"location"}:
+            del mailbox[key]
+        mailbox["location"] = _REMOVED
+        table = rf"(?m)(?:^\r?\n)?^[ \t]*\[\[.*\n((?:[ \t]*(?:#.*|\r)?\n)*).*{_REMOVED}.*\n?"
+        return re.sub(table, r"\1", tomlkit.dumps(document))
+
+    return _edited(text, edit)
+
+
+def _edited(text: str, edit: Callable[[str], str]) -> str:
+    """Apply an edit within the file's own byte order mark and line ends."""
+    bom = _BOM if text.startswith(_BOM) else ""
+    toml = text.removeprefix(_BOM)
+    is_crlf = 0 < toml.count("\r\n") == toml.count("\n")
+    try:
+        edited = edit(toml.replace("\r\n", "\n") if is_crlf else toml)
+        tomllib.loads(edited)
+    except (TOMLKitError, tomllib.TOMLDecodeError):
+        fix = "write its `watch` as a [watch] table"
+        raise SettingsError("the settings file cannot be edited as it is written", fix) from None
+    return bom + (edited.replace("\n", "\r\n") if is_crlf else edited)

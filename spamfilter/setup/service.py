@@ -6,6 +6,7 @@ import subprocess
 import sys
 import zlib
 from pathlib import Path
+from typing import Literal
 
 from spamfilter.errors import SpamFilterError
 from spamfilter.settings import xdg_folder
@@ -70,15 +71,12 @@ class Service:
             self._unit.write_bytes(os.fsencode(_FIRST_LINE + unit))
         _systemctl("daemon-reload")
         _systemctl("enable", self.name)
-        self.restart()
-
-    def restart(self) -> None:
-        """Have the service read its settings again."""
         _systemctl("restart", self.name)
 
-    def stop(self) -> None:
-        """Stop the service, and wait until it has."""
-        _systemctl("stop", self.name)
+    def tell(self, verb: Literal["stop", "restart"]) -> None:
+        """Stop the service, or have it read its settings again, if setup has installed one."""
+        if self.is_installed:
+            _systemctl(verb, self.name)
 
     def uninstall(self) -> None:
         """Stop the service for good. The unit goes even if systemd cannot be reached."""

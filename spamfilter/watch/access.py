@@ -1,28 +1,25 @@
 """Mailboxes as the other commands reach them: to read mail, to move it, and to set up a watcher."""
 
-import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice
-from threading import Event
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from spamfilter.errors import InputError, SettingsError, StoreLockedError
 from spamfilter.filter import SpamFilter
 from spamfilter.mail.addresses import usual_form
-from spamfilter.mail.reading import read_lesson, read_message
+from spamfilter.mail.reading import Reading, read_lesson
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
 from spamfilter.sources.finding import Message, Unreadable
 from spamfilter.watch import policy
-from spamfilter.watch.folders import FolderRole, JunkFolderError, Layout, find_folder, lay_out
+from spamfilter.watch.folders import FolderRole, JunkFolderError, find_folder, lay_out
 from spamfilter.watch.imap import Imap, split_url
-from spamfilter.watch.log import MailboxLog, start_log
-from spamfilter.watch.mailbox import FILED, Copy, Mailbox, RefusedError
+from spamfilter.watch.log import MailboxLog
+from spamfilter.watch.mailbox import FILED, Copy, RefusedError
 from spamfilter.watch.maildir import is_linked
 from spamfilter.watch.memory import MailboxMemory, MailboxState
 from spamfilter.watch.policy import Decision, MessageState
-from spamfilter.watch.runner import watch
 from spamfilter.watch.target import Target, ask_for_password, find_maildirs, find_targets
 from spamfilter.watch.watcher import open_mailbox
 
@@ -42,6 +39,8 @@ class Located(NamedTuple):
     folder: str  # as people write it
     in_junk: bool
     raw: bytes
+    identity: bytes
+    reading: Reading
 
 
 def imap_mail(
@@ -89,26 +88,21 @@ def mailboxes_of(settings: Settings, user: str | None) -> list[Target]:
     return found
 
 
-class MailAccess:
+class MailAccess(ExitStack):
     """One mailbox, open for a `with` block. No watcher learns from the moves made here."""
 
     def __init__(self, spam_filter: SpamFilter, target: Target) -> None:
+        super().__init__()
+        self.target = target
         self._memory = MailboxMemory(spam_filter, target.name)
-        self._last = MailboxState(*self._memory.stored.load_mailbox())
-        self._settings = target.settings._replace(learn_only=True)  # Junk may not exist yet
-        self._mailbox: Mailbox = open_mailbox(target, MailboxLog(target.name))
-
-    def __enter__(self) -> Self:
+        last = MailboxState(*self._memory.stored.load_mailbox())
+        settings = target.settings._replace(learn_only=True)  # Junk may not exist yet
+        self._mailbox = self.enter_context(closing(open_mailbox(target, MailboxLog(target.name))))
         try:
-            folders, last = self._mailbox.folders(), self._last
-            self._layout: Layout = lay_out(folders, self._settings, last.junk, last.unsure)
+            self._layout = lay_out(self._mailbox.folders(), settings, last.junk, last.unsure)
         except BaseException:
-            self._mailbox.close()
+            self.close()
             raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._mailbox.close()
 
     def find(self, place: str = "", message_id: str = "", identity: bytes = b"") -> Located:
         """Return the message at a place or, if it has moved, the one with this Message-ID."""
@@ -126,7 +120,7 @@ class MailAccess:
 
         names = self._mailbox.search(folder, "from", entry.lstrip("@")) if folder else ()
         found = (each for name in names for each in self._read((folder, name)))
-        theirs = (each for each in found if any(map(is_theirs, read_message(each.raw).senders)))
+        theirs = (each for each in found if any(map(is_theirs, each.reading.senders)))
         return list(islice(theirs, limit))
 
     def to_junk(self, message: Located) -> Located:
@@ -146,8 +140,8 @@ class MailAccess:
         target = next((name for name, known in layout.paths.items() if known == path), None)
         if target is None:
             raise InputError(f'there is no folder "{path}" any more')
-        identity, reading = read_lesson(message.raw)
-        copy, found = self._find(message.place, reading.message_id, identity)
+        identity = message.identity
+        copy, found = self._find(message.place, message.reading.message_id, identity)
         if copy[0] == target:
             return found
         role = layout.roles[target]
@@ -161,7 +155,7 @@ class MailAccess:
         except (RefusedError, MessageGoneError):
             stored.announce_move(identity, before)
             raise
-        return Located(place, path, role is FolderRole.JUNK, found.raw)
+        return found._replace(place=place, folder=path, in_junk=role is FolderRole.JUNK)
 
     def junked(self) -> list[str]:
         """Return the names of the copies in Junk that a watcher has put there."""
@@ -192,8 +186,8 @@ class MailAccess:
         message_id = message_id.strip("<> ")
         for copy in self._candidates(place, message_id, identity):
             for found in self._read(copy):
-                its_identity, reading = read_lesson(found.raw)
-                if identity in (b"", its_identity) and message_id in ("", reading.message_id):
+                is_same = identity in (b"", found.identity)
+                if is_same and message_id in ("", found.reading.message_id):
                     return copy, found
         raise MessageGoneError("the message is no longer in the mailbox")
 
@@ -213,29 +207,11 @@ class MailAccess:
     def _read(self, copy: Copy) -> list[Located]:
         folder, name = copy
         place, path = self._mailbox.address(folder, name), self._layout.paths[folder]
-        found = self._mailbox.read(folder, [name])
-        return [Located(place, path, folder == self._layout.junk, raw) for _, raw in found]
+        in_junk, found = folder == self._layout.junk, self._mailbox.read(folder, [name])
+        return [Located(place, path, in_junk, raw, *read_lesson(raw)) for _, raw in found]
 
 
 def check_login(target: Target) -> str:
     """Log in, or open the Maildir, and say which folders are Junk and Trash. No store is needed."""
     with closing(open_mailbox(target, MailboxLog(target.name, dry_run=True))) as mailbox:
         return lay_out(mailbox.folders(), target.settings).summary
-
-
-def dry_run(target: Target, settings: Settings) -> bool:
-    """Print what a watcher would learn and a sweep would file. Return whether all went well."""
-    start_log(quiet=False, dry_run=True)
-    return watch([target], settings, Event(), once=True, dry_run=True, sweep=True)
-
-
-def enrol(spam_filter: SpamFilter, target: Target) -> None:
-    """Count the login as a new mailbox's first check, so that `doctor` misses the next one."""
-    stored = spam_filter.mailbox_memory(target.name)
-    with stored.claim():  # which creates the store
-        stored.note_check(None, None, int(time.time()))
-
-
-def retire(spam_filter: SpamFilter, target: Target) -> None:
-    """Have `status` and `doctor` expect no more checks of a mailbox."""
-    spam_filter.mailbox_memory(target.name).forget_checks()

@@ -3,7 +3,7 @@ import tomllib
 import pytest
 
 from spamfilter.errors import SettingsError
-from spamfilter.setup.settings_file import with_mailbox, with_settings, without_mailbox
+from spamfilter.setup.installation import with_mailbox, with_settings, without_mailbox
 
 NEW = {"location": 'imaps://zoë@example.com "x" \\', "oauth2": True, "junk": None}
 FILES = [

@@ -3,6 +3,7 @@
 import re
 import socket
 from contextlib import contextmanager
+from threading import Event
 
 import pytest
 
@@ -12,7 +13,7 @@ from spamfilter.mail.identity import identity
 from spamfilter.mail.reading import read_message
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
-from spamfilter.watch import access
+from spamfilter.watch import access, runner
 from spamfilter.watch.access import MailAccess, MessageGoneError
 from spamfilter.watch.folders import JunkFolderError
 from spamfilter.watch.mailbox import LoginError, MailboxError
@@ -146,7 +147,7 @@ def test_putting_back_takes_only_what_the_watcher_junked(owner, watch, spam, has
     watch.close()
     db = watch.db if has_store else watch.db.with_name("none.db")
     with SpamFilter(db) as site, MailAccess(site, target_of(owner)) as box:
-        access.retire(site, target_of(owner))
+        site.mailbox_memory(owner.location).forget_checks()
         assert (len(box.junked()), db.exists()) == (1, has_store)
         assert box.put_back() == 1
         assert box.junked() == []
@@ -185,7 +186,8 @@ def test_a_running_watcher_allows_a_dry_run_but_no_putting_back(owner, unstarted
     unstarted()
     with opened(unstarted) as box, pytest.raises(StoreLockedError, match="stop it first"):
         box.put_back()
-    assert access.dry_run(target_of(owner), Settings(db=str(unstarted.db)))
+    settings = Settings(db=str(unstarted.db))
+    assert runner.watch([target_of(owner)], settings, Event(), once=True, dry_run=True, sweep=True)
     assert "sweep: would file 1 spam" in capfd.readouterr().out
     assert owner.folders_of(spam) == ["INBOX"]
 

@@ -10,8 +10,6 @@ from spamfilter.errors import InputError, SettingsError
 from spamfilter.results import MailboxHealth
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
-from spamfilter.watch import access
-from spamfilter.watch.target import find_targets
 from tests.servers.sandbox import wait_for
 from tests.watch.harness import DAY, Watch
 from tests.watch.owners import MaildirOwner
@@ -60,7 +58,7 @@ def test_a_single_run_promises_no_other_unless_the_mailbox_is_listed(owner, cron
     later(30 * DAY)
     assert [len(health(cron, listed)) for listed in (False, True)] == [0, 1]
     with SpamFilter(cron.db) as site:
-        access.retire(site, find_targets([owner.location], MailboxSettings(), WatchSettings())[0])
+        site.mailbox_memory(owner.location).forget_checks()
     assert health(cron, is_listed=True) == [MailboxHealth("", owner.location)]
 
 

@@ -1,16 +1,29 @@
-"""A verdict in plain words, and a message's text with the evidence marked."""
+"""The templates of the review page and the report, and the functions that they call.
+
+Whatever a template prints stays text.
+"""
 
 import re
+import time
 from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import date
+from functools import cache
 from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spamfilter.mail.addresses import usual_form
 from spamfilter.mail.domains import registrable
 from spamfilter.mail.reading import Reading
 from spamfilter.results import Explanation, PastVerdict
+from spamfilter.senders.standing import domain_of
+from spamfilter.system.terminal import printable
 from spamfilter.tokens.folding import fold
 
 MARKED_WORDS = 14
+MIN_WAVE = 3  # messages
+MIN_SHARED = 0.6  # of the words in two subjects of a wave
 
 RULES = {
     "gtube": "It holds the standard string for testing spam filters.",
@@ -42,6 +55,68 @@ FIELDS = {
 # Chinese, Japanese and Korean count by the character.
 _PIECE = re.compile(r"(?s)[^\W_\u2e80-\U0010ffff]+|\s+|.")
 _HOST = re.compile(r"(?:^| )(?:\w+:)?//(\[[\w:.]*\]|[^ /?#:]+)")
+_WORD = re.compile(r"[^\W\d_]+")  # numbers are what a wave varies most
+
+
+@cache
+def templates() -> Environment:
+    """Return the templates, with their filters and functions."""
+    jinja = Environment(
+        loader=PackageLoader("spamfilter.review"),
+        autoescape=True,
+        finalize=_defused,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    jinja.filters.update(
+        number="{:,}".format,
+        share=lambda rate: f"{rate.share:.2%}" if rate.trials else "–",
+        interval=lambda rate: "{:.2%} to {:.2%}".format(*rate.interval()),
+        when=lambda at: time.strftime("%Y-%m-%d %H:%M", time.localtime(at)) if at else "never",
+        briefly=_briefly,
+        chance=_chance,
+    )
+    jinja.globals.update(
+        RULES=RULES,
+        reasons_for=reasons_for,
+        marked=marked,
+        link_hosts=link_hosts,
+        split_at_owner=split_at_owner,
+        waves=waves,
+    )
+    return jinja
+
+
+def _defused(value: object) -> object:
+    """Escaping leaves control characters, such as those that turn text around."""
+    if hasattr(value, "__html__") or (text := str(value)).isprintable():
+        return value
+    return "\n".join(printable(_plain_spaces(line)) for line in text.split("\n"))
+
+
+def _plain_spaces(line: str) -> str:
+    return "".join(" " if char.isspace() else char for char in line)
+
+
+def _briefly(at: int) -> str:
+    then = time.localtime(at)
+    if date.fromtimestamp(at) == date.today():
+        return time.strftime("%H:%M", then)
+    return f"{then.tm_mday} {time.strftime('%b', then)}"
+
+
+def _chance(probability: float) -> str:
+    """Rounding must not make it look certain."""
+    if probability > 0.999:
+        return "over 99.9%"
+    if probability < 0.01:
+        return "under 1%"
+    return f"{probability:.1%}" if probability > 0.95 else f"{probability:.0%}"
+
+
+# A verdict in plain words, and a message with its evidence marked.
 
 
 class Reason(NamedTuple):
@@ -56,7 +131,7 @@ class Reason(NamedTuple):
         return "spam" if self.log_odds > 0 else "ham"
 
 
-def reasons(past: PastVerdict) -> list[Reason]:
+def reasons_for(past: PastVerdict) -> list[Reason]:
     """Return the recorded reasons, strongest first. Fields that a person sees as one are added."""
     sums: defaultdict[str, float] = defaultdict(float)
     for name, log_odds in re.findall(r"([\w-]+) ([+-]\d+\.\d)", past.reasons):
@@ -103,3 +178,35 @@ def split_at_owner(name: str) -> tuple[str, str]:
     """Split a host or an address before the domain that someone has registered."""
     owner = registrable(name.rpartition("@")[2])
     return (name.removesuffix(owner), owner) if name.endswith(owner) else ("", name)
+
+
+# A wave of similar mail takes one line and one click.
+
+
+def waves(verdicts: Iterable[PastVerdict]) -> list[list[PastVerdict]]:
+    """Return the messages in their order, with each wave at the place of its first."""
+    groups: list[tuple[object, set[str], list[PastVerdict]]] = []
+    placed = []
+    for past in verdicts:
+        kind, words = _kind(past), set(_WORD.findall(past.subject.casefold())) or {past.sender}
+        alike = (group for its_kind, its, group in groups if its_kind == kind and _like(its, words))
+        if (group := next(alike, None)) is None:
+            groups.append((kind, words, group := []))
+        group.append(past)
+        placed.append((past, group))
+    return [
+        group if len(group) >= MIN_WAVE else [past]
+        for past, group in placed
+        if len(group) < MIN_WAVE or past is group[0]
+    ]
+
+
+def _kind(past: PastVerdict) -> object:
+    """Phishing copies real subjects, and the real message must not be junked along with it."""
+    is_trusted = past.standing == "verified" or past.verdict == "ham"
+    domain = domain_of(past.sender) if is_trusted else ""
+    return past.verdict, past.reviewed, past.standing, domain
+
+
+def _like(some: set[str], others: set[str]) -> bool:
+    return len(some & others) >= MIN_SHARED * len(some | others)
