@@ -13,23 +13,21 @@ _TOPICS = {
         "decision_boundaries",
         "discriminants",
         "expected_loss",
+        "log_sum_exp",
+        "logistic",
+        "logit",
         "naive_log_likelihood",
         "naive_posterior",
+        "normalise",
         "posterior",
         "reject_thresholds",
         "revise",
+        "smoothed_log_prob",
+        "smoothed_log_ratio",
     ],
     "conjugate": ["Beta", "Gamma", "InverseGamma", "Normal"],
     "dirichlet": ["Dirichlet"],
     "gaussian": ["GaussianClassifier", "GaussianNB"],
-    "logspace": [
-        "log_sum_exp",
-        "logistic",
-        "logit",
-        "normalise",
-        "smoothed_log_prob",
-        "smoothed_log_ratio",
-    ],
     "mcmc": ["Chains", "effective_sample_size", "metropolis", "r_hat"],
     "mixture": ["GaussianMixture", "choose_mixture"],
     "naive_bayes": ["BernoulliNB", "CategoricalNB", "MultinomialNB"],
@@ -45,47 +43,16 @@ _TOPICS = {
 _TOPIC_OF = {name: topic for topic, names in _TOPICS.items() for name in names}
 
 if TYPE_CHECKING:
-    from .bayes import REJECT as REJECT
-    from .bayes import decide as decide
-    from .bayes import decision_boundaries as decision_boundaries
-    from .bayes import discriminants as discriminants
-    from .bayes import expected_loss as expected_loss
-    from .bayes import naive_log_likelihood as naive_log_likelihood
-    from .bayes import naive_posterior as naive_posterior
-    from .bayes import posterior as posterior
-    from .bayes import reject_thresholds as reject_thresholds
-    from .bayes import revise as revise
-    from .conjugate import Beta as Beta
-    from .conjugate import Gamma as Gamma
-    from .conjugate import InverseGamma as InverseGamma
-    from .conjugate import Normal as Normal
-    from .dirichlet import Dirichlet as Dirichlet
-    from .gaussian import GaussianClassifier as GaussianClassifier
-    from .gaussian import GaussianNB as GaussianNB
-    from .logspace import log_sum_exp as log_sum_exp
-    from .logspace import logistic as logistic
-    from .logspace import logit as logit
-    from .logspace import normalise as normalise
-    from .logspace import smoothed_log_prob as smoothed_log_prob
-    from .logspace import smoothed_log_ratio as smoothed_log_ratio
-    from .mcmc import Chains as Chains
-    from .mcmc import effective_sample_size as effective_sample_size
-    from .mcmc import metropolis as metropolis
-    from .mcmc import r_hat as r_hat
-    from .mixture import GaussianMixture as GaussianMixture
-    from .mixture import choose_mixture as choose_mixture
-    from .naive_bayes import BernoulliNB as BernoulliNB
-    from .naive_bayes import CategoricalNB as CategoricalNB
-    from .naive_bayes import MultinomialNB as MultinomialNB
-    from .network import BayesianNetwork as BayesianNetwork
-    from .network import Node as Node
-    from .plots import plot_clusters as plot_clusters
-    from .plots import plot_regression as plot_regression
-    from .plots import plot_update as plot_update
-    from .regression import BayesianLinearRegression as BayesianLinearRegression
-    from .regression import UnknownNoiseRegression as UnknownNoiseRegression
-    from .regression import least_squares as least_squares
-    from .regression import polynomial_basis as polynomial_basis
+    from .bayes import *  # noqa: F403
+    from .conjugate import *  # noqa: F403
+    from .dirichlet import *  # noqa: F403
+    from .gaussian import *  # noqa: F403
+    from .mcmc import *  # noqa: F403
+    from .mixture import *  # noqa: F403
+    from .naive_bayes import *  # noqa: F403
+    from .network import *  # noqa: F403
+    from .plots import *  # noqa: F403
+    from .regression import *  # noqa: F403
 else:
     # `import *` must work without the plot extra.
     __all__ = sorted(name for name, topic in _TOPIC_OF.items() if topic != "plots")

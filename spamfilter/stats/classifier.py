@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
+from .bayes import log, log_sum_exp, normalise
 from .checks import Floats, Indices
 from .estimator import Estimator
-from .logspace import log, log_sum_exp, normalise
 from .tables import Table
 
 Labels = NDArray[Any]

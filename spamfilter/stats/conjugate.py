@@ -20,12 +20,16 @@ from .checks import Floats
 class Distribution(ABC):
     """A continuous distribution of one parameter."""
 
+    _support = (0.0, math.inf)
+
     def log_pdf(self, x: ArrayLike) -> Floats:
         """The log-density at each x: minus infinity outside the support."""
         points = checks.finite(x, "x")
+        low, high = self._support
         with np.errstate(all="ignore"):
-            # [()] unwraps a 0-dimensional array, so that a number in gives a number out.
-            return np.where(self._supports(points), self._log_pdf(points), -np.inf)[()]
+            log_pdf = np.fmax(self._log_pdf(points), -np.inf)  # NaN is the edge of the support
+        # [()] unwraps a 0-dimensional array, so that a number in gives a number out.
+        return np.where((low <= points) & (points <= high), log_pdf, -np.inf)[()]
 
     def pdf(self, x: ArrayLike) -> Floats:
         """The density at each x."""
@@ -50,9 +54,6 @@ class Distribution(ABC):
     def _draw(self, rng: "np.random.Generator", size: int) -> Floats: ...
 
     @abstractmethod
-    def _supports(self, x: Floats) -> ArrayLike: ...
-
-    @abstractmethod
     def _log_pdf(self, x: Floats) -> ArrayLike: ...
 
     @abstractmethod
@@ -65,6 +66,7 @@ class Beta(Distribution):
 
     a: float
     b: float
+    _support = (0.0, 1.0)
 
     def __post_init__(self) -> None:
         checks.positive(self.a, "a")
@@ -100,9 +102,6 @@ class Beta(Distribution):
     def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
         return rng.beta(self.a, self.b, size)
 
-    def _supports(self, x: Floats) -> ArrayLike:
-        return (x >= 0) & (x <= 1)
-
     def _log_pdf(self, x: Floats) -> ArrayLike:
         from scipy.special import betaln, xlog1py, xlogy
 
@@ -120,6 +119,7 @@ class Normal(Distribution):
 
     mean: float
     variance: float
+    _support = (-math.inf, math.inf)
 
     def __post_init__(self) -> None:
         checks.finite(self.mean, "mean", ndim=0)
@@ -144,9 +144,6 @@ class Normal(Distribution):
 
     def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
         return rng.normal(self.mean, math.sqrt(self.variance), size)
-
-    def _supports(self, x: Floats) -> ArrayLike:
-        return True
 
     def _log_pdf(self, x: Floats) -> ArrayLike:
         return -((x - self.mean) ** 2 / self.variance + math.log(math.tau * self.variance)) / 2
@@ -192,9 +189,6 @@ class Gamma(Distribution):
 
     def _draw(self, rng: "np.random.Generator", size: int) -> Floats:
         return rng.standard_gamma(self.shape, size) / self.rate
-
-    def _supports(self, x: Floats) -> ArrayLike:
-        return x >= 0
 
     def _log_pdf(self, x: Floats) -> ArrayLike:
         from scipy.special import xlogy
@@ -245,9 +239,6 @@ class InverseGamma(Distribution):
         # A vague prior's draws may lie beyond the largest float.
         with np.errstate(divide="ignore", over="ignore"):
             return self.scale / rng.standard_gamma(self.shape, size)
-
-    def _supports(self, x: Floats) -> ArrayLike:
-        return x > 0
 
     def _log_pdf(self, x: Floats) -> ArrayLike:
         log_constant = self.shape * math.log(self.scale) - math.lgamma(self.shape)

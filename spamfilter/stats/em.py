@@ -26,9 +26,6 @@ _FEW_CELLS = 4096
 _LEAST_LOG_RESPONSIBILITY = -80.0
 # A responsibility too small to move the likelihood, since the M step is at a maximum.
 _NEGLIGIBLE = 1e-8
-# Exponentials are most of a step's cost, and several times quicker in single precision. That moves
-# a score by about 1e-8, so it serves for any tolerance from this one up.
-_FINEST_FOR_SINGLE = 5e-7
 _K_MEANS_ROUNDS = 10
 _K_MEANS_ROUNDS_FOR_ALL = 2  # after which only the tightest try goes on
 
@@ -59,9 +56,8 @@ class Mixture:
 class WeightedRows:
     """Rows with weights (`shares`) that sum to 1, kept as columns of z = (1, row)."""
 
-    def __init__(self, rows: Floats, shares: Floats, tolerance: float) -> None:
+    def __init__(self, rows: Floats, shares: Floats) -> None:
         self.rows, self.shares = np.ascontiguousarray(rows), shares
-        self._precision = np.float32 if tolerance >= _FINEST_FOR_SINGLE else np.float64
         self._z = np.empty((rows.shape[1] + 1, len(rows)))
         self._z[0] = 1
         for block in tables.blocks(len(rows), rows.shape[1]):
@@ -143,7 +139,7 @@ class WeightedRows:
         peak = np.maximum.reduce(log_joint)
         log_joint -= peak
         np.maximum(log_joint, _LEAST_LOG_RESPONSIBILITY, out=log_joint)
-        total = np.add.reduce(np.exp(log_joint, out=log_joint, dtype=self._precision))
+        total = np.add.reduce(np.exp(log_joint, out=log_joint))
         return np.log(total) + peak, total
 
     def _products(self, count: int) -> Iterator[tuple[Floats, Floats]]:

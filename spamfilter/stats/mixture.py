@@ -1,17 +1,17 @@
 """Gaussian mixtures with full covariances: fitting one, using it, and choosing its size."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import checks, tables
+from .bayes import log_sum_exp, normalise
 from .checks import Floats
 from .em import EmRun, WeightedRows, k_means
 from .estimator import Estimator
-from .logspace import log_sum_exp, normalise
 from .multivariate import VARIANCE_FLOOR, centre, feature_scale
 from .tables import Table
 
@@ -84,10 +84,10 @@ class GaussianMixture(Estimator):
         run = self._best_start(trial_rows, trial_shares, scale, tolerance, rng)
         if len(rows) // _THINNING > 2 * size:
             thinned = _sample(rows, shares, len(rows) // _THINNING, rng)
-            run = EmRun(WeightedRows(*thinned, tolerance), run.mixture)
+            run = EmRun(WeightedRows(*thinned), run.mixture)
             run.advance(tolerance, self.max_iterations)
         if trial_rows is not rows:
-            run = EmRun(WeightedRows(rows, shares, tolerance), run.mixture)
+            run = EmRun(WeightedRows(rows, shares), run.mixture)
         self.converged_ = run.advance(tolerance, self.max_iterations)
 
         self._remember_columns(X, rows)
@@ -106,27 +106,15 @@ class GaussianMixture(Estimator):
 
     def predict(self, X: Table) -> NDArray[np.intp]:
         """The likeliest component of each row."""
-        rows = self._rows(X)
-        result = np.empty(len(rows), dtype=np.intp)
-        for block, log_joint in self._log_joints(rows):
-            result[block] = log_joint.argmax(axis=0)
-        return result
+        return self._by_row(X, lambda log_joint: log_joint.argmax(axis=0))
 
     def predict_proba(self, X: Table) -> Floats:
         """P(component | row), with a column for each component."""
-        rows = self._rows(X)
-        result = np.empty((len(rows), len(self.weights_)))
-        for block, log_joint in self._log_joints(rows):
-            result[block] = normalise(log_joint, axis=0).T
-        return result
+        return self._by_row(X, lambda log_joint: normalise(log_joint, axis=0).T.copy())
 
     def score_samples(self, X: Table) -> Floats:
         """The log-density of each row."""
-        rows = self._rows(X)
-        result = np.empty(len(rows))
-        for block, log_joint in self._log_joints(rows):
-            result[block] = log_sum_exp(log_joint, axis=0)
-        return result
+        return self._by_row(X, lambda log_joint: log_sum_exp(log_joint, axis=0))
 
     def score(self, X: Table, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood per row."""
@@ -166,12 +154,14 @@ class GaussianMixture(Estimator):
             return float(log_densities.sum()), len(log_densities)
         return float(log_densities @ weights), float(weights.sum())
 
-    def _log_joints(self, rows: Table) -> Iterator[tuple[slice, Floats]]:
-        """Block by block: its rows, and ln p(component, row)."""
+    def _by_row(self, X: Table, transform: Callable[[Floats], NDArray[Any]]) -> NDArray[Any]:
+        """What `transform` makes of ln p(component, row), block by block."""
+        rows, parts = self._rows(X), []
         log_weights = np.log(self.weights_)[:, None]
-        for block in tables.blocks(len(rows), self.means_.size):
+        for block in tables.blocks(max(len(rows), 1), self.means_.size):
             centred = checks.finite(rows[block], "X") - self._middle
-            yield block, self._components.log_pdf(centred) + log_weights
+            parts.append(transform(self._components.log_pdf(centred) + log_weights))
+        return np.concatenate(parts)
 
     def _best_start(
         self,
@@ -181,7 +171,7 @@ class GaussianMixture(Estimator):
         tolerance: float,
         rng: np.random.Generator,
     ) -> EmRun:
-        data = WeightedRows(rows, shares, tolerance)
+        data = WeightedRows(rows, shares)
         # The more starts there are, the closer the best of them finish.
         rough = max(tolerance, _TRIAL_TOLERANCE / self.restarts**2)
         runs: dict[frozenset[bytes], EmRun] = {}

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from . import checks, tables
+from .bayes import Counts, smoothed_log_prob
 from .checks import Floats, Indices
 from .classifier import Classifier, Priors, Widen, check_priors
-from .logspace import Counts, smoothed_log_prob
 from .tables import Table
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import checks
+from .bayes import log, log_sum_exp, normalise
 from .checks import Floats
-from .logspace import log, log_sum_exp, normalise
 
 _LARGEST_TABLE = 2**25
 

@@ -55,7 +55,7 @@ class _Regression(Estimator, ABC):
     def covariance(self) -> Floats:
         """The coefficients' posterior covariance."""
         root = self._root()
-        return _times(root @ root.T, self._variance_factor())
+        return self._variance(root @ root.T)
 
     def coefficient_interval(self, mass: float = 0.95) -> tuple[Floats, Floats]:
         """The lower and upper ends of each coefficient's credible interval."""
@@ -75,7 +75,7 @@ class _Regression(Estimator, ABC):
 
     def predictive_variance(self, design: Table, *, noise: bool = True) -> Floats:
         """The variance of a new observation at each row; without `noise`, that of the curve."""
-        return _times(self._spread(self._design(design), noise), self._variance_factor())
+        return self._variance(self._spread(self._design(design), noise))
 
     def interval(
         self, design: Table, mass: float = 0.95, *, noise: bool = True
@@ -87,9 +87,10 @@ class _Regression(Estimator, ABC):
     def predictive_log_pdf(self, design: Table, y: ArrayLike) -> Floats:
         """The log-density of each new observation y at its row."""
         rows = self._design(design)
-        scale = np.sqrt(self._spread(rows, noise=True) * self._squared_scale())
+        squared_scale, freedom = self._errors()
+        scale = np.sqrt(self._spread(rows, noise=True) * squared_scale)
         errors = (_targets(y, len(rows)) - rows @ self.mean) / scale
-        log_pdf: Floats = self._standard_log_pdf(errors) - np.log(scale)
+        log_pdf: Floats = _student_log_pdf(errors, freedom) - np.log(scale)
         return log_pdf
 
     def score(self, design: Table, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -109,18 +110,15 @@ class _Regression(Estimator, ABC):
         """Refuse a bad setting. Gives the noise variance in the units of `prior_covariance`."""
 
     @abstractmethod
-    def _squared_scale(self) -> float:
-        """What turns a variance under unit noise into the squared scale of its distribution."""
+    def _keep_noise(self) -> None:
+        """Hold on to the noise's setting, so that a later `set_params` cannot skew this fit."""
 
     @abstractmethod
-    def _variance_factor(self) -> float:
-        """What turns a variance under unit noise into the true one."""
+    def _errors(self) -> tuple[float, float]:
+        """The noise as a Student's t: its squared scale, and its degrees of freedom.
 
-    @abstractmethod
-    def _standard_quantile(self, level: float) -> float: ...
-
-    @abstractmethod
-    def _standard_log_pdf(self, errors: Floats) -> Floats: ...
+        Those are infinite where the noise variance is known, and the distribution is normal.
+        """
 
     def _check_prior(self) -> tuple[Floats, Floats]:
         return (
@@ -146,10 +144,6 @@ class _Regression(Estimator, ABC):
         self._posterior: Posterior = posterior
         return self
 
-    @abstractmethod
-    def _keep_noise(self) -> None:
-        """Hold on to the noise's setting, so that a later `set_params` cannot skew this fit."""
-
     def _design(self, design: Table) -> Floats:
         return checks.finite(self._rows(design, "design"), "design")
 
@@ -165,9 +159,18 @@ class _Regression(Estimator, ABC):
             spread[block] = np.einsum("nd,nd->n", white, white)
         return spread + noise
 
+    def _variance(self, spread: Floats) -> Floats:
+        """The true variance, from that under unit noise. It may be infinite, but 0 stays 0."""
+        squared_scale, freedom = self._errors()
+        factor = squared_scale / (1 - 2 / freedom) if freedom > 2 else math.inf
+        variance: Floats = np.multiply(spread, factor, out=np.zeros_like(spread), where=spread != 0)
+        return variance
+
     def _band(self, middle: Floats, spread: Floats, mass: float) -> tuple[Floats, Floats]:
-        reach = -self._standard_quantile(checks.tails(mass)[0])
-        half = reach * np.sqrt(spread * self._squared_scale())
+        squared_scale, freedom = self._errors()
+        tail, _ = checks.tails(mass)
+        quantile = special.ndtri(tail) if freedom == math.inf else special.stdtrit(freedom, tail)
+        half = -quantile * np.sqrt(spread * squared_scale)
         return middle - half, middle + half
 
     def _unit_draws(self, size: int | None, rng: np.random.Generator) -> Floats:
@@ -201,17 +204,8 @@ class BayesianLinearRegression(_Regression):
     def _keep_noise(self) -> None:
         self._noise = float(self.noise_variance)
 
-    def _squared_scale(self) -> float:
-        return self._noise
-
-    def _variance_factor(self) -> float:
-        return self._noise
-
-    def _standard_quantile(self, level: float) -> float:
-        return float(special.ndtri(level))
-
-    def _standard_log_pdf(self, errors: Floats) -> Floats:
-        return -(errors**2 + math.log(math.tau)) / 2
+    def _errors(self) -> tuple[float, float]:
+        return self._noise, math.inf
 
 
 class UnknownNoiseRegression(_Regression):
@@ -275,20 +269,9 @@ class UnknownNoiseRegression(_Regression):
     def _keep_noise(self) -> None:
         self._noise_prior = self.noise_prior
 
-    def _squared_scale(self) -> float:
+    def _errors(self) -> tuple[float, float]:
         noise = self.noise
-        return noise.scale / noise.shape
-
-    def _variance_factor(self) -> float:
-        return self.noise.mean
-
-    def _standard_quantile(self, level: float) -> float:
-        return float(special.stdtrit(self.degrees_of_freedom, level))
-
-    def _standard_log_pdf(self, errors: Floats) -> Floats:
-        freedom = self.degrees_of_freedom
-        log_peak = -float(special.betaln(0.5, freedom / 2)) - math.log(freedom) / 2
-        return log_peak - (freedom + 1) / 2 * np.log1p(errors**2 / freedom)
+        return noise.scale / noise.shape, 2 * noise.shape
 
 
 def least_squares(design: ArrayLike, y: ArrayLike) -> Floats:
@@ -306,7 +289,8 @@ def _targets(y: ArrayLike, rows: int) -> Floats:
     return checks.finite(checks.targets(y, rows), "y")
 
 
-def _times(values: Floats, factor: float) -> Floats:
-    """The values times a factor that may be infinite, where 0 stays 0."""
-    product: Floats = np.multiply(values, factor, out=np.zeros_like(values), where=values != 0)
-    return product
+def _student_log_pdf(errors: Floats, freedom: float) -> Floats:
+    if freedom == math.inf:
+        return -(errors**2 + math.log(math.tau)) / 2
+    log_peak = -float(special.betaln(0.5, freedom / 2)) - math.log(freedom) / 2
+    return log_peak - (freedom + 1) / 2 * np.log1p(errors**2 / freedom)
