@@ -55,7 +55,9 @@ class Tracker:
         self._arrivals: dict[bytes, bool] = {}  # whether each message without a state is new
         self._cache: dict[bytes, bytes] = {}
         self._room = _CACHE_BYTES
-        self._old_mail = memory.mailbox  # says where it ends, even before that is saved
+        self._old_mail = (
+            memory.mailbox
+        )  # where old mail ends; a migration sets this before it saves
 
     def adopt(self, layout: Layout) -> None:
         """Follow the folders of this layout, and no others."""
@@ -120,7 +122,7 @@ class Tracker:
         self._arrivals = {}
 
     def accept(self, messages: Iterable[bytes]) -> None:
-        """Take the places of these messages as nobody's verdict on them."""
+        """Take these messages as they lie, and learn nothing from how they got there."""
         for message in messages:
             state = self.memory.states[message]
             self.memory.note(message, policy.accept(state, self.where(message)))

@@ -34,8 +34,9 @@ _HEALTH_SECONDS = 60  # an unchanged outcome is written no more often than this
 
 
 class Watcher:
-    """After any error, make a new one: the store is consistent, but this object may not be.
+    """The passes over one open mailbox.
 
+    After any error, make a new one: the store is consistent, but this object may not be.
     In a dry run the filter learns nothing, unless it `is_scratch`: then the first run teaches it.
     """
 
@@ -95,7 +96,7 @@ class Watcher:
             self._log.info(f"first run: {self.filer.foresee_sweep()}")
 
     def _follow_layout(self) -> None:
-        """Another folder may now be Junk, or for unsure mail. That is nobody's verdict on any."""
+        """If another folder is now Junk, or for unsure mail, that must teach nothing."""
         tracker, memory = self._tracker, self._memory
         layout, last = tracker.layout, memory.mailbox
         unsettled: set[bytes] = set()
@@ -232,7 +233,7 @@ class Session:
             log.hourly("another watcher has this mailbox, so this one stands by")
             self.close()
             return None
-        self._filter.finish_upgrade()  # each message is judged only once, and it can wait
+        self._filter.finish_upgrade()  # old counts would misjudge mail that is judged only once
         mailbox = maildir or open_mailbox(target, log, self._stop)
         self._resources.enter_context(closing(mailbox))
         memory.load()
@@ -240,9 +241,8 @@ class Session:
         is_scratch = log.dry_run and not target.settings.learn_only and bool(self._filter.missing)
         is_scratch = is_scratch and memory.mailbox.junk is None
         spam_filter = self._scratch_filter() if is_scratch else self._filter
-        self._watcher = Watcher(
-            Tracker(target, mailbox, memory, log, self._stop), spam_filter, is_scratch
-        )
+        tracker = Tracker(target, mailbox, memory, log, self._stop)
+        self._watcher = Watcher(tracker, spam_filter, is_scratch)
         self._resources.callback(self._watcher.filer.save_verdicts)  # even after an error
         return self._watcher
 

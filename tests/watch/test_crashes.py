@@ -125,6 +125,37 @@ def test_an_interrupted_first_run_carries_on(owner, unstarted, spam, ham, fault,
     assert set(reads.values()) == {1}
 
 
+@pytest.mark.parametrize("kind", ["maildir", "imap"])
+def test_a_first_run_that_is_stopped_carries_on(owner, unstarted, ham, monkeypatch):
+    mail, reads, real = [variant(ham, number) for number in range(6)], count(1), tracker.fingerprint
+    for raw in mail:
+        owner.deliver(raw, "Archive", [SEEN])
+
+    def fingerprint(raw):
+        if next(reads) == 3:
+            unstarted._session._stop.set()
+        return real(raw)
+
+    monkeypatch.setattr(tracker, "fingerprint", fingerprint)
+    unstarted()
+    unstarted.close()
+    assert not all(map(unstarted.lesson, mail))
+    unstarted()
+    assert set(map(unstarted.lesson, mail)) == {"ham by watch: first run"}
+
+
+def test_new_mail_is_still_new_after_a_crash_in_a_long_scan(owner, watch, spam, monkeypatch):
+    monkeypatch.setattr(tracker, "_COPIES_AT_ONCE", 2)
+    monkeypatch.setattr(tracker, "_UNSAVED_CHANGES", 1)
+    mail = [variant(spam, number) for number in range(5)]
+    for raw in mail:
+        owner.deliver(raw)
+    assert crash_after(watch, 2, [(StoredMailbox, "save")])
+    assert [owner.folders_of(raw) for raw in mail] == [["INBOX"]] * 5
+    watch()
+    assert [(owner.folders_of(raw), watch.lesson(raw)) for raw in mail] == [(["Junk"], None)] * 5
+
+
 @pytest.mark.parametrize("kind", ["maildir", "imap-without-move"])
 def test_kill_9_at_random_points(owner, unstarted, spam, unseen):
     watch, chance = unstarted, random.Random(5)

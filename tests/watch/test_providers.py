@@ -114,6 +114,14 @@ def test_a_suggested_wait_is_kept(owner, proxy, ham):
         assert time.monotonic() - began >= 0.3
 
 
+def test_no_message_is_blamed_while_searches_are_refused_too(owner, proxy, ham):
+    owner.deliver(ham)
+    with connect(owner, warn=lambda text: None) as mailbox:
+        names = list(mailbox.listing("INBOX"))
+        refuse(proxy, b"FETCH|SEARCH", REFUSALS["gmail"], lambda number: number < 4)
+        assert [name for name, _ in mailbox.read("INBOX", names)] == names
+
+
 def test_a_message_that_is_always_refused_holds_up_no_other(
     owner, proxy, unstarted, spam, ham, later, capfd
 ):
