@@ -14,7 +14,7 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -32,6 +32,7 @@ from spamfilter.settings import Settings
 CHUNK = 96 * 1024  # below the size at which each allocation becomes a system call
 IN_MEMORY = 1024 * 1024  # a larger message waits on disk
 MAX_WINDOW = 8 << 20  # the most that RFC 8878 asks of a zstd decoder
+_ZSTD_STEP = 128  # bytes; each four can stand for 128 kB
 
 # The queue id of `doctor`'s message. A mail server chooses queue ids, so no sender can use it.
 PROBE_ID = "spamfilter-doctor"
@@ -199,21 +200,19 @@ class Upload:
         self, message: MessageBuffer, compression: str | None, too_large: int | None
     ) -> None:
         self._message, self._compression, self._too_large = message, compression, too_large
-        self._inflater: zlib._Decompress | zstandard.ZstdDecompressionObj | None = None
-        # A step is so short that it cannot stand for more than a few megabytes.
+        self._inflater: Any = None
         if compression == "zlib":
-            self._inflater, self._step = zlib.decompressobj(), 768
+            self._inflater = zlib.decompressobj()
         elif compression == "zstd":
-            decompressor = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW)
-            self._inflater, self._step = decompressor.decompressobj(), 128
+            self._inflater = zstandard.ZstdDecompressor(max_window_size=MAX_WINDOW).decompressobj()
             message.window = MAX_WINDOW
 
     def add(self, data: bytes | bytearray) -> Steps[None]:
         """Take the next piece of the body."""
-        if self._inflater:
-            yield from self._inflate(self._inflater, data)
-        else:
+        if not self._inflater:
             self._message.write(data)
+        elif not self._message.overflowed:
+            yield from self._inflate(data)
         if self._too_large and self._message.overflowed:
             raise ProtocolError("message too large", self._too_large)
 
@@ -222,23 +221,31 @@ class Upload:
         if self._inflater and not (self._inflater.eof or self._message.overflowed):
             raise ProtocolError("message cut short")
 
-    def _inflate(self, inflater: Any, data: bytes | bytearray) -> Steps[None]:
-        """Decompress a little at a time, and no further than the buffer can hold."""
-        message = self._message
+    def _inflate(self, data: bytes | bytearray) -> Steps[None]:
+        """Decompress no further than the buffer can hold, and let other clients take turns."""
+        message, bad_data = self._message, f"bad {self._compression} data"
         pause_at = message.size + CHUNK
-        for start in range(0, len(data), self._step):
-            if message.overflowed:
-                return
-            try:
-                message.write(inflater.decompress(data[start : start + self._step]))
-                is_sound = not inflater.unused_data
-            except (zlib.error, zstandard.ZstdError):
-                is_sound = False
-            if not is_sound:
-                raise ProtocolError(f"bad {self._compression} data")
-            if message.size >= pause_at:
-                pause_at = message.size + CHUNK
-                yield Wait.TURN
+        try:
+            for plain in self._inflated_pieces(data):
+                message.write(plain)
+                if message.overflowed:
+                    return
+                if message.size >= pause_at:
+                    pause_at = message.size + CHUNK
+                    yield Wait.TURN
+        except (zlib.error, zstandard.ZstdError):
+            raise ProtocolError(bad_data) from None
+        if self._inflater.unused_data:
+            raise ProtocolError(bad_data)
+
+    def _inflated_pieces(self, data: bytes | bytearray) -> Iterator[bytes]:
+        if self._compression == "zlib":
+            while plain := self._inflater.decompress(data, CHUNK):
+                yield plain
+                data = self._inflater.unconsumed_tail
+        else:  # it cannot limit its output, so it gets little input
+            for start in range(0, len(data), _ZSTD_STEP):
+                yield self._inflater.decompress(data[start : start + _ZSTD_STEP])
 
 
 class Inbox:
