@@ -1,13 +1,14 @@
 """The part of a host name that someone has registered, by the Public Suffix List.
 
-Parsing the whole list would slow every start. So the library is given only the rules that end as
-the host does, which are found by searching the list's text.
+The list comes from a library. Its parser would slow every start, so the lines are used as they are.
 """
 
 from contextlib import suppress
 from functools import cache, lru_cache
 
-from publicsuffixlist import PSLFILE, PublicSuffixList
+from publicsuffixlist import PSLFILE
+
+MAX_LABELS = 10  # more than any rule has, with the label before it
 
 
 @lru_cache(1 << 13)
@@ -18,12 +19,23 @@ def registrable(host: str) -> str:
     """
     host = host.rstrip(".")
     labels = host.split(".")
-    if len(labels) < 3 or not labels[-1][:1].isalpha():
+    if len(labels) < 3 or not labels[-1][:1].isalpha() or "" in labels:
         return host
-    second, top = map(_as_listed, labels[-2:])
-    under_top = _rules_under(top)
-    rules = under_top.get(b"*", b"") + under_top.get(second, b"")
-    return _parsed(rules, "xn--" in host).privatesuffix(host, keep_case=True) or host
+    rules, size = _rules(), 2
+    parent = _as_listed(labels[-1])
+    for depth, label in enumerate(labels[-2:-MAX_LABELS:-1], 2):
+        suffix = b"%s.%s" % (_as_listed(label), parent)
+        if b"!" + suffix in rules:
+            size = depth
+        elif suffix in rules or b"*." + parent in rules or b"*." + suffix in rules:
+            size = depth + 1
+        parent = suffix
+    return ".".join(labels[-size:])
+
+
+def domain_of(address: str) -> str:
+    """Return the registrable part of an address's domain."""
+    return registrable(address.rpartition("@")[2])
 
 
 def _as_listed(label: str) -> bytes:
@@ -35,24 +47,7 @@ def _as_listed(label: str) -> bytes:
     return encoded
 
 
-@lru_cache(512)
-def _rules_under(top: bytes) -> dict[bytes, bytes]:
-    """Return the lines of a top-level domain's rules, by their second label from the right."""
-    ending = b".%s\n" % top
-    rules: dict[bytes, bytes] = {}
-    for before in _whole_list().split(ending)[:-1]:
-        start = before.rpartition(b"\n")[2]
-        second = start.rpartition(b".")[2].lstrip(b"!")
-        rules[second] = rules.get(second, b"") + start + ending
-    return rules
-
-
-@lru_cache(512)
-def _parsed(rules: bytes, in_punycode: bool) -> PublicSuffixList:
-    return PublicSuffixList(rules, accept_encoded_idn=in_punycode)
-
-
 @cache
-def _whole_list() -> bytes:
+def _rules() -> set[bytes]:
     with open(PSLFILE, "rb") as file:
-        return file.read()
+        return set(file.read().split(b"\n"))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from spamfilter.mail.domains import domain_of as domain_of
 from spamfilter.mail.domains import registrable
 from spamfilter.mail.reading import Reading
 
@@ -35,11 +36,6 @@ NO_SOLE_ADDRESS = Standing("unknown", "has no single From address")
 # Results that settle the matter. A pass counts only if it is for the From domain.
 _PASSES = {"dmarc": PASSES_DMARC, "dkim": PASSES_DKIM, "spf": PASSES_SPF}
 _FAILURES = {"dmarc": FAILS_DMARC, "compauth": FAILS_COMPAUTH}
-
-
-def domain_of(address: str) -> str:
-    """Return the registrable part of an address's domain."""
-    return registrable(address.rpartition("@")[2])
 
 
 def servers_of(reading: Reading) -> list[str]:

@@ -10,7 +10,7 @@ import unicodedata
 from functools import lru_cache
 
 from spamfilter.mail.checks import signers_of
-from spamfilter.mail.domains import registrable
+from spamfilter.mail.domains import domain_of, registrable
 from spamfilter.mail.reading import Reading
 
 # A message with a sender has exactly one of these.
@@ -38,7 +38,7 @@ def signs(reading: Reading, hosts: list[str]) -> str:
     """Return a message's signs, between spaces. `hosts` are those of its links."""
     if not reading.senders:
         return ""
-    domain = _domain_of(reading.senders[0])
+    domain = domain_of(reading.senders[0])
     # Where no server has checked the signatures, they are taken at their word.
     signed_by = signers_of(reading.checks, domain) if reading.checks else reading.signers
     signers = set(map(registrable, signed_by))
@@ -49,7 +49,7 @@ def signs(reading: Reading, hosts: list[str]) -> str:
         "own-name" if _is_in_name(domain, reading.name) else "no-own-name",
         "own-link" if _hosts_in(domain, linked) else "no-own-link",
     ]
-    if reading.reply_to and _domain_of(reading.reply_to) != domain:
+    if reading.reply_to and domain_of(reading.reply_to) != domain:
         found.append("replies-elsewhere")
     return " ".join(found)
 
@@ -113,7 +113,3 @@ def _owner(domain: str) -> bytes:
 def _letters(text: str) -> bytes:
     """Return a text's Latin letters and digits alone, in lower case and without accents."""
     return unicodedata.normalize("NFKD", text).encode().translate(None, _NOT_LETTERS).lower()
-
-
-def _domain_of(address: str) -> str:
-    return registrable(address.rpartition("@")[2])

@@ -1,6 +1,5 @@
 """From headers, Authentication-Results and registrable domains."""
 
-import random
 
 import pytest
 from publicsuffixlist import PSLFILE, PublicSuffixList
@@ -146,8 +145,8 @@ def test_registrable_domains_agree_with_the_whole_list():
     whole = PublicSuffixList()
     with open(PSLFILE, encoding="utf-8") as file:
         rules = [line.strip("!*.\n") for line in file if line.strip() and line[0] != "/"]
-    for rule in [*random.Random(1).sample(rules, 300), "www.ck", "ck", "公司.香港", "公司.cn"]:
-        for host in (f"a.b.{rule}", f"a.b.{rule}".encode("idna").decode()):
+    for rule in [*rules, "ck"]:
+        for host in (rule, f"b.{rule}", f"a.b.{rule}", f"a.b.{rule}".encode("idna").decode()):
             assert registrable(host) == (whole.privatesuffix(host) or host)
 
 
