@@ -126,6 +126,7 @@ def test_alt_text_is_read(read):
     page = read('Try<img alt="slimming &amp; more"><img alt=drops src=a>n<img alt=""><img>ow')
     assert page.text.split() == ["Try", "slimming", "&", "more", "drops", "now"]
     assert page.links == ["a"]
+    assert read("<input type=Image alt=order><input alt=never>").text.split() == ["order"]
 
 
 @either_way

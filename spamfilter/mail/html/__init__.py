@@ -34,6 +34,8 @@ _FORMATTING = (
 )  # fmt: skip
 _READ_ATTRIBUTES = ("style", "class", "id", "href", "xlink:href", "color", "size")
 _NOT_TEXT = ("style", "script", "title")
+_IMAGES = ("img", "input")
+_TEXT = TokenType.TEXT
 _LINKS = {"a": "href", "area": "href", "image": "href", "img": "src", "form": "action"}
 _START_TAG = re.compile(r"<[a-zA-Z!?][^>]*+")
 
@@ -67,13 +69,13 @@ def strip_html(html: str) -> Page:
     for token in tokenize(html):
         tag = token.tag
         if tag is None:
-            if is_text and token.type is TokenType.TEXT:
+            if is_text and token.type is _TEXT:
                 texts.append(token.data or "")
             continue
         is_text = tag not in _NOT_TEXT or token.type is TokenType.END_TAG or token.self_closing
         if tag in _IS_SEPARATOR:
             texts.append(" ")
-        elif tag == "img":
+        elif tag in _IMAGES:
             texts.append(_alt(token))
         if tag in _LINKS and len(links) < MAX_LINKS and (address := _address(token)):
             links[address] = None
@@ -86,7 +88,7 @@ def _is_inflated(document: Document, size: int) -> bool:
     It copies an option into <selectedcontent>, and an unclosed tag such as <b> into each later
     paragraph. The copies share their strings, so they are cheap until they are read.
     """
-    if document.select_one("selectedcontent"):
+    if document.find("selectedcontent"):
         return True
     elements = list(document.iter_elements(_FORMATTING))
     if len(elements) * size <= HARMLESS_CHARS:  # even if each held the whole page
@@ -125,12 +127,14 @@ def _address(element: Element | Token) -> str | None:
 
 def _alt(image: Element | Token) -> str:
     alt = image.attr("alt")
-    return f" {alt} " if alt else ""
+    is_image = image.tag == "img" or (image.attr("type") or "").lower() == "image"
+    return f" {alt} " if alt and is_image else ""
 
 
 def _text(document: Document) -> str:
-    for image in document.select("img[alt]"):
-        image.replace_with(Text(_alt(image)))
+    for image in list(document.iter_elements(_IMAGES)):
+        if alt := _alt(image):
+            image.replace_with(Text(alt))
     document.strip_tags(_INLINE)
     for comment in cast(list[Node], document.xpath("//comment()|//processing-instruction()")):
         comment.extract()

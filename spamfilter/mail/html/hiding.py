@@ -34,7 +34,7 @@ def take_hidden(document: Document, sheets: Sheets) -> str:
     may_hide = set(filter(css.MAY_HIDE.search, distinct))
     suspects = [*compress(styled, map(may_hide.__contains__, styles))]
     suspects += [*given, *document.select(_PALE_FONTS)]
-    if not suspects or document.select_one("use"):  # with which SVG can draw a copy of anything
+    if not suspects or document.find("use"):  # with which SVG can draw a copy of anything
         return ""
     search = _Search(sheets, distinct, given)
     for element in suspects:
