@@ -54,7 +54,7 @@ class Adaptive:
 
     def evidence(self, tokens: Tokens, features: Features, snapshot: Snapshot) -> Evidence:
         slope, middle = snapshot.scale
-        ratios = log_ratios(snapshot.rows(features.keys))
+        ratios = _ratios(features, snapshot)
         for places, prior in priors(features.keys):
             ratios[places] += prior / features.shares[places]
         ratios *= slope
@@ -91,6 +91,15 @@ def priors(keys: Integers) -> list[tuple[slice, float]]:
     """Return where each sign that has a prior lies among sorted keys, and that prior."""
     spans = zip(keys.searchsorted(_PRIOR_KEYS).tolist(), SIGN_PRIORS.values(), strict=True)
     return [(slice(start, end), prior) for (start, end), prior in spans if end > start]
+
+
+def _ratios(features: Features, snapshot: Snapshot) -> Floats:
+    """Messages have most of their tokens in common, so each key is looked up once."""
+    if len(features.sizes) == 1:
+        return log_ratios(snapshot.rows(features.keys))
+    is_first = run_starts(features.keys)
+    distinct = log_ratios(snapshot.rows(features.keys.compress(is_first)))
+    return distinct.take(is_first.cumsum() - 1)
 
 
 def _shares(sizes: Integers) -> Floats:

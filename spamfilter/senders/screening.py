@@ -33,23 +33,36 @@ def rule_on(
     """Rule on each message, given the model's verdict. With None, lessons decide nothing."""
     screened = []
     wanted = []
-    for reading in readings:
+    for reading, verdict in zip(readings, verdicts, strict=True):
         found = standing_by(believed_server(reading, owner.servers), reading)
-        first = _first_keys(reading, found, owner.scopes)
-        screened.append((reading, found, first))
-        wanted += first
+        about_sender = _sender_keys(reading, found, owner.scopes)
+        about_message = keys((marks.MAYBE["ham"],), marks.hint_of(reading), owner.scopes)
+        screened.append((reading, verdict, found, about_sender, about_message))
+        wanted += about_sender
+        wanted += about_message
     marked = look_up(wanted)
 
     rulings = []
-    for raw, (reading, found, first), verdict in zip(raws, screened, verdicts, strict=True):
+    for raw, (reading, verdict, found, about_sender, about_message) in zip(
+        raws, screened, strict=True
+    ):
         if _is_test(raw, reading):
             rulings.append(Ruling(found, "gtube", "spam"))
-        elif not marked.keys().isdisjoint(first) or found is standing.FAILS_DMARC:
-            rows = {key: marked.get(key, NOTHING) for key in first}
+        elif (
+            found is standing.FAILS_DMARC
+            or not marked.keys().isdisjoint(about_sender)
+            or any(_is_disputed(verdict, marked[key]) for key in about_message if key in marked)
+        ):
+            rows = {key: marked.get(key, NOTHING) for key in about_sender + about_message}
             rulings.append(Case(raw, reading, found, owner, rows, look_up).ruling(verdict))
         else:
             rulings.append(Ruling(found))
     return rulings
+
+
+def _is_disputed(verdict: str | None, row: Sequence[int]) -> bool:
+    """Whether a message may have been taught with another label than the model gives it."""
+    return any(row[mark.column] for label, mark in marks.MAYBE.items() if label != verdict)
 
 
 def _is_test(raw: bytes, reading: Reading) -> bool:
@@ -59,9 +72,9 @@ def _is_test(raw: bytes, reading: Reading) -> bool:
     return in_raw or GTUBE in reading.text
 
 
-def _first_keys(reading: Reading, found: Standing, scopes: tuple[str, ...]) -> list[int]:
-    """Return the keys of which one at least is marked, if any mark bears on a message."""
-    wanted = keys((marks.MAYBE["ham"],), marks.hint_of(reading), scopes)
+def _sender_keys(reading: Reading, found: Standing, scopes: tuple[str, ...]) -> list[int]:
+    """Return the keys of which one at least is marked, if any mark bears on a message's sender."""
+    wanted: list[int] = []
     for sender in claimed_by(reading):
         wanted += _address_keys(sender, scopes)
         wanted += _host_keys(sender.rpartition("@")[2], found, scopes)

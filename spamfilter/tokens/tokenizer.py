@@ -7,7 +7,6 @@ which the tables of counts lie.
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -74,7 +73,8 @@ def tokenize(readings: Sequence[Reading]) -> Tokens:
     letters = _cut_out(joined, starts, lengths)
     hashes = _hashes(letters)
 
-    bounds = starts.searchsorted(list(accumulate([len(text) + 1 for text in texts], initial=0)))
+    sizes = np.fromiter(map(len, [b"", *texts]), np.int64) + 1  # each with the space after it
+    bounds = starts.searchsorted(sizes.cumsum())
     text_of_word = np.arange(len(texts)).repeat(bounds[1:] - bounds[:-1])
 
     begins_pair = _HAS_PAIRS.take(text_of_word[1:])
