@@ -3,26 +3,23 @@
 A lesson whose text is lost is passed over, so that damage never stops the rest.
 """
 
-import math
 import pickle
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from copy import deepcopy
-from itertools import compress, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from spamfilter.learning import limits
-from spamfilter.learning.lessons import Batch, Tokenized, tokenize_lessons
 from spamfilter.learning.marking import lesson_marks, sender_marks
-from spamfilter.mail.packing import intact, unpack_reading
+from spamfilter.mail.packing import intact
 from spamfilter.mail.reading import Reading
 from spamfilter.models import settling, tuning
 from spamfilter.models.adaptive import distinct_tokens
 from spamfilter.models.counts import Counts, Rows, RunningCounts, total
 from spamfilter.models.model import Snapshot
 from spamfilter.models.settling import Numbered, mixed
+from spamfilter.models.textbook import Words, count_words
 from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
@@ -30,12 +27,10 @@ from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import WordSums
 from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.system.scratch import Place, ScratchFile
-from spamfilter.tokens.tokenizer import Integers, tokenize
+from spamfilter.tokens.tokenizer import MAX_BATCH, Integers, tokenize
 
 Fetch = Callable[[Sequence[Entry]], list[bytes | None]]  # packed readings, or None where lost
 
-CHUNK = 128  # lessons that are tokenized together
-BLOCK = 512  # lessons that are weighed together
 MAX_SWEPT_TOKENS = 1_500_000  # in memory
 
 
@@ -49,59 +44,12 @@ class Counted(NamedTuple):
 
 
 class _Chunk(NamedTuple):
+    """Some lessons that were tokenized together."""
+
     entries: list[Entry]
-    tokenized: Tokenized
+    numbered: Numbered
+    words: Words
     marks: Counts
-
-
-class NewLessons:
-    """Pending lessons that have been tokenized: their tokens, and their words and marks summed."""
-
-    def __init__(self) -> None:
-        self._from_reading: list[Entry] = []
-        self.words = WordSums()
-        self.marks = RunningCounts()
-        self.tokens: dict[int, tuple[Numbered, int]] = {}  # by id: its batch, and its place there
-
-    def add(self, entries: Sequence[Entry | None], tokenized: Tokenized, marks: Counts) -> None:
-        """Add a batch, in which None stands for a lesson that is not wanted."""
-        self.words.add(tokenized.words)
-        self.marks = self.marks.plus(marks)
-        self.tokens |= {e.id: (tokenized.numbered, place) for place, e in enumerate(entries) if e}
-
-    def add_read(self, batch: Batch, entries: Sequence[Entry | None]) -> None:
-        """Keep the tokens that came with a batch, of whose lessons these are now in the ledger."""
-        unwanted = [entry is None for entry in entries]
-        if not batch.tokenized or 2 * sum(unwanted) > len(entries):
-            return
-        readings = [unpack_reading(lesson.reading) for lesson in batch.lessons]
-        marks = lesson_marks([*filter(None, entries)], [*compress(readings, entries)])
-        self._from_reading += filter(None, entries)
-        # The arrays came on another thread, whose heap the rest of the work could never reuse.
-        numbered = deepcopy(batch.tokenized.numbered)
-        self.add(entries, batch.tokenized._replace(numbered=numbered), marks)
-        if labels := [lesson.label for lesson in compress(batch.lessons, unwanted)]:
-            self.words.subtract(tokenize_lessons([*compress(readings, unwanted)], labels).words)
-
-    def are_among(self, entries: Sequence[Entry]) -> bool:
-        """Whether the ledger still has, as they were, all the lessons that were read."""
-        return set(entries).issuperset(self._from_reading)
-
-    def take(self, entries: Sequence[Entry]) -> Numbered:
-        """Return the tokens of some lessons in their order, and let go of them."""
-        batches: dict[int, Numbered] = {}
-        wanted: defaultdict[int, dict[int, int]] = defaultdict(dict)  # by batch: each place's id
-        for entry in entries:
-            batch, place = self.tokens.pop(entry.id)
-            batches[id(batch)] = batch
-            wanted[id(batch)][place] = entry.id
-        joined = Numbered.joined([_only(batches[key], [*wanted[key]]) for key in batches])
-        ids = (places[place] for places in wanted.values() for place in sorted(places))
-        spans = dict(zip(ids, map(slice, joined.bounds[:-1], joined.bounds[1:]), strict=True))
-        numbers = [joined.numbers[spans[entry.id]] for entry in entries]
-        shares = [joined.shares[spans[entry.id]] for entry in entries]
-        bounds = np.cumsum([0, *map(len, numbers)])
-        return Numbered(joined.keys, np.concatenate(numbers), np.concatenate(shares), bounds)
 
 
 class Settler:
@@ -117,18 +65,19 @@ class Settler:
         new: Sequence[Entry],
         older: Sequence[Entry] = (),
         sweeps: int = tuning.SWEEPS,
-        ready: NewLessons | None = None,
         workers: int = 1,
         progress: Progress = no_progress,
     ) -> Counted:
         """Weigh `new` lessons in one pass. Then sweep those that have weight, and `older` ones."""
-        ready = ready if ready and ready.are_among(new) else NewLessons()
         classes = [[entry for entry in new if entry.label == label] for label in LABELS]
         spam, ham = map(len, classes)
         self._model = self._model._replace(spam=self._model.spam + spam, ham=self._model.ham + ham)
-        swept = _Swept()
+        swept, words, marks = _Swept(), WordSums(), RunningCounts()
         # Surprise means little while only one class is being learned.
-        for entries, numbered in self._blocks(mixed(*classes), ready, workers):
+        for chunk in _chunks(mixed(*classes), self._fetch, workers):
+            entries, numbered = chunk.entries, chunk.numbered
+            words.add(chunk.words)
+            marks = marks.plus(chunk.marks)
             stepped = self._step(entries, numbered, [0] * len(entries), tuning.FIRST_STEP, 1)
             self._settled |= {e.id: e for e in limits.freed_if_backed(stepped, self._model.scale)}
             if sweeps:
@@ -139,22 +88,8 @@ class Settler:
             self._settled |= {entry.id: entry for entry in entries}
             swept.add(entries, numbered)
         self._sweep(swept, sweeps)
-        change = self._change.plus(ready.marks.merged()).merged()
-        return Counted(self._outcome(new), change, ready.words, self._outcome(older))
-
-    def _blocks(
-        self, entries: Sequence[Entry], ready: NewLessons, workers: int
-    ) -> Iterator[tuple[list[Entry], Numbered]]:
-        """Yield the lessons in order with their tokens, which come from the ledger if need be."""
-        blocks = [entries[start : start + BLOCK] for start in range(0, len(entries), BLOCK)]
-        missing = [[entry for entry in block if entry.id not in ready.tokens] for block in blocks]
-        jobs = (job for some in missing for job in _jobs(some, self._fetch))
-        chunks = ordered_map(_tokenize, jobs, workers)
-        for block, some in zip(blocks, missing, strict=True):
-            for chunk in filter(None, islice(chunks, math.ceil(len(some) / CHUNK))):
-                ready.add(*chunk)
-            if readable := [entry for entry in block if entry.id in ready.tokens]:
-                yield readable, ready.take(readable)
+        change = self._change.plus(marks.merged()).merged()
+        return Counted(self._outcome(new), change, words, self._outcome(older))
 
     def _sweep(self, swept: "_Swept", sweeps: int) -> None:
         # Lessons that fit in memory are swept without being looked up each time.
@@ -220,12 +155,12 @@ def recount(
     """Return what lessons add with the weights that they have. Pending ones add nothing."""
     counted = [entry for entry in entries if entry.weight is not None]
     readable, change, words = [], RunningCounts(), WordSums()
-    for chunk in filter(None, ordered_map(_tokenize, _jobs(counted, fetch), workers)):
+    for chunk in _chunks(counted, fetch, workers):
         is_spam = [entry.label == "spam" for entry in chunk.entries]
         weights = [entry.weight or 0 for entry in chunk.entries]
-        weighed = chunk.tokenized.numbered.weighed(is_spam, weights)
+        weighed = chunk.numbered.weighed(is_spam, weights)
         change = change.plus(total([weighed, chunk.marks]))
-        words.add(chunk.tokenized.words)
+        words.add(chunk.words)
         readable += chunk.entries
         progress("counting", len(weights), None)
     return Counted(readable, change.merged(), words)
@@ -250,20 +185,26 @@ def standing_marks(transaction: Transaction, owner: str) -> Counts:
     return sender_marks(() if owner else known_senders(transaction))
 
 
+def _chunks(entries: Sequence[Entry], fetch: Fetch, workers: int) -> Iterator[_Chunk]:
+    return filter(None, ordered_map(_tokenize, _jobs(entries, fetch), workers))
+
+
 def _jobs(entries: Sequence[Entry], fetch: Fetch) -> Iterator[list[tuple[Entry, bytes | None]]]:
-    """Yield lessons with their packed readings, a CHUNK at a time."""
+    """Yield lessons with their packed readings, a batch at a time."""
     for start in range(0, len(entries), READINGS_AT_ONCE):
         some = entries[start : start + READINGS_AT_ONCE]
         pairs = list(zip(some, fetch(some), strict=True))
-        yield from (pairs[at : at + CHUNK] for at in range(0, len(pairs), CHUNK))
+        yield from (pairs[at : at + MAX_BATCH] for at in range(0, len(pairs), MAX_BATCH))
 
 
 def _tokenize(job: list[tuple[Entry, bytes | None]]) -> _Chunk | None:
     entries, readings = _readable(job)
     if not entries:
         return None
-    tokenized = tokenize_lessons(readings, [entry.label for entry in entries])
-    return _Chunk(entries, tokenized, lesson_marks(entries, readings))
+    tokens = tokenize(readings)
+    words = count_words(tokens, [entry.label == "spam" for entry in entries])
+    numbered = Numbered.of(distinct_tokens(tokens))
+    return _Chunk(entries, numbered, words, lesson_marks(entries, readings))
 
 
 def _numbered(entries: Sequence[Entry], fetch: Fetch) -> Iterator[tuple[list[Entry], Numbered]]:
@@ -276,8 +217,3 @@ def _numbered(entries: Sequence[Entry], fetch: Fetch) -> Iterator[tuple[list[Ent
 def _readable(job: list[tuple[Entry, bytes | None]]) -> tuple[list[Entry], list[Reading]]:
     readings = [intact(data) for _, data in job]
     return [*compress((entry for entry, _ in job), readings)], [*filter(None, readings)]
-
-
-def _only(batch: Numbered, places: list[int]) -> Numbered:
-    size = len(batch.bounds) - 1
-    return batch if len(places) == size else batch.only(np.isin(np.arange(size), places))

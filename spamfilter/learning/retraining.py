@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from spamfilter.learning.lessons import Batch, read_lessons
+from spamfilter.learning.lessons import Lesson, read_lessons
 from spamfilter.learning.roles import Source
 from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
@@ -65,7 +65,7 @@ def retrain(
     seen: set[bytes] = set()
     unreadable: list[Unreadable] = []
 
-    def unretired() -> Iterator[Batch]:
+    def unretired() -> Iterator[Lesson]:
         folders = (("spam", settings.spam), ("ham", settings.ham))
         mail = (
             (f, label)
@@ -73,11 +73,12 @@ def retrain(
             for path in paths
             for f in find_lessons(path, label)
         )
-        for batch in read_lessons(mail, unreadable.append, workers, progress, max_tokens=0):
-            seen.update(lesson.identity for lesson in batch.lessons)
-            yield Batch([lesson for lesson in batch.lessons if lesson.identity not in retired])
+        for lesson in read_lessons(mail, unreadable.append, workers, progress):
+            seen.add(lesson.identity)
+            if lesson.identity not in retired:
+                yield lesson
 
-    taken = enrol(store, owner, _FOLDERS._replace(author=owner), unretired())
+    taken = enrol(store, {owner: _FOLDERS._replace(author=owner)}, unretired())
     if not owner:
         drop_old_replies(store)
     rebuilt = rebuild(store, owner, workers, progress, keep=settings.keep)

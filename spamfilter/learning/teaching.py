@@ -2,15 +2,15 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 
 import orjson
 
 from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import NewLessons, apply, recount
-from spamfilter.learning.lessons import Batch, Lesson
+from spamfilter.learning.counting import apply, recount
+from spamfilter.learning.lessons import Lesson
 from spamfilter.learning.limits import is_report
 from spamfilter.learning.marking import lesson_marks
 from spamfilter.learning.roles import Source
@@ -33,7 +33,7 @@ def teach(store: Store, sources: Mapping[str, Source], lesson: Lesson) -> Counte
     """Teach one lesson to each owner's model, and return the last one's tally."""
 
     def learn(revision: Revision) -> Counter[str]:
-        tally, _ = _admit(revision, sources[revision.owner], [lesson])
+        tally = _admit(revision, sources[revision.owner], [lesson])
         entries = revision.ledger.find([lesson.identity])[lesson.identity]
         if pending := [entry for entry in entries if entry.weight is None]:
             step(revision, pending)
@@ -46,34 +46,36 @@ def teach(store: Store, sources: Mapping[str, Source], lesson: Lesson) -> Counte
 def teach_many(
     store: Store,
     sources: Mapping[str, Source],
-    batches: Iterable[Batch],
+    lessons: Iterable[Lesson],
     workers: int = 1,
     progress: Progress = no_progress,
 ) -> Counter[str]:
     """Teach a stream of lessons likewise. If this is cut short, the next run finishes it."""
-    groups = _grouped(batches)
-    first = next(groups, [])
-    if len(lessons := _lessons_of(first)) <= 1:
-        return teach(store, sources, lessons[0]) if lessons else Counter()
-    ready = {owner: NewLessons() for owner in sources}
-    tally: Counter[str] = Counter()
-    for group in chain([first], groups):
-        tallies = [_enrol(store, owner, sources[owner], group, ready[owner]) for owner in sources]
-        tally += tallies[-1]
+    lessons = iter(lessons)
+    if len(first := list(islice(lessons, 2))) < 2:
+        return teach(store, sources, first[0]) if first else Counter()
+    tally = enrol(store, sources, chain(first, lessons))
     for owner in sources:
         with revise(store, owner) as revision:
             counted = revision.model.spam + revision.model.ham
             if len(revision.ledger) - counted <= STEP_SHARE * counted:
-                step(revision, revision.ledger.pending(), ready.pop(owner))
+                step(revision, revision.ledger.pending())
                 continue
-        rebuild(store, owner, workers, progress, ready=ready.pop(owner))
+        rebuild(store, owner, workers, progress)
     return tally
 
 
-def enrol(store: Store, owner: str, source: Source, batches: Iterable[Batch]) -> Counter[str]:
-    """Put lessons in an owner's ledger, to be counted by the rebuild that follows."""
-    groups = _grouped(batches)
-    return sum((_enrol(store, owner, source, group, NewLessons()) for group in groups), Counter())
+def enrol(store: Store, sources: Mapping[str, Source], lessons: Iterable[Lesson]) -> Counter[str]:
+    """Put lessons in each owner's ledger, where they wait to be counted. Tally them likewise."""
+    lessons = iter(lessons)
+    tally: Counter[str] = Counter()
+    while some := list(islice(lessons, READINGS_AT_ONCE)):
+        tallies = [
+            despite_damage(store, owner, partial(_admit, source=source, lessons=some))
+            for owner, source in sources.items()
+        ]
+        tally += tallies[-1]
+    return tally
 
 
 def remove(revision: Revision, entries: Sequence[Entry]) -> None:
@@ -114,36 +116,8 @@ def strike_out(revision: Revision, author: str) -> int:
     return len(changed)
 
 
-def _grouped(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """Gather enough batches for one transaction."""
-    group: list[Batch] = []
-    for batch in batches:
-        group.append(batch)
-        if sum(len(each.lessons) for each in group) >= READINGS_AT_ONCE:
-            yield group
-            group = []
-    if group:
-        yield group
-
-
-def _lessons_of(batches: Sequence[Batch]) -> list[Lesson]:
-    return [lesson for batch in batches for lesson in batch.lessons]
-
-
-def _enrol(
-    store: Store, owner: str, source: Source, group: Sequence[Batch], ready: NewLessons
-) -> Counter[str]:
-    admit = partial(_admit, source=source, lessons=_lessons_of(group))
-    tally, pending = despite_damage(store, owner, admit)
-    for batch in group:
-        ready.add_read(batch, [pending.pop(lesson, None) for lesson in batch.lessons])
-    return tally
-
-
-def _admit(
-    revision: Revision, source: Source, lessons: Sequence[Lesson]
-) -> tuple[Counter[str], dict[Lesson, Entry]]:
-    """Put lessons in the ledger. Return a tally, and those that are left pending.
+def _admit(revision: Revision, source: Source, lessons: Sequence[Lesson]) -> Counter[str]:
+    """Put lessons in the ledger, and return a tally.
 
     The tally counts "new", "moved" and "known", and the labels of the first two. A move is counted
     at once, so that the lesson which it replaces never goes missing.
@@ -182,7 +156,7 @@ def _admit(
     ]
     entries = revision.ledger.add(entries, [lesson.reading for lesson in new])
     step(revision, [entry for entry in entries if entry.replaced])
-    return tally, {new[at]: entry for at, entry in enumerate(entries) if not entry.replaced}
+    return tally
 
 
 def _find_usable(ledger: Ledger, identities: Sequence[bytes]) -> dict[bytes, list[Entry]]:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from spamfilter.learning import limits
 from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import Counted, NewLessons, Settler, apply, start_afresh
+from spamfilter.learning.counting import Counted, Settler, apply, start_afresh
 from spamfilter.learning.marking import learned_authserv_id
 from spamfilter.models.counts import Rows
 from spamfilter.models.tuning import SWEEPS
@@ -45,7 +45,7 @@ class Rebuilt(NamedTuple):
     version: Version  # of the model that they were read from
 
 
-def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = None) -> None:
+def step(revision: Revision, new: Sequence[Entry]) -> None:
     """Count pending lessons into the model as it stands, and settle some older ones with them."""
     if not new:
         return
@@ -59,7 +59,7 @@ def step(revision: Revision, new: Sequence[Entry], ready: NewLessons | None = No
     sweeps = SWEEPS if any(map(limits.is_report, new)) else min(rounds, SWEEPS)
     newest_first = sorted(older.values(), reverse=True)
     settler = Settler(revision.totals(), revision.weights, ledger.readings)
-    counted = settler.learn(new, newest_first, sweeps, ready)
+    counted = settler.learn(new, newest_first, sweeps)
     ledger.reweigh([*counted.entries, *counted.revisited])
     apply(revision, counted)
     if rounds or model.scale is None:
@@ -74,7 +74,6 @@ def rebuild(
     workers: int = 1,
     progress: Progress = no_progress,
     keep: int | None = None,
-    ready: NewLessons | None = None,
 ) -> Rebuilt:
     """Learn an owner's lessons afresh, while others go on scoring and teaching.
 
@@ -84,13 +83,13 @@ def rebuild(
     prepare = partial(_prepare, store, owner, workers, progress, keep)
     # A lesson that is removed meanwhile cannot be taken out of the new counts, as its text is
     # gone. So the work is done again, and the last time with other writers held off.
-    for tokenized in (ready, None):
-        rebuilt, counted = prepare(tokenized)
+    for _ in range(2):
+        rebuilt, counted = prepare()
         with revise(store, owner) as revision:
             if _install(revision, rebuilt, counted, keep):
                 return rebuilt
     with revise(store, owner) as revision:
-        rebuilt, counted = prepare(None)
+        rebuilt, counted = prepare()
         _install(revision, rebuilt, counted, keep)
     return rebuilt
 
@@ -137,7 +136,6 @@ def _prepare(
     workers: int,
     progress: Progress,
     keep: int | None,
-    ready: NewLessons | None,
 ) -> tuple[Rebuilt, Counted]:
     def known(keys: Integers) -> Rows:
         return store.cache.weights(beneath(owner), keys).rows(keys)
@@ -153,9 +151,7 @@ def _prepare(
     gone = {entry.id for entry in dropped}
     kept = [entry for entry in entries if entry.id not in gone]
     model = store.cache.totals(beneath(owner))._replace(scale=snapshot_of([state]).scale)
-    counted = Settler(model, known, fetch).learn(
-        kept, ready=ready, workers=workers, progress=progress
-    )
+    counted = Settler(model, known, fetch).learn(kept, workers=workers, progress=progress)
     return Rebuilt(kept, counted.entries, dropped, state.version), counted
 
 

@@ -100,11 +100,17 @@ def read_messages(raws: Sequence[bytes]) -> list[Reading]:
 
 def read_lesson(raw: bytes) -> tuple[bytes, Reading]:
     """Return a message's identity and its reading, from one parse."""
-    from spamfilter.mail.identity import identity_of  # judging need not wait for hashlib
+    [identity], [reading] = read_identified([raw])
+    return identity, reading
+
+
+def read_identified(raws: Sequence[bytes]) -> tuple[list[bytes], list[Reading]]:
+    """Do the same for a batch."""
+    from spamfilter.mail.identity import identity_of  # judging seldom needs it
 
     try:
-        root = parse(raw)
-        return identity_of(root), _read([root])[0]
+        roots = list(map(parse, raws))
+        return list(map(identity_of, roots)), _read(roots)
     except Exception as fault:
         raise _unreadable(fault) from fault
 

@@ -41,10 +41,6 @@ class WordSums:
             if len(self._parts[0].counts) > MAX_IN_MEMORY // 2:
                 self._move_to_disk()
 
-    def subtract(self, words: Words) -> None:
-        """Take back words that have been added."""
-        self.add(words._replace(counts=-words.counts))
-
     def __iter__(self) -> Iterator[Words]:
         if not self._on_disk[0]:
             yield from [add_words(self._parts)] if self._parts else []

@@ -1,7 +1,6 @@
 import random
 import re
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,7 +10,6 @@ from spamfilter import Settings, SpamFilter
 from spamfilter.errors import StoreLockedError
 from spamfilter.learning import updating
 from spamfilter.learning.counting import recount
-from spamfilter.learning.lessons import read_lessons
 from spamfilter.learning.updating import YOUNG_ROUND_EVERY
 from spamfilter.results import Selection, Tally
 from spamfilter.settings import MODELS, RetrainSettings
@@ -384,13 +382,9 @@ def test_an_erasure_that_was_held_up_is_finished_by_the_next_forget(tmp_path):
         assert not any(b"secretword" in file.read_bytes() for file in tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("max_tokens", [0, 10_000, 10**6])
-def test_tokens_that_come_from_reading_give_the_model_of_the_ledger(db, monkeypatch, max_tokens):
-    """Some lessons are repeats, some are known, and some come without their tokens."""
+def test_bulk_training_with_repeats_gives_the_model_of_a_retraining(db):
     given = list(stream(500))
     repeats = [(b"Received: by another.example\n" + raw, label) for raw, label in given[100:130]]
-    reader = partial(read_lessons, max_tokens=max_tokens)
-    monkeypatch.setattr("spamfilter.learning.lessons.read_lessons", reader)
     with SpamFilter(db) as spam_filter:
         spam_filter.train_many(given[:10])
         tally = spam_filter.train_many(given[:200] + repeats + given[200:])
