@@ -37,7 +37,7 @@ _DAMAGED = "damaged Outlook .msg file"
 # olefile reads these whole, in time that grows with the square of the directory's size.
 _MAX_TABLES = 1 << 20
 _MAX_ITEMS = 500  # recipients, or attachments
-_MAX_RTF = 1 << 18  # bytes in one file, as it is unpacked and read in Python
+_MAX_RTF = 1 << 19  # bytes in one file; what is read decides its identity, so this cannot change
 _MAX_DEPTH = 10
 # Outlook keeps these from a body that it has since taken apart.
 _STALE_HEADERS = re.compile(
