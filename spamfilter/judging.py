@@ -13,8 +13,7 @@ from spamfilter.models import model_named, verdicts
 from spamfilter.models.counts import Counts
 from spamfilter.models.model import Evidence, Snapshot
 from spamfilter.results import Explanation, FieldEvidence, Result
-from spamfilter.senders.rules import Rows, Ruling, owner_of
-from spamfilter.senders.screening import rule_on
+from spamfilter.senders.rules import Rows, Ruling, owner_of, rule_on
 from spamfilter.settings import Settings
 from spamfilter.stats import reject_thresholds
 from spamfilter.store.cache import Cache

@@ -113,6 +113,7 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Little here forms cycles, and collecting them as often as Python does slows each import.
     gc.set_threshold(100_000)
+    os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -1,7 +1,5 @@
 """`spamfilter classify`."""
 
-import gc
-import os
 import sys
 
 import click
@@ -38,7 +36,6 @@ def command(options: Options, paths: tuple[str, ...], as_json: bool, exit_code: 
     skipped = Skipped()
     describe = json_line if as_json else plain_line
     verdict = None
-    os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
     # On a terminal, the lines themselves show the progress.
     with options.open() as spam_filter, progress_bars(not sys.stdout.isatty()) as progress:
         for judged in spam_filter.classify_mail(mail_at(paths), cores()):

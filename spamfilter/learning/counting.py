@@ -4,25 +4,26 @@ A lesson whose text is lost is passed over, so that damage never stops the rest.
 """
 
 import pickle
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from spamfilter.learning import limits
-from spamfilter.learning.marking import lesson_marks, sender_marks
 from spamfilter.mail.packing import intact
 from spamfilter.mail.reading import Reading
 from spamfilter.models import settling, tuning
 from spamfilter.models.adaptive import distinct_tokens
-from spamfilter.models.counts import Counts, Rows, RunningCounts, total
+from spamfilter.models.counts import Counts, Rows, RunningCounts, sum_by_key, total
 from spamfilter.models.model import Snapshot
 from spamfilter.models.settling import Numbered, mixed
 from spamfilter.models.textbook import Words, count_words
+from spamfilter.senders import marks
+from spamfilter.senders.marks import SITE, digest, key, scope_of
 from spamfilter.store.ledger import LABELS, READINGS_AT_ONCE, Entry
 from spamfilter.store.revision import Revision
-from spamfilter.store.senders import known_senders
+from spamfilter.store.senders import FOR_SITE, Known, known_senders
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import WordSums
 from spamfilter.system.parallel import Progress, no_progress, ordered_map
@@ -32,6 +33,14 @@ from spamfilter.tokens.tokenizer import MAX_BATCH, Integers, tokenize
 Fetch = Callable[[Sequence[Entry]], list[bytes | None]]  # packed readings, or None where lost
 
 MAX_SWEPT_TOKENS = 1_500_000  # in memory
+
+_SENDER_MARKS = {
+    "block": marks.BLOCKED,
+    "allow": marks.ALLOWED,
+    "own": marks.OWN,
+    "correspondent": marks.WRITTEN_TO,
+    "sent": marks.SENT,
+}
 
 
 class Counted(NamedTuple):
@@ -72,12 +81,12 @@ class Settler:
         classes = [[entry for entry in new if entry.label == label] for label in LABELS]
         spam, ham = map(len, classes)
         self._model = self._model._replace(spam=self._model.spam + spam, ham=self._model.ham + ham)
-        swept, words, marks = _Swept(), WordSums(), RunningCounts()
+        swept, words, marked = _Swept(), WordSums(), RunningCounts()
         # Surprise means little while only one class is being learned.
         for chunk in _chunks(mixed(*classes), self._fetch, workers):
             entries, numbered = chunk.entries, chunk.numbered
             words.add(chunk.words)
-            marks = marks.plus(chunk.marks)
+            marked = marked.plus(chunk.marks)
             stepped = self._step(entries, numbered, [0] * len(entries), tuning.FIRST_STEP, 1)
             self._settled |= {e.id: e for e in limits.freed_if_backed(stepped, self._model.scale)}
             if sweeps:
@@ -88,7 +97,7 @@ class Settler:
             self._settled |= {entry.id: entry for entry in entries}
             swept.add(entries, numbered)
         self._sweep(swept, sweeps)
-        change = self._change.plus(marks.merged()).merged()
+        change = self._change.plus(marked.merged()).merged()
         return Counted(self._outcome(new), change, words, self._outcome(older))
 
     def _sweep(self, swept: "_Swept", sweeps: int) -> None:
@@ -183,6 +192,35 @@ def start_afresh(revision: Revision) -> None:
 def standing_marks(transaction: Transaction, owner: str) -> Counts:
     """Return what a model holds besides its lessons."""
     return sender_marks(() if owner else known_senders(transaction))
+
+
+def lesson_marks(entries: Sequence[Entry], readings: Sequence[Reading]) -> Counts:
+    """Return the marks of some lessons. Those of a bounded lesson hold for its author alone."""
+    cells = []
+    for entry, reading in zip(entries, readings, strict=True):
+        whose = entry.owner or (entry.author if entry.bounded else "")
+        scope = scope_of(whose, in_own_model=bool(entry.owner))
+        found = [*marks.marks_of_lesson(reading, entry.label, entry.correction)]
+        if not entry.inferred:
+            found.append((marks.MAYBE[entry.label], marks.hint_of(reading)))
+            found.append((marks.TAUGHT[entry.label], entry.identity.hex()))
+        cells += [(key(mark, scope, digest(clue)), mark.column) for mark, clue in found]
+    return _summed(cells)
+
+
+def sender_marks(senders: Iterable[Known]) -> Counts:
+    """Return the marks of known senders. They all lie in the shared model."""
+    cells = []
+    for each in senders:
+        if mark := _SENDER_MARKS.get(each.kind.removeprefix(FOR_SITE)):
+            scopes = [scope_of(each.owner), *([SITE] if each.kind.startswith(FOR_SITE) else [])]
+            cells += [(key(mark, scope, each.digest), mark.column) for scope in scopes]
+    return _summed(cells)
+
+
+def _summed(cells: list[tuple[int, int]]) -> Counts:
+    keys, columns = np.array(cells, np.int64).reshape(-1, 2).T
+    return sum_by_key(keys, np.eye(2, dtype=np.int32)[columns])[0]
 
 
 def _chunks(entries: Sequence[Entry], fetch: Fetch, workers: int) -> Iterator[_Chunk]:

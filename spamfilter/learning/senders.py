@@ -6,16 +6,16 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from spamfilter.errors import InputError
-from spamfilter.learning.marking import sender_marks
+from spamfilter.learning.counting import sender_marks
 from spamfilter.mail.addresses import all_addresses, parse_from, usual_form
 from spamfilter.mail.content import Content
+from spamfilter.mail.domains import domain_of
 from spamfilter.mail.headers import raw_text, unfold
 from spamfilter.mail.mime import parse
 from spamfilter.mail.reading import assemble
 from spamfilter.results import Listed
 from spamfilter.senders.marks import digest
 from spamfilter.senders.rules import MAX_DOMAIN_LABELS
-from spamfilter.senders.standing import domain_of
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision, revise
 from spamfilter.store.senders import FOR_SITE, LISTS, Known, known_senders, replace_senders

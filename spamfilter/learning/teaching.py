@@ -8,11 +8,10 @@ from itertools import chain, islice
 
 import orjson
 
-from spamfilter.learning.calibrating import recalibrate
-from spamfilter.learning.counting import apply, recount
+from spamfilter.learning.counting import apply, lesson_marks, recount
 from spamfilter.learning.lessons import Lesson
 from spamfilter.learning.limits import is_report
-from spamfilter.learning.marking import lesson_marks
+from spamfilter.learning.refitting import recalibrate
 from spamfilter.learning.roles import Source
 from spamfilter.learning.updating import despite_damage, rebuild, step
 from spamfilter.mail.packing import intact

@@ -8,9 +8,8 @@ from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
 from spamfilter.learning import limits
-from spamfilter.learning.calibrating import recalibrate
 from spamfilter.learning.counting import Counted, Settler, apply, start_afresh
-from spamfilter.learning.marking import learned_authserv_id
+from spamfilter.learning.refitting import recalibrate, refit
 from spamfilter.models.counts import Rows
 from spamfilter.models.tuning import SWEEPS
 from spamfilter.results import Selection
@@ -63,7 +62,7 @@ def step(revision: Revision, new: Sequence[Entry]) -> None:
     ledger.reweigh([*counted.entries, *counted.revisited])
     apply(revision, counted)
     if rounds or model.scale is None:
-        _refit(revision)
+        refit(revision)
     elif any(entry.correction for entry in new):
         recalibrate(revision)
 
@@ -106,12 +105,6 @@ def despite_damage(store: Store, owner: str, change: Callable[[Revision], Outcom
         rebuild(store, owner)
     with revise(store, owner) as revision:
         return change(revision)
-
-
-def _refit(revision: Revision) -> None:
-    """Learn again all that follows from the newest lessons as a whole."""
-    recalibrate(revision)
-    revision.set(authserv_id=learned_authserv_id(revision.ledger))
 
 
 def _rounds_due(lessons: int, added: int) -> int:
@@ -186,7 +179,7 @@ def _install(revision: Revision, rebuilt: Rebuilt, counted: Counted, keep: int |
     left = [entry.counted(None, None) for entry in current.values() if entry.weight is not None]
     ledger.reweigh(left)
     step(revision, ledger.readable(left))
-    _refit(revision)
+    refit(revision)
     return True
 
 

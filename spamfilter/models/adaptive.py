@@ -99,7 +99,8 @@ def _ratios(features: Features, snapshot: Snapshot) -> Floats:
         return log_ratios(snapshot.rows(features.keys))
     is_first = run_starts(features.keys)
     distinct = log_ratios(snapshot.rows(features.keys.compress(is_first)))
-    return distinct.take(is_first.cumsum() - 1)
+    ratios: Floats = distinct.take(is_first.cumsum() - 1)
+    return ratios
 
 
 def _shares(sizes: Integers) -> Floats:

@@ -33,6 +33,14 @@ class Scale(NamedTuple):
         """Return the log-odds of spam."""
         return self.slope * (score - self.middle)
 
+    def outdated(self, spam: int, ham: int) -> "Scale":
+        """Return a more cautious scale, for an older tokenizer's counts until they are rebuilt.
+
+        Their threshold was set for other tokens, and is least safe where ham is scarce.
+        """
+        margin = 1 + 1.5 * max(0.0, math.log((min(spam, 1000) + 1) / (ham + 1)))
+        return Scale(self.slope, self.middle + margin / self.slope)
+
     def contradicts(self, label: str, held_out: float | None) -> bool:
         """Whether all the other lessons are sure that a lesson has the wrong label."""
         sign = -1 if label == "spam" else 1

@@ -11,10 +11,10 @@ from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
-from spamfilter.mail.domains import registrable
+from spamfilter.mail.domains import domain_of, registrable
 from spamfilter.mail.reading import Reading
 from spamfilter.senders import standing
-from spamfilter.senders.standing import domain_of, passed_domains, servers_of, standing_by
+from spamfilter.senders.standing import passed_domains, servers_of, standing_by
 from spamfilter.tokens.tokenizer import FIELD_BITS, FIELD_MASK
 
 SITE = ""  # the scope of marks that hold for everyone

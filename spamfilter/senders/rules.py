@@ -9,16 +9,18 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamfilter.mail.addresses import MAX_SENDERS, all_addresses
+from spamfilter.mail.domains import domain_of, registrable
 from spamfilter.mail.reading import Reading
 from spamfilter.senders import marks, standing
-from spamfilter.senders.marks import Mark
-from spamfilter.senders.standing import Standing, believed_server, domain_of
+from spamfilter.senders.marks import Mark, keys
+from spamfilter.senders.standing import Standing, believed_server, standing_by
 
 Rows = dict[int, Sequence[int]]  # by key
 LookUp = Callable[[list[int]], Rows]  # leaves out the rows that count nothing
 NOTHING = (0, 0)
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_GTUBE = GTUBE.encode()
 MAX_DOMAIN_LABELS = 8  # of a list entry
 MAX_REPLIED = 4  # of the Message-IDs that a message answers, the latest
 MAX_TAUGHT_BYTES = 24 << 20  # a larger message's identity would take judging past 200 MB
@@ -53,6 +55,46 @@ class Ruling(NamedTuple):
     log_odds: float = 0.0  # evidence to add, where no rule decides
 
 
+def rule_on(
+    raws: Sequence[bytes],
+    readings: Sequence[Reading],
+    verdicts: Sequence[str | None],
+    owner: Owner,
+    look_up: LookUp,
+) -> list[Ruling]:
+    """Rule on each message, given the model's verdict. With None, lessons decide nothing.
+
+    Most senders have no marks, so one look-up for the whole batch finds those that need a Case.
+    """
+    screened = []
+    wanted = []
+    for reading, verdict in zip(readings, verdicts, strict=True):
+        found = standing_by(believed_server(reading, owner.servers), reading)
+        about_sender = _sender_keys(reading, found, owner.scopes)
+        about_message = keys((marks.MAYBE["ham"],), marks.hint_of(reading), owner.scopes)
+        screened.append((reading, verdict, found, about_sender, about_message))
+        wanted += about_sender
+        wanted += about_message
+    marked = look_up(wanted)
+
+    rulings = []
+    for raw, (reading, verdict, found, about_sender, about_message) in zip(
+        raws, screened, strict=True
+    ):
+        if _is_test(raw, reading):
+            rulings.append(Ruling(found, "gtube", "spam"))
+        elif (
+            found is standing.FAILS_DMARC
+            or not marked.keys().isdisjoint(about_sender)
+            or any(_is_disputed(verdict, marked[key]) for key in about_message if key in marked)
+        ):
+            rows = {key: marked.get(key, NOTHING) for key in about_sender + about_message}
+            rulings.append(Case(raw, reading, found, owner, rows, look_up).ruling(verdict))
+        else:
+            rulings.append(Ruling(found))
+    return rulings
+
+
 class Case:
     """One message before the rules. It looks up whatever `rows` it needs beyond the first."""
 
@@ -82,7 +124,7 @@ class Case:
 
     def _listed(self) -> Ruling | None:
         """A user's entry outranks the site's, and then the narrower entry wins."""
-        entries = [entry for sender in claimed_by(self._reading) for entry in _entries(sender)]
+        entries = [entry for sender in _claimed_by(self._reading) for entry in _entries(sender)]
         for scope in self._owner.scopes:
             for entry in entries:
                 if self._count(marks.BLOCKED, entry, scope):
@@ -218,17 +260,60 @@ class Case:
         return self._rows[wanted][mark.column]
 
 
-def claimed_by(reading: Reading) -> list[str]:
+def _is_disputed(verdict: str | None, row: Sequence[int]) -> bool:
+    """Whether a message may have been taught with another label than the model gives it."""
+    return any(row[mark.column] for label, mark in marks.MAYBE.items() if label != verdict)
+
+
+def _is_test(raw: bytes, reading: Reading) -> bool:
+    # Finding one byte is far quicker than finding a string, and most of a message has no star.
+    star = raw.find(b"*")
+    in_raw = star >= 0 and raw.find(_GTUBE, max(0, star - len(GTUBE))) >= 0
+    return in_raw or GTUBE in reading.text
+
+
+def _sender_keys(reading: Reading, found: Standing, scopes: tuple[str, ...]) -> list[int]:
+    """Return the keys of which one at least is marked, if any mark bears on a message's sender."""
+    wanted: list[int] = []
+    for sender in _claimed_by(reading):
+        wanted += _address_keys(sender, scopes)
+        wanted += _host_keys(sender.rpartition("@")[2], found, scopes)
+    for message_id in reading.replied[-MAX_REPLIED:]:
+        wanted += keys((marks.SENT,), message_id, scopes)
+    return wanted
+
+
+@lru_cache(1024)
+def _address_keys(sender: str, scopes: tuple[str, ...]) -> Sequence[int]:
+    return keys((marks.BLOCKED, marks.OWN, marks.CORRECTED), sender, scopes)
+
+
+@lru_cache(1024)
+def _host_keys(host: str, found: Standing, scopes: tuple[str, ...]) -> Sequence[int]:
+    wanted: list[int] = []
+    for entry in _domain_entries(host):
+        wanted += _entry_keys(entry, scopes)
+    if found is standing.UNSIGNED:
+        wanted += keys((marks.SIGNED,), registrable(host), scopes)
+    return wanted
+
+
+@lru_cache(1024)
+def _entry_keys(entry: str, scopes: tuple[str, ...]) -> Sequence[int]:
+    return keys((marks.BLOCKED,), entry, scopes)
+
+
+def _claimed_by(reading: Reading) -> list[str]:
     """Return the From addresses. A client shows those in the name, if there is nothing else."""
     return reading.senders or all_addresses([reading.name])[:MAX_SENDERS]
 
 
 def _entries(sender: str) -> list[str]:
     """Return the list entries that would match an address, the narrowest first."""
-    return [sender, *domain_entries(sender.rpartition("@")[2])]
+    return [sender, *_domain_entries(sender.rpartition("@")[2])]
 
 
-def domain_entries(host: str) -> list[str]:
+def _domain_entries(host: str) -> list[str]:
     labels = host.split(".")[-MAX_DOMAIN_LABELS:]
     return ["@" + ".".join(labels[start:]) for start in range(len(labels))]
 

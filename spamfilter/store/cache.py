@@ -222,14 +222,6 @@ def snapshot_of(
         else:  # it has no fit of its own, and can only add to the one beneath
             scale = Scale(scale.slope, scale.middle + state.middle)
     if any(state.tokenizer < TOKENIZER_VERSION for state in states):
-        scale = Scale(scale.slope, scale.middle + _outdated_margin(spam, ham) / scale.slope)
+        scale = scale.outdated(spam, ham)
     authserv_id = " ".join([state.authserv_id for state in states])
     return Snapshot(spam, ham, scale, tables, authserv_id=authserv_id, is_whole=is_whole)
-
-
-def _outdated_margin(spam: int, ham: int) -> float:
-    """Return the log-odds by which older counts are doubted until they have been rebuilt.
-
-    Their threshold was set for other tokens, and is least safe where ham is scarce.
-    """
-    return 1 + 1.5 * max(0.0, math.log((min(spam, 1000) + 1) / (ham + 1)))

@@ -11,7 +11,7 @@ import numpy as np
 
 from spamfilter.errors import StoreCorruptError, StoreError, StoreMissingError, StoreVersionError
 from spamfilter.learning.counting import Counted, recount, standing_marks
-from spamfilter.learning.marking import recent_checks
+from spamfilter.learning.refitting import recent_checks
 from spamfilter.learning.roles import Role, user_named
 from spamfilter.learning.updating import rebuild
 from spamfilter.models.counts import Counts, total

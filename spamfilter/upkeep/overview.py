@@ -3,22 +3,20 @@
 import math
 import time
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
+from spamfilter.learning.counting import recount
 from spamfilter.learning.history import history
-from spamfilter.mail.packing import intact
 from spamfilter.models.model import MESSAGES, Floats
-from spamfilter.models.textbook import add_words, count_words
 from spamfilter.results import JudgedDay, PastLesson, Selection, Status
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.ledger import LABELS, Ledger
 from spamfilter.store.reader import SHARED, State
 from spamfilter.store.transactions import Transaction
 from spamfilter.store.words import one_sided_words
-from spamfilter.tokens.tokenizer import MAX_BATCH, Integers, spell_words, tokenize
+from spamfilter.tokens.tokenizer import Integers, spell_words
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
 
@@ -106,20 +104,16 @@ def _strongest(
 
 def _count_afresh(ledger: Ledger, mine: Selection) -> tuple[int, int, list[tuple[str, int, int]]]:
     """Return the spam and ham among the newest lessons of each class, and their words' counts."""
-    parts, sizes = [], dict.fromkeys(LABELS, 0)
-    for label in LABELS:
-        rows = ledger.with_readings(ledger.entries(mine._replace(label=label), TEACHER_SAMPLE // 2))
-        readings = filter(None, (intact(data) for _, data in rows))
-        while batch := list(islice(readings, MAX_BATCH)):
-            parts.append(count_words(tokenize(batch), [label == "spam"] * len(batch)))
-            sizes[label] += len(batch)
-    if not parts:
-        return 0, 0, []
-    counts, spellings = add_words(parts)
-    common = counts.rows[:, MESSAGES].max(axis=1) >= MIN_MESSAGES
-    texts = spell_words(counts.keys[common], spellings[common])
-    spam, ham = counts.rows[common, MESSAGES].T.tolist()
-    return sizes["spam"], sizes["ham"], list(zip(texts, spam, ham, strict=True))
+    most = TEACHER_SAMPLE // 2
+    entries = [e for label in LABELS for e in ledger.entries(mine._replace(label=label), most)]
+    counted = recount(entries, ledger.readings)
+    rows: list[tuple[str, int, int]] = []
+    for counts, spellings in counted.words:
+        common = counts.rows[:, MESSAGES].max(axis=1) >= MIN_MESSAGES
+        texts = spell_words(counts.keys[common], spellings[common])
+        rows += zip(texts, *counts.rows[common, MESSAGES].T.tolist(), strict=True)
+    spam = sum(entry.label == "spam" for entry in counted.entries)
+    return spam, len(counted.entries) - spam, rows
 
 
 def _health(ledger: Ledger, states: list[State], path: str | None) -> list[Finding]:

@@ -1,6 +1,5 @@
 """From headers, Authentication-Results and registrable domains."""
 
-
 import pytest
 from publicsuffixlist import PSLFILE, PublicSuffixList
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.learning.marking import recent_checks
+from spamfilter.learning.refitting import recent_checks
 from spamfilter.mail.verdict_headers import verdict_headers
 from spamfilter.store.ledger import Ledger
 from tests.senders.letters import FAILS, MX, PASSES, UNSIGNED, checked, favour, letter, signed

@@ -10,7 +10,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.errors import StoreError, StoreLockedError
-from spamfilter.learning.lessons import Batch, prepare
+from spamfilter.learning.lessons import prepare
 from spamfilter.learning.roles import Source
 from spamfilter.learning.teaching import enrol
 from spamfilter.mail.verdict_headers import Judgement
@@ -55,7 +55,7 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
         spam_filter.train(sample[0][0], "ham")
         spam_filter.train(mail("a\0b \x9b \u2028 \U0001f600", "\0"), "spam", inferred=True)
         spam_filter.forget(sample[1][0])
-        enrol(store, "", Source("train"), [Batch([prepare(mail("pending"), "ham")])])
+        enrol(store, {"": Source("train")}, [prepare(mail("pending"), "ham")])
         spam_filter.allow(["@example.org"])
         spam_filter.note_judged(
             "serve", {("bob", "2099-01-01", "ham"): 3}, [Judgement().recorded("bob")]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from spamfilter import Settings, SpamFilter
-from spamfilter.learning.lessons import Batch, prepare
+from spamfilter.learning.lessons import prepare
 from spamfilter.learning.roles import Source
 from spamfilter.learning.teaching import enrol
 from spamfilter.store.reader import REVISIONS
@@ -216,7 +216,7 @@ def test_other_releases_stores_are_left_as_they_are(trained_db, monkeypatch):
 def test_pending_lessons_and_imbalance_are_only_notes(trained_db):
     with SpamFilter(trained_db) as spam_filter:
         lessons = (prepare(mail(number), "ham") for number in range(700))
-        enrol(spam_filter._store, "", Source("train"), [Batch(list(lessons))])
+        enrol(spam_filter._store, {"": Source("train")}, lessons)
     faults, notes = examine(trained_db)
     assert (faults, set(notes)) == ({}, {"lessons", "checks", "daemon"})
     follow(trained_db, notes["lessons"]["fix"])
