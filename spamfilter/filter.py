@@ -142,8 +142,9 @@ class SpamFilter:
         return self.judgements([raw])[0]
 
     def judgements(self, raws: Iterable[Mail]) -> list[Judgement]:
-        """Do the same for a few messages at once, which is quicker."""
-        return self._judge.judgements([*map(as_bytes, raws)], self._role)
+        """Do the same for several messages at once, which is quicker."""
+        groups = batches(map(as_bytes, raws), len)
+        return [each for batch in groups for each in self._judge.judgements(batch, self._role)]
 
     def tokens(self, raw: Mail) -> list[str]:
         """Return the strings that this model counts, with repeats. No store is needed."""

@@ -106,3 +106,10 @@ def test_a_message_that_cannot_be_read_is_named_and_the_rest_go_on(trained_db, m
         tally = spam_filter.train_many(((m, "ham") for m in found), on_unreadable=reported.append)
     assert (tally.new, reported) == (2, [named])
     assert call(trained_db, "classify", "--exit-code", "-", input=mail("poison"))[0] == 3
+
+
+def test_any_number_of_messages_can_be_judged_for_a_server(trained_db):
+    raws = [mail(number) for number in range(300)]
+    with SpamFilter(trained_db) as spam_filter:
+        expected = [result.probability for result in spam_filter.classify_many(raws)]
+        assert [each.probability for each in spam_filter.judgements(raws)] == expected

@@ -88,7 +88,8 @@ def doctor(options: Options, /, mends: bool, as_json: bool, **addresses: str | N
             findings = list(repair(settings, cores(), progress))
             findings += (Finding("repair", "ok", f"dealt with: {each.text}") for each in damage)
             findings += examine(settings, cores(), progress)
-    findings += probe(settings.serve, spam_filter.location)
+    has_watcher = bool(settings.watch.mailboxes) or any(f.check == "mailbox" for f in findings)
+    findings += probe(settings.serve, spam_filter.location, has_watcher=has_watcher)
     for finding in findings:
         if as_json:
             print(json.dumps(finding._asdict()))

@@ -9,11 +9,6 @@ from functools import lru_cache
 from spamfilter.mail.headers import Headers, first_and_last, shown_text
 from spamfilter.mail.limits import MAX_HEADER_CHARS
 
-_VERDICT = (
-    r"(?i)x-spam(?:d|assassin|score|probe|bayes|filter)?(?:[-_].*)?"
-    r"|x-(?:bogosity|rspamd?|crm114|dspam)(?:-.*)?"
-)
-
 # In each list, a name is left out if it holds an entry. ^ is the name's start, and $ its end.
 # Gateways and hosted services write their opinion under many names: by what it is, or whose.
 _OPINIONS = """
@@ -67,11 +62,6 @@ _SPAM_TAG = (
     r"(?:\([\d./ ]*+\)|[\d ?!:=./,%-]){0,20}+(?:[*+]*+ ?[\]})>]|[*+]++):?"
     rf"|{_AFTER_PREFIX}{_OPINION_WORDS}\??:"
 )
-
-
-def is_verdict_header(name: str) -> bool:
-    """Whether a mail rule might take this header for a filter's verdict."""
-    return name[:2] in ("x-", "X-") and re.fullmatch(_VERDICT, name) is not None
 
 
 @lru_cache(4096)

@@ -130,7 +130,7 @@ def replaced_by(prefix: str) -> bytes:
     """A pattern for the start of a header that ours replace. With another prefix, only ours."""
     if prefix.lower() == HEADER_PREFIX.lower():
         return _ANY_VERDICT
-    return rb"(?i:%b)(?![^-\s:])" % prefix.encode()
+    return rb"(?i:%b)(?![^-\s:])" % re.escape(prefix.encode())
 
 
 def tagged_head(

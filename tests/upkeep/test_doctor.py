@@ -289,8 +289,11 @@ def test_it_gives_each_mailboxs_last_check_and_fails_once_that_is_overdue(db):
     now = int(time.time())
     with SpamFilter(db) as spam_filter:
         spam_filter.train(mail(), "ham")
+    assert "daemon" in examine(db)[1]
     check(now)
-    assert not examine(db)[0]
+    faults, notes = examine(db)
+    assert not faults
+    assert "daemon" not in notes  # someone with a watcher needs none
     check(now - 3600, "'the login was refused'")
     assert only_fault(db, "mailbox")["text"].endswith(": the login was refused")
     [mailbox] = records(call(db, "status", "--json")[1])[0]["mailboxes"]
