@@ -93,7 +93,7 @@ def record(spam_filter: SpamFilter, first: int, last: int) -> str:
             rows.append(row._replace(judged_at=at))
         counts = Counter((row.user, str(date.fromtimestamp(at)), row.verdict) for row in rows)
         before = time.process_time()
-        spam_filter.note_judged("serve", counts, rows)
+        spam_filter.verdicts.add("serve", counts, rows)
         taken += time.process_time() - before
     return f"{1e6 * taken / (last - first):.0f} µs"
 

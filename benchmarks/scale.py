@@ -71,7 +71,7 @@ def record_verdicts(store: Path, mail: Listing, count: int) -> None:
         raws = (Path(path).read_bytes() for _, path in mail[:1000])
         rows = [spam_filter.judgement(raw).recorded("") for raw in raws]
         for _ in range(count // len(rows)):
-            spam_filter.note_judged("serve", {}, rows)
+            spam_filter.verdicts.add("serve", {}, rows)
 
 
 def damage(store: Path) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 from random import Random
 
 from corpora.build_starter import build, labelled
+from spamfilter.mail.domains import domain_of
 from spamfilter.mail.reading import read_message
-from spamfilter.senders.standing import domain_of
 
 # The Enron sets are one company's, and enron2 shares spam with spamassassin.
 RELATIVES = [{"enron1", "enron2", "enron3"}, {"enron2", "spamassassin"}]

@@ -4,14 +4,14 @@ Whatever needs SQLAlchemy is imported inside its method, as classifying must not
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from spamfilter.errors import SettingsError, UnreadableError
 from spamfilter.judging import Judge
 from spamfilter.learning.roles import Role, spellings, user_named
-from spamfilter.learning.upgrade import BackgroundUpgrade, upgrade
+from spamfilter.learning.upgrade import BackgroundUpgrade, copy_if_outdated, upgrade
 from spamfilter.mail.given import Mail, as_bytes
 from spamfilter.mail.reading import read_message
 from spamfilter.mail.verdict_headers import Judgement
@@ -19,26 +19,23 @@ from spamfilter.models import verdicts
 from spamfilter.results import (
     Explanation,
     Listed,
-    PastLesson,
-    PastVerdict,
     Result,
-    Selection,
     Status,
     Tally,
-    Undone,
-    VerdictQuery,
 )
 from spamfilter.settings import RetrainSettings, Settings
-from spamfilter.sources.finding import Message, Unreadable, open_mail
-from spamfilter.sources.items import Found, batches, size_of
+from spamfilter.sources.finding import open_mail
+from spamfilter.sources.items import Found, Message, Unreadable, batches, size_of
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
 from spamfilter.system.parallel import Progress, no_progress, ordered_map
 from spamfilter.tokens.tokenizer import tokenize
 
 if TYPE_CHECKING:
+    from spamfilter.learning.history import History
     from spamfilter.learning.retraining import Retraining
     from spamfilter.store.mailboxes import StoredMailbox
+    from spamfilter.store.verdicts import VerdictRecord
     from spamfilter.upkeep.overview import Figures
 
 
@@ -238,33 +235,6 @@ class SpamFilter:
 
         return forget(self._store, self._role, map(as_bytes, raws))
 
-    def undo(self, selection: Selection, *, erase: bool = True) -> list[Undone]:
-        """Take back some of the lessons in `history`, and bring back the labels they replaced.
-
-        Erasing their text rewrites the whole store, so it may be left to a later `erase`.
-        """
-        from spamfilter.learning.history import undo
-
-        self.require_store()
-        undone = undo(self._store, self._role.owner, self._visible(selection))
-        if erase:
-            self.erase()
-        return undone
-
-    def erase(self) -> None:
-        """Leave no trace in the store's files of the lessons that have been undone."""
-        if self._store.format():
-            self._store.erase()
-
-    def relabel(self, lesson_id: int, label: str, *, teacher: str = "api") -> bool:
-        """Give one of this author's lessons a new label. Return whether there is such a lesson."""
-        from spamfilter.learning.history import stored_lesson
-        from spamfilter.learning.teaching import teach
-
-        if lesson := stored_lesson(self._store, self._role, lesson_id, label):
-            teach(self._upgraded(), self._role.sources(teacher, False, True), lesson)
-        return lesson is not None
-
     def forget_user(self) -> int:
         """Remove this user's lessons, senders and all the rest. Return how many lessons went."""
         from spamfilter.learning.history import forget_user
@@ -277,6 +247,10 @@ class SpamFilter:
     def finish_upgrade(self) -> None:
         """Wait for the counts of this release. Until then, an older store scores more weakly."""
         self._upgraded()
+
+    def copy_if_outdated(self, path: str) -> bool:
+        """Copy an older release's store, which any use would upgrade. Return whether it is one."""
+        return copy_if_outdated(self._store, path)
 
     def retrain(self, workers: int = 1, progress: Progress = no_progress) -> "Retraining":
         """Rebuild from the ledger, as the [retrain] settings say. With no user, do all models."""
@@ -329,46 +303,19 @@ class SpamFilter:
 
         return read_status(self._store, self.settings, self._role, self.missing)
 
-    def note_judged(
-        self, by: str, counts: Mapping[tuple[str, str, str], int], rows: Sequence[PastVerdict] = ()
-    ) -> None:
-        """Record what "serve" or "watch" judged. `counts` are by (user or "", day, outcome)."""
-        from spamfilter.store.judged import add_judged
-        from spamfilter.store.verdicts import add_verdicts
+    @property
+    def history(self) -> "History":
+        """The lessons that this user may see, and take back."""
+        from spamfilter.learning.history import History
 
-        if (counts or rows) and self._store.format():
-            with self._store.writing() as transaction:
-                add_judged(transaction, by, counts)
-                add_verdicts(transaction, rows, self.settings.verdicts_since)
+        return History(self._store, self.settings, self._role)
 
-    def verdicts(self, query: VerdictQuery, limit: int = 0) -> list[PastVerdict]:
-        """Return the newest `limit` recorded verdicts that this user may see, or all for 0."""
-        from spamfilter.store.verdicts import find_verdicts
+    @property
+    def verdicts(self) -> "VerdictRecord":
+        """What the daemon and the watcher have judged for this user."""
+        from spamfilter.store.verdicts import VerdictRecord
 
-        if not self._store.format():
-            return []
-        visible = query._replace(user=self.user) if self.user else query
-        with self._store.reading() as transaction:
-            return find_verdicts(transaction, visible, self.settings.verdicts_since, limit)
-
-    def mark_reviewed(self, ids: Sequence[int], label: str) -> None:
-        """Note on recorded verdicts the label that a person gave, or "" to take it back."""
-        from spamfilter.store.verdicts import mark_reviewed
-
-        with self._store.writing() as transaction:
-            mark_reviewed(transaction, self.user, ids, label)
-
-    def history(self, selection: Selection, limit: int = 0) -> Iterator[PastLesson]:
-        """Yield the newest `limit` lessons that this user may see, or all for 0, newest last."""
-        from spamfilter.learning.history import history
-        from spamfilter.store.ledger import Ledger
-
-        self.require_store()
-        scale = self._store.cache.totals((SHARED, self._role.owner)).scale
-        with self._store.reading() as moment:
-            yield from history(
-                Ledger(moment, self._role.owner), scale, self._visible(selection), limit
-            )
+        return VerdictRecord(self._store, self.settings, self.user)
 
     def overview(self) -> "Figures":
         """Return what the report shows."""
@@ -387,10 +334,6 @@ class SpamFilter:
 
     def _named(self, typed: str | None) -> str | None:
         return None if typed is None else user_named(self._store, self.settings, typed)
-
-    def _visible(self, selection: Selection) -> Selection:
-        author = selection.author and self._named(selection.author)
-        return self._role.visible(selection._replace(author=author))
 
     def _list(self, kind: str | None, entries: Iterable[str]) -> int:
         from spamfilter.learning.senders import set_listed

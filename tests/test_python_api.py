@@ -11,7 +11,7 @@ import pytest
 from spamfilter import SpamFilter
 from spamfilter.mail import reading
 from spamfilter.results import Selection
-from spamfilter.sources.finding import Message, Unreadable
+from spamfilter.sources.items import Message, Unreadable
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.store.test_threads import all_at_once
 from tests.support import mail
@@ -82,7 +82,7 @@ def test_a_store_in_memory_is_whole_and_private_and_writes_no_file(tmp_path, mon
     all_at_once(work)
     assert spam_filter.retrain()[:2] == (54, 54)
     assert spam_filter.forget(sample[0][0])
-    assert len(list(spam_filter.history(Selection()))) == 107
+    assert len(list(spam_filter.history.find(Selection()))) == 107
     assert_counts_match_ledger(spam_filter)
     assert not list(tmp_path.iterdir())
     with pytest.raises(TypeError, match="in memory"):

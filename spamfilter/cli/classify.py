@@ -8,7 +8,7 @@ from spamfilter.cli.inputs import PATH, MailCommand, mail_at
 from spamfilter.cli.options import Options
 from spamfilter.cli.output import Skipped, note_if_untrained, progress_bars
 from spamfilter.results import Result
-from spamfilter.sources.finding import Unreadable
+from spamfilter.sources.items import Unreadable
 from spamfilter.system.parallel import cores
 from spamfilter.system.terminal import printable
 

@@ -101,10 +101,10 @@ def history(
     selection = Selection(ids=undo or ids, **filters)
     with options.open() as spam_filter:
         if undo:
-            _print_undone(spam_filter.location, spam_filter.undo(selection), as_json)
+            _print_undone(spam_filter.location, spam_filter.history.undo(selection), as_json)
             return
         shown = 0
-        for lesson in spam_filter.history(selection, limit):
+        for lesson in spam_filter.history.find(selection, limit):
             if not (shown or as_json):
                 print(_ROW.format("id", "when", "label", "score", "taught by", "sender | subject"))
             print(json.dumps(lesson._asdict()) if as_json else _line(lesson))

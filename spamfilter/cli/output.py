@@ -13,7 +13,7 @@ from spamfilter.system.terminal import printable
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter
-    from spamfilter.sources.finding import Unreadable
+    from spamfilter.sources.items import Unreadable
 
 EXIT_ERROR = 3
 

@@ -16,8 +16,8 @@ from spamfilter.models.settling import mixed
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
-from spamfilter.sources.finding import Unreadable, open_mail
-from spamfilter.sources.items import Found
+from spamfilter.sources.finding import open_mail
+from spamfilter.sources.items import Found, Unreadable
 from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.system.scratch import Place, ScratchFile
 

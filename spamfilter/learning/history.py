@@ -7,11 +7,11 @@ from functools import partial
 from itertools import chain, islice
 from operator import attrgetter
 
-from spamfilter.errors import UnreadableError
+from spamfilter.errors import NotAllowedError, UnreadableError
 from spamfilter.learning import senders
-from spamfilter.learning.lessons import Lesson
-from spamfilter.learning.roles import Role
-from spamfilter.learning.teaching import remove, strike_out, take_back
+from spamfilter.learning.lessons import Lesson, check_label
+from spamfilter.learning.roles import Role, user_named
+from spamfilter.learning.teaching import remove, strike_out, take_back, teach
 from spamfilter.learning.updating import despite_damage
 from spamfilter.learning.upgrade import upgrade
 from spamfilter.mail.identity import identity
@@ -20,7 +20,8 @@ from spamfilter.mail.reading import read_message
 from spamfilter.models.calibration import Scale
 from spamfilter.models.tuning import UNIT
 from spamfilter.results import PastLesson, Selection, Undone
-from spamfilter.store.ledger import LABELS, Entry, Ledger
+from spamfilter.settings import Settings
+from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.reader import SHARED
 from spamfilter.store.revision import Revision
 from spamfilter.store.senders import known_senders
@@ -29,7 +30,60 @@ from spamfilter.store.transfer import remove_rows
 from spamfilter.store.verdicts import erase_verdicts
 
 
-def history(
+class History:
+    """The lessons that a role may see."""
+
+    def __init__(self, store: Store, settings: Settings, role: Role) -> None:
+        self._store, self._settings, self._role = store, settings, role
+
+    def find(self, selection: Selection, limit: int = 0) -> Iterator[PastLesson]:
+        """Yield the newest `limit` lessons that match, or all for 0, with the newest last."""
+        self._store.require()
+        owner = self._role.owner
+        scale = self._store.cache.totals((SHARED, owner)).scale
+        with self._store.reading() as moment:
+            yield from past_lessons(Ledger(moment, owner), scale, self._visible(selection), limit)
+
+    def undo(self, selection: Selection, *, erase: bool = True) -> list[Undone]:
+        """Take lessons back, and bring back those that they replaced unless these are selected too.
+
+        Erasing their text rewrites the whole store, so it may be left to a later `erase`.
+        """
+        self._store.require()
+        undone = _undo(self._store, self._role.owner, self._visible(selection))
+        if erase:
+            self.erase()
+        return undone
+
+    def erase(self) -> None:
+        """Leave no trace in the store's files of the lessons that have been undone."""
+        if self._store.format():
+            self._store.erase()
+
+    def relabel(self, lesson_id: int, label: str, teacher: str = "api") -> bool:
+        """Give one of this author's lessons a new label. Return whether there is such a lesson."""
+        check_label(label)
+        store, role = self._store, self._role
+        with store.reading() as transaction:
+            ledger = Ledger(transaction, role.owner)
+            entries = ledger.entries(Selection(role.author, (lesson_id, lesson_id)))
+            found = ledger.with_readings(entries)
+            lessons = [Lesson(entry.identity, label, data) for entry, data in found if data]
+        for lesson in lessons:
+            upgrade(store, if_among=role.layers)
+            teach(store, role.sources(teacher, inferred=False, correction=True), lesson)
+        return bool(lessons)
+
+    def _visible(self, selection: Selection) -> Selection:
+        """Narrow a choice of lessons. In the shared model, a user may see only their own."""
+        user = self._role.user
+        author = selection.author and user_named(self._store, self._settings, selection.author)
+        if user and author not in (None, user):
+            raise NotAllowedError(f"{user} may not see another's lessons", "leave out --user")
+        return selection._replace(author=user or author)
+
+
+def past_lessons(
     ledger: Ledger, scale: Scale, selection: Selection, limit: int = 0
 ) -> Iterator[PastLesson]:
     """Yield the newest `limit` lessons, or all for 0, with the newest last."""
@@ -66,19 +120,6 @@ def selected(ledger: Ledger, scale: Scale, selection: Selection, limit: int = 0)
             if any(wanted in (text or "").casefold() for text in _sender_and_subject(data))
         )
     return list(islice(found, limit or None))[::-1]
-
-
-def stored_lesson(store: Store, role: Role, lesson_id: int, label: str) -> Lesson | None:
-    """Return one of a role's own lessons, ready to be taught again with this label."""
-    if label not in LABELS:
-        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
-    with store.reading() as transaction:
-        ledger = Ledger(transaction, role.owner)
-        entries = ledger.entries(Selection(role.author, (lesson_id, lesson_id)))
-        found = [
-            Lesson(e.identity, label, data) for e, data in ledger.with_readings(entries) if data
-        ]
-    return found[0] if found else None
 
 
 def _sender_and_subject(data: bytes | None) -> tuple[str | None, str | None]:
@@ -123,9 +164,7 @@ def forget(store: Store, role: Role, raws: Iterable[bytes]) -> int:
     return len(gone)
 
 
-def undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
-    """Remove lessons, and bring back those that they replaced unless these are selected too."""
-
+def _undo(store: Store, owner: str, selection: Selection) -> list[Undone]:
     def take_them_back(revision: Revision) -> tuple[list[Entry], Container[bytes]]:
         scale, undone = store.cache.totals((SHARED, owner)).scale, []
         entries = selected(revision.ledger, scale, selection)

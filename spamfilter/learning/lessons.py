@@ -22,6 +22,12 @@ class Lesson(NamedTuple):
     reading: bytes  # packed
 
 
+def check_label(label: str) -> None:
+    """Refuse anything but the two labels."""
+    if label not in ("spam", "ham"):
+        raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
+
+
 def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
     return _lessons([raw], [label])[0]
@@ -65,7 +71,6 @@ def _read_batch(mail: Sequence[tuple[Found, str]]) -> tuple[list[Lesson], list[U
 
 def _lessons(raws: Sequence[bytes], labels: Sequence[str]) -> list[Lesson]:
     for label in labels:
-        if label not in ("spam", "ham"):
-            raise ValueError(f"the label must be 'spam' or 'ham', not {label!r}")
+        check_label(label)
     identities, readings = read_identified(raws)
     return list(map(Lesson, identities, labels, map(pack_reading, readings)))

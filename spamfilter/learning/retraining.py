@@ -9,7 +9,7 @@ from spamfilter.learning.senders import drop_old_replies
 from spamfilter.learning.teaching import enrol
 from spamfilter.learning.updating import Rebuilt, rebuild
 from spamfilter.settings import RetrainSettings
-from spamfilter.sources.finding import Unreadable
+from spamfilter.sources.items import Unreadable
 from spamfilter.sources.labelled import find_lessons
 from spamfilter.stats.conjugate import Rate
 from spamfilter.store.ledger import Ledger

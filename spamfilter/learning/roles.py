@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from spamfilter.errors import NotAllowedError, SettingsError
-from spamfilter.results import Selection
 from spamfilter.senders.marks import SITE, scope_of
 from spamfilter.settings import Settings, check_user
 from spamfilter.store.reader import SHARED
@@ -51,12 +50,6 @@ class Role:
         if not sources:
             raise NotAllowedError(f"{self.user} may not teach", "list the name in `teachers`")
         return sources
-
-    def visible(self, selection: Selection) -> Selection:
-        """Narrow a choice of lessons. In the shared model, a user may see only their own."""
-        if self.user and selection.author not in (None, self.user):
-            raise NotAllowedError(f"{self.user} may not see another's lessons", "leave out --user")
-        return selection._replace(author=self.user) if self.user else selection
 
 
 def user_named(store: Store, settings: Settings, typed: str) -> str:

@@ -9,10 +9,12 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 
-from spamfilter.errors import SpamFilterError
+from spamfilter.errors import SpamFilterError, StoreError
 from spamfilter.settings import Settings
+from spamfilter.store.reader import REVISIONS
+from spamfilter.store.sqlite import Sqlite
 from spamfilter.store.store import Store
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 
@@ -48,6 +50,18 @@ def upgrade(store: Store, workers: int = 1, if_among: Sequence[str | None] = (No
             for owner in _outdated(store) if is_ours else ():
                 rebuild(store, owner, workers)
         time.sleep(0 if is_ours else 0.1)
+
+
+def copy_if_outdated(store: Store, path: str) -> bool:
+    """Copy a store to a new file if any use would upgrade it. Return whether that is so."""
+    if store.format() not in REVISIONS[:-1] and not _outdated(store):
+        return False
+    if not store.database.path:
+        cause = f"a dry run would upgrade the store {store.database}"
+        raise StoreError(cause, "upgrade it first, with `spamfilter retrain`")
+    with store.peek() as reader, closing(Sqlite(path).connect(create=True)) as copy:
+        reader.driver.backup(copy)
+    return True
 
 
 def _outdated(store: Store, among: str | None = None) -> list[str]:

@@ -55,7 +55,7 @@ def refile(spam_filter: SpamFilter, mail: Iterable[Reached], label: str) -> Acti
             user, sender = reached.spam_filter.user or "", "".join(reading.senders[:1])
             settled.setdefault((user, sender), set()).add(reading.message_id)
     for (user, sender), ids in settled.items():
-        theirs = spam_filter.verdicts(VerdictQuery(sender, user=user), 1000)
+        theirs = spam_filter.verdicts.find(VerdictQuery(sender, user=user), 1000)
         _mark(action, spam_filter, [v for v in theirs if v.message_id in ids - {""}], label)
     action.summary = _summary(label, action.learned, action.moved)
     return action
@@ -88,10 +88,10 @@ def change_lesson(spam_filter: SpamFilter, id: int, label: str) -> Action:
     """Give a lesson the other label or, for "nothing", take it back."""
     gone = Action("That lesson has already been changed or taken back.")
     if label == "nothing":
-        undone = spam_filter.undo(Selection(ids=(id, id)), erase=False)
+        undone = spam_filter.history.undo(Selection(ids=(id, id)), erase=False)
         return Action("The lesson was taken back.") if undone else gone
     last = _newest_lesson(spam_filter)
-    if not spam_filter.relabel(id, label, teacher=TEACHER):
+    if not spam_filter.history.relabel(id, label, teacher=TEACHER):
         return gone
     action = Action(_summary(label, learned=1, moved=0))
     if (new := _newest_lesson(spam_filter, teacher=TEACHER)) and last and new.id > last.id:
@@ -160,7 +160,7 @@ def _teach(action: Action, reached: Reached, label: str, is_correction: bool) ->
 
 
 def _unlearn(learner: SpamFilter, id: int) -> bool:
-    return bool(learner.undo(Selection(ids=(id, id), teacher=TEACHER), erase=False))
+    return bool(learner.history.undo(Selection(ids=(id, id), teacher=TEACHER), erase=False))
 
 
 def _infer_again(learner: SpamFilter, raw: bytes, lesson: PastLesson) -> None:
@@ -174,7 +174,7 @@ def _newest_lesson(
     learner: SpamFilter, identity: bytes | None = None, teacher: str | None = None
 ) -> PastLesson | None:
     own = Selection(learner.user or "", teacher=teacher, identity=identity)
-    lessons = list(learner.history(own, 1))
+    lessons = list(learner.history.find(own, 1))
     return lessons[0] if lessons else None
 
 
@@ -184,10 +184,10 @@ def _mark(
     def mark_as_before(_: Mailboxes) -> None:
         for earlier in {past.reviewed for past in verdicts}:
             ids = [past.id for past in verdicts if past.reviewed == earlier]
-            spam_filter.mark_reviewed(ids, earlier)
+            spam_filter.verdicts.mark_reviewed(ids, earlier)
 
     if verdicts:
-        spam_filter.mark_reviewed([past.id for past in verdicts], label)
+        spam_filter.verdicts.mark_reviewed([past.id for past in verdicts], label)
         action.undoing.append(mark_as_before)
 
 

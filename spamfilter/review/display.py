@@ -14,10 +14,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from spamfilter.mail.addresses import usual_form
-from spamfilter.mail.domains import registrable
+from spamfilter.mail.domains import domain_of, registrable
 from spamfilter.mail.reading import Reading
 from spamfilter.results import Explanation, PastVerdict
-from spamfilter.senders.standing import domain_of
 from spamfilter.system.terminal import printable
 from spamfilter.tokens.folding import fold
 

@@ -37,7 +37,7 @@ PROBE_TIMEOUT = 2.0
 routes = Blueprint("pages", __name__)
 
 
-class State:
+class Served:
     """What lasts from one request to the next."""
 
     def __init__(self, spam_filter: SpamFilter) -> None:
@@ -53,7 +53,7 @@ def create_app(spam_filter: SpamFilter) -> Flask:
     templates().globals.update(url_for=url_for, request=request, here=_here)
     templates().globals.update(messages=actions.messages)
     app = Flask(__name__)
-    app.extensions["review"] = State(spam_filter)
+    app.extensions["review"] = Served(spam_filter)
     app.register_blueprint(routes)
     return app
 
@@ -61,10 +61,10 @@ def create_app(spam_filter: SpamFilter) -> Flask:
 @routes.get("/")
 def home() -> str:
     spam_filter, waiting = _filter(), VerdictQuery(user=_user(), unreviewed=True)
-    if not spam_filter.verdicts(VerdictQuery(), 1):
+    if not spam_filter.verdicts.find(VerdictQuery(), 1):
         return _welcome()
-    unsure = spam_filter.verdicts(waiting._replace(verdict="unsure"), PAGE + 1)
-    junked = spam_filter.verdicts(waiting._replace(least_sure=True), PAGE // 2)
+    unsure = spam_filter.verdicts.find(waiting._replace(verdict="unsure"), PAGE + 1)
+    junked = spam_filter.verdicts.find(waiting._replace(least_sure=True), PAGE // 2)
     return _page(
         "home",
         unsure=unsure[:PAGE],
@@ -78,7 +78,7 @@ def home() -> str:
 def mail() -> str:
     verdict = _choice(request.args.get("verdict", ""), "", "spam", "unsure", "ham")
     search, before = request.args.get("search", "")[:200], _id(request.args.get("before") or "0")
-    found = _filter().verdicts(VerdictQuery(search, verdict, _user(), before=before), PAGE + 1)
+    found = _filter().verdicts.find(VerdictQuery(search, verdict, _user(), before=before), PAGE + 1)
     older = found[PAGE - 1].id if len(found) > PAGE else None
     return _page("mail", found=found[:PAGE], older=older, search=search, verdict=verdict)
 
@@ -86,7 +86,7 @@ def mail() -> str:
 @routes.get("/mail/<id>")
 def message(id: str) -> str:
     """The mailbox may be slow, so the text comes only with `?text`, which the script asks for."""
-    [past] = _filter().verdicts(VerdictQuery(ids=(_id(id),))) or abort(
+    [past] = _filter().verdicts.find(VerdictQuery(ids=(_id(id),))) or abort(
         404, "That message is no longer in the record."
     )
     shown: dict[str, Any] = {"reading": None, "fault": None}
@@ -108,7 +108,7 @@ def correct() -> Response:
     label, *named = request.form["as"].split() or [""]
     ids = tuple(map(_id, (named or request.form.getlist("id"))[: 2 * PAGE]))
     with _state().acting:
-        if not (verdicts := _filter().verdicts(VerdictQuery(ids=ids))):
+        if not (verdicts := _filter().verdicts.find(VerdictQuery(ids=ids))):
             return _done(Action("No message was selected, or it is no longer in the record."))
         if _choice(label, "spam", "ham", actions.SEEN) == actions.SEEN:
             return _done(actions.dismiss(_filter(), verdicts))
@@ -127,7 +127,7 @@ def senders() -> str:
     search, user = request.args.get("search", "").strip().lower(), _user()
     listed = [each for each in _filter().senders() if user in (None, each.user)]
     recent: dict[str, Counter[str]] = {}
-    for past in _filter().verdicts(VerdictQuery(user=user), BUSIEST_AMONG):
+    for past in _filter().verdicts.find(VerdictQuery(user=user), BUSIEST_AMONG):
         if past.has_one_sender and search in past.sender:
             recent.setdefault(past.sender, Counter())[past.verdict] += 1
     return _page(
@@ -177,11 +177,11 @@ def lessons() -> str:
     spam_filter, before = _teachers_filter(), _id(request.args.get("before") or "0")
     older = Selection(ids=(0, before - 1) if before else None)
     only_doubtful = "doubtful" in request.args
-    doubtful = spam_filter.history(older._replace(doubtful=True), LESSONS + 1)
+    doubtful = spam_filter.history.find(older._replace(doubtful=True), LESSONS + 1)
     return _page(
         "lessons",
         doubtful=list(doubtful)[::-1] if only_doubtful or not before else None,
-        newest=None if only_doubtful else list(spam_filter.history(older, LESSONS + 1))[::-1],
+        newest=None if only_doubtful else list(spam_filter.history.find(older, LESSONS + 1))[::-1],
         most=LESSONS,
     )
 
@@ -204,7 +204,7 @@ def overview() -> str:
         is_stale=is_stale,
         mailboxes=list(figures.status.mailboxes),
         daemon=list(probe(daemon, spam_filter.location, PROBE_TIMEOUT)) if daemon.addresses else [],
-        newest=spam_filter.verdicts(VerdictQuery(), 1),
+        newest=spam_filter.verdicts.find(VerdictQuery(), 1),
     )
 
 
@@ -236,7 +236,7 @@ def _already_there(mailboxes: Mailboxes, faults: list[SpamFilterError]) -> Itera
     """An entry for everyone reaches each user to whom the record shows that sender's mail."""
     offered, users = _offered(), {_user() or ""}
     if users == {""}:
-        theirs = _filter().verdicts(VerdictQuery(offered["entry"].lstrip("@")), 10 * PAGE)
+        theirs = _filter().verdicts.find(VerdictQuery(offered["entry"].lstrip("@")), 10 * PAGE)
         users.update(past.user for past in theirs)
     unlisted: list[SpamFilterError] = []
     for user in sorted(users):
@@ -291,8 +291,8 @@ def _back() -> str:
     return back if re.fullmatch(r"([a-z]+(/\w+)?)?(\?[!-~]*)?", back, re.ASCII) else ""
 
 
-def _state() -> State:
-    state: State = current_app.extensions["review"]
+def _state() -> Served:
+    state: Served = current_app.extensions["review"]
     return state
 
 
@@ -315,7 +315,7 @@ def _users_filter() -> SpamFilter:
 def _teachers_filter() -> SpamFilter:
     """A user's lessons are in their own model or, if they have none, in the shared one."""
     own = _users_filter()
-    if own.user and not list(own.history(Selection(), 1)):
+    if own.user and not list(own.history.find(Selection(), 1)):
         return own.for_user(own.user, personal=False)
     return own
 

@@ -11,7 +11,8 @@ from spamfilter.mail.identity import identity
 from spamfilter.models.tuning import MIN_LESSONS
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
-from spamfilter.sources.finding import Message, find_mail, open_mail
+from spamfilter.sources.finding import find_mail, open_mail
+from spamfilter.sources.items import Message
 from spamfilter.system.bundled import bundled
 
 
@@ -31,7 +32,7 @@ def sample_filter(folder: str) -> SpamFilter:
         (junk if judgement.is_spam else inbox).add(raw)
         rows.append(judgement.recorded(None, identity=identity(raw)))
         counts["", str(date.today()), judgement.verdict] += 1
-    spam_filter.note_judged("watch", counts, rows)
+    spam_filter.verdicts.add("watch", counts, rows)
     return spam_filter
 
 

@@ -117,7 +117,7 @@ def serve(spam_filter: SpamFilter, listen: str, opens: bool) -> None:
             if opens and _has_desktop():
                 stack.enter_context(_opened_in_browser(url))
             server.run()
-    spam_filter.erase()
+    spam_filter.history.erase()
 
 
 def _has_desktop() -> bool:

@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from spamfilter.mail.domains import domain_of as domain_of
-from spamfilter.mail.domains import registrable
+from spamfilter.mail.domains import domain_of, registrable
 from spamfilter.mail.reading import Reading
 
 MIN_CHECKED_LESSONS = 5  # before a server is believed

@@ -157,7 +157,7 @@ class TrafficWriter:
         return False
 
     def _write(self) -> None:
-        self._filter.note_judged("serve", self._counts, self._rows)
+        self._filter.verdicts.add("serve", self._counts, self._rows)
         self._counts.clear()
         self._rows.clear()
         while self._sent:
@@ -166,7 +166,7 @@ class TrafficWriter:
             self._sent.popleft()
         if self.last_active >= self._next_age_check:
             self._next_age_check = self.last_active + AGE_CHECK
-            newest = [each.taught_at for each in self._filter.history(Selection(), 1)]
+            newest = [each.taught_at for each in self._filter.history.find(Selection(), 1)]
             self._metrics.note_last_lesson(max(newest, default=None))
 
 

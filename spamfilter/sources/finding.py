@@ -14,8 +14,6 @@ from spamfilter.errors import InputError
 from spamfilter.sources.items import NO_RULES, File, Message, Opened, Rules, Unreadable, reason_for
 from spamfilter.sources.signatures import is_mail, is_text
 
-__all__ = ["Message", "Unreadable", "find_mail", "open_mail", "read_index"]
-
 SMALL_FILE = 1 << 20
 
 _PACKED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip", ".tgz", ".tbz", ".tbz2", ".txz", ".tzst")

@@ -5,18 +5,18 @@ The rows are plain here. watch/memory.py gives them their meaning.
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from hashlib import sha256
 from secrets import token_hex
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, Table, bindparam, delete, select, update
 
-from spamfilter.errors import StoreError, StoreLockedError
+from spamfilter.errors import StoreLockedError
 from spamfilter.results import MailboxHealth
 from spamfilter.settings.watch import WatchSettings, resolve_location
 from spamfilter.store.ledger import Ledger
-from spamfilter.store.reader import REVISIONS, SHARED
+from spamfilter.store.reader import SHARED
 from spamfilter.store.schema import (
     announced_moves,
     mailbox_checks,
@@ -24,11 +24,9 @@ from spamfilter.store.schema import (
     watched_mailboxes,
     watched_states,
 )
-from spamfilter.store.sqlite import Sqlite
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 from spamfilter.system.terminal import printable
-from spamfilter.tokens.fields import TOKENIZER_VERSION
 
 _DAY = 86400
 _ANNOUNCED_SECONDS = 90 * _DAY
@@ -137,20 +135,6 @@ class StoredMailbox:
             with self._store.writing() as transaction:
                 doomed = mailbox_checks.c.mailbox == self._key[1]
                 transaction.connection.execute(delete(mailbox_checks).where(doomed))
-
-    def copy_outdated_store(self, path: str) -> bool:
-        """Copy the store to a new file if any use would upgrade it. Return whether that is so."""
-        database = self._store.database
-        with self._store.peek() as reader:
-            is_behind = (each.tokenizer < TOKENIZER_VERSION for each in reader.versions().values())
-            if reader.format not in REVISIONS[:-1] and not any(is_behind):
-                return False
-            if not database.path:
-                cause = f"a dry run would upgrade the store {database}"
-                raise StoreError(cause, "upgrade it first, with `spamfilter retrain`")
-            with closing(Sqlite(path).connect(create=True)) as copy:
-                reader.driver.backup(copy)
-        return True
 
     def _of(self, identity: bytes) -> ColumnElement[bool]:
         moves = announced_moves.c

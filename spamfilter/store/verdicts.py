@@ -1,4 +1,4 @@
-"""The record of verdicts: what was decided about each recent message, and why.
+"""The record of verdicts: what was decided about each recent message, and daily counts.
 
 Searching a million rows takes SQL too long, and SQLite folds only ASCII's case. So each full block
 of rows also has its text in `verdict_texts`, folded, in one piece. Beside it is a Bloom filter of
@@ -6,7 +6,8 @@ the text's 4-grams, by which a search passes over most blocks. All that is only 
 that is not there is searched from its rows.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
 from itertools import count
 from typing import Any
 
@@ -15,12 +16,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
-from spamfilter.results import PastVerdict, VerdictQuery
-from spamfilter.store.schema import IS_JUNKED, lessons, verdict_texts, verdicts
+from spamfilter.results import JudgedDay, PastVerdict, VerdictQuery
+from spamfilter.settings import Settings
+from spamfilter.store.schema import IS_JUNKED, judged, lessons, verdict_texts, verdicts
+from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
 
 Grams = NDArray[np.uint32]
 
+KEPT_DAYS = 400
+OUTCOMES = ("spam", "ham", "unsure", "error")
 MAX_ROWS = 1_000_000
 BLOCK = 1000  # rows
 # These bound the upkeep in one write, for which other writers wait.
@@ -56,32 +61,42 @@ _REVIEWED = func.coalesce(
 _COLUMNS = (*list(verdicts.columns)[:-1], _REVIEWED)
 
 
-def add_verdicts(transaction: Transaction, rows: Sequence[PastVerdict], since: int) -> None:
-    """Append verdicts. Drop those from before `since`, and the oldest beyond the cap."""
-    ids = _ids(transaction)
-    rows = [row for row in rows if row.judged_at >= since]
-    transaction.insert(verdicts, map(_storable, count(ids.stop), rows))
-    _prune(transaction, range(ids.start, ids.stop + len(rows)), since, PRUNED_AT_ONCE + len(rows))
-    _cache_texts(transaction, CACHED_AT_ONCE + len(rows) // BLOCK)
+class VerdictRecord:
+    """The verdicts that one user may see, or else everyone's."""
+
+    def __init__(self, store: Store, settings: Settings, user: str | None) -> None:
+        self._store, self._settings, self._user = store, settings, user
+
+    def add(
+        self, by: str, counts: Mapping[tuple[str, str, str], int], rows: Sequence[PastVerdict] = ()
+    ) -> None:
+        """Record what "serve" or "watch" judged. `counts` are by (user or "", day, outcome)."""
+        if (counts or rows) and self._store.format():
+            with self._store.writing() as transaction:
+                _add_counts(transaction, by, counts)
+                _append(transaction, rows, self._settings.verdicts_since)
+
+    def find(self, query: VerdictQuery, limit: int = 0) -> list[PastVerdict]:
+        """Return the newest `limit` verdicts that match, or all for 0, newest first."""
+        if not self._store.format():
+            return []
+        visible = query._replace(user=self._user) if self._user else query
+        with self._store.reading() as transaction:
+            return _find(transaction, visible, self._settings.verdicts_since, limit)
+
+    def mark_reviewed(self, ids: Sequence[int], label: str) -> None:
+        """Note what a person said of these messages. An empty label takes that back."""
+        tests = _tests(VerdictQuery(user=self._user, ids=tuple(ids)))
+        with self._store.writing() as transaction:
+            transaction.connection.execute(update(verdicts).where(*tests).values(reviewed=label))
 
 
-def find_verdicts(
-    transaction: Transaction, query: VerdictQuery, since: int, limit: int
-) -> list[PastVerdict]:
-    """Return the newest `limit` verdicts that match, or all for 0, newest first."""
-    wanted = select(*_COLUMNS).where(verdicts.c.judged_at >= since, *_tests(query))
-    if query.least_sure:
-        wanted = wanted.where(IS_JUNKED, verdicts.c.rule.not_in(_BEYOND_DOUBT))
-        return _rows(transaction, wanted.order_by(verdicts.c.probability, _ID), limit)
-    wanted = wanted.order_by(_ID.desc())
-    if not query.search.split():
-        return _rows(transaction, wanted, limit)
-    found: list[PastVerdict] = []
-    for ids in _search(transaction, query):
-        found += _rows(transaction, wanted.where(_ID.in_(ids)), limit and limit - len(found))
-        if limit and len(found) == limit:
-            break
-    return found
+def judged_days(transaction: Transaction, user: str | None) -> tuple[JudgedDay, ...]:
+    """Return one user's days, or everyone's, oldest first."""
+    sums = (func.sum(judged.c.messages).filter(judged.c.outcome == each) for each in OUTCOMES)
+    query = select(judged.c.day, *sums).group_by(judged.c.day).order_by(judged.c.day)
+    rows = transaction.connection.execute(query.where(judged.c.owner == user) if user else query)
+    return tuple(JudgedDay(day, *(int(n or 0) for n in counts)) for day, *counts in rows)
 
 
 def last_judged(transaction: Transaction) -> int | None:
@@ -102,12 +117,52 @@ def erase_verdicts(transaction: Transaction, user: str | None, message_ids: Sequ
         refresh_texts(transaction)
 
 
-def mark_reviewed(
-    transaction: Transaction, user: str | None, ids: Sequence[int], label: str
+def refresh_texts(transaction: Transaction) -> None:
+    """Cache all the text afresh, after rows have been erased or imported."""
+    transaction.connection.execute(delete(verdict_texts))
+    _cache_texts(transaction)
+
+
+def _add_counts(
+    transaction: Transaction, judge: str, counts: Mapping[tuple[str, str, str], int]
 ) -> None:
-    """Note what a person said of these messages. An empty label takes that back."""
-    tests = _tests(VerdictQuery(user=user, ids=tuple(ids)))
-    transaction.connection.execute(update(verdicts).where(*tests).values(reviewed=label))
+    """Add messages, counted by (user, day, outcome), and drop the days that are too old."""
+    run, days = transaction.connection.execute, {day for _, day, _ in counts}
+    stored = run(select(judged).where(judged.c.day.in_(days), judged.c.judge == judge))
+    before = {(row.owner, row.day, row.outcome): row.messages for row in stored}
+    rows = (
+        (day, owner, judge, outcome, messages + before.get((owner, day, outcome), 0))
+        for (owner, day, outcome), messages in counts.items()
+    )
+    transaction.insert(judged, rows, replace=True)
+    run(delete(judged).where(judged.c.day < str(date.today() - timedelta(KEPT_DAYS))))
+
+
+def _append(transaction: Transaction, rows: Sequence[PastVerdict], since: int) -> None:
+    """Append verdicts. Drop those from before `since`, and the oldest beyond the cap."""
+    ids = _ids(transaction)
+    rows = [row for row in rows if row.judged_at >= since]
+    transaction.insert(verdicts, map(_storable, count(ids.stop), rows))
+    _prune(transaction, range(ids.start, ids.stop + len(rows)), since, PRUNED_AT_ONCE + len(rows))
+    _cache_texts(transaction, CACHED_AT_ONCE + len(rows) // BLOCK)
+
+
+def _find(
+    transaction: Transaction, query: VerdictQuery, since: int, limit: int
+) -> list[PastVerdict]:
+    wanted = select(*_COLUMNS).where(verdicts.c.judged_at >= since, *_tests(query))
+    if query.least_sure:
+        wanted = wanted.where(IS_JUNKED, verdicts.c.rule.not_in(_BEYOND_DOUBT))
+        return _rows(transaction, wanted.order_by(verdicts.c.probability, _ID), limit)
+    wanted = wanted.order_by(_ID.desc())
+    if not query.search.split():
+        return _rows(transaction, wanted, limit)
+    found: list[PastVerdict] = []
+    for ids in _search(transaction, query):
+        found += _rows(transaction, wanted.where(_ID.in_(ids)), limit and limit - len(found))
+        if limit and len(found) == limit:
+            break
+    return found
 
 
 def _cache_texts(transaction: Transaction, most: int | None = None) -> None:
@@ -119,12 +174,6 @@ def _cache_texts(transaction: Transaction, most: int | None = None) -> None:
     texts = ((block, _text(transaction, block)) for block in missing)
     rows = ((n, "", _bloom_filter(text, n), lz4.block.compress(text)) for n, text in texts)
     transaction.insert(verdict_texts, rows)
-
-
-def refresh_texts(transaction: Transaction) -> None:
-    """Cache all the text afresh, after rows have been erased or imported."""
-    transaction.connection.execute(delete(verdict_texts))
-    _cache_texts(transaction)
 
 
 def _storable(id: int, row: PastVerdict) -> Sequence[object]:

@@ -21,7 +21,6 @@ from spamfilter.settings import Settings
 from spamfilter.store import audit
 from spamfilter.store.cache import snapshot_of
 from spamfilter.store.database import Database
-from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Entry, Ledger
 from spamfilter.store.mailboxes import mailbox_health
 from spamfilter.store.reader import REVISIONS, SHARED, State
@@ -29,7 +28,7 @@ from spamfilter.store.revision import revise
 from spamfilter.store.schema import metadata
 from spamfilter.store.store import Store
 from spamfilter.store.transactions import Transaction
-from spamfilter.store.verdicts import last_judged
+from spamfilter.store.verdicts import judged_days, last_judged
 from spamfilter.store.words import distinct_words
 from spamfilter.system.parallel import Progress, no_progress
 from spamfilter.tokens.fields import TOKENIZER_VERSION

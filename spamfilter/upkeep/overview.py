@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamfilter.learning.counting import recount
-from spamfilter.learning.history import history
+from spamfilter.learning.history import past_lessons
 from spamfilter.models.model import MESSAGES, Floats
 from spamfilter.results import JudgedDay, PastLesson, Selection, Status
 from spamfilter.store.cache import snapshot_of
@@ -80,7 +80,7 @@ def gather(
         words = _strongest(states[-1].spam, states[-1].ham, counts)
     else:  # the shared model's own counts hold words from other people's mail
         words = _strongest(*_count_afresh(ledger, mine))
-    corrections = list(history(ledger, scale, mine._replace(correction=True), CORRECTIONS))
+    corrections = list(past_lessons(ledger, scale, mine._replace(correction=True), CORRECTIONS))
     health = _health(ledger, states, transaction.reader.database.path)
     now = int(time.time())
     return Figures(user, now, status, thresholds, lessons, words, corrections[::-1], health)

@@ -5,10 +5,10 @@ import time
 from spamfilter.learning.roles import Role
 from spamfilter.results import MailboxHealth, Status
 from spamfilter.settings import Settings
-from spamfilter.store.judged import judged_days
 from spamfilter.store.ledger import Ledger
 from spamfilter.store.mailboxes import mailbox_health
 from spamfilter.store.store import Store
+from spamfilter.store.verdicts import judged_days
 
 
 def read_status(store: Store, settings: Settings, role: Role, missing: str | None) -> Status:

@@ -11,7 +11,7 @@ from spamfilter.mail.addresses import usual_form
 from spamfilter.mail.reading import Reading, read_lesson
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import Account, MailboxSettings, WatchSettings
-from spamfilter.sources.finding import Message, Unreadable
+from spamfilter.sources.items import Message, Unreadable
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole, JunkFolderError, find_folder, lay_out
 from spamfilter.watch.imap import Imap, split_url

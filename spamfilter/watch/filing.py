@@ -69,7 +69,7 @@ class Filer:
         """Add what has been judged to the record and the daily counts, or keep it for later."""
         try:
             if not self._log.dry_run:
-                self._filter.note_judged("watch", self._counts, list(self._verdicts))
+                self._filter.verdicts.add("watch", self._counts, list(self._verdicts))
         except StoreError as error:
             self._log.warn_hourly(f"cannot record the verdicts yet: {error}")
         else:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 
 from spamfilter.filter import SpamFilter
-from spamfilter.sources.finding import Message, Unreadable
+from spamfilter.sources.items import Message, Unreadable
 from spamfilter.system.parallel import cores
 from spamfilter.watch import policy
 from spamfilter.watch.folders import FolderRole

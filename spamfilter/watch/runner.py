@@ -141,7 +141,7 @@ def _sparing_the_store(settings: Settings) -> Iterator[Settings]:
     with TemporaryDirectory(prefix="spamfilter-") as folder:
         copy = os.path.join(folder, "dry-run.db")
         with SpamFilter(settings=settings) as spam_filter:
-            is_outdated = spam_filter.mailbox_memory("").copy_outdated_store(copy)
+            is_outdated = spam_filter.copy_if_outdated(copy)
         yield settings._replace(db=copy) if is_outdated else settings
 
 

@@ -20,7 +20,7 @@ from spamfilter.evaluation.replay import Corpus, Feedback, evaluate, play
 from spamfilter.mail.reading import read_message
 from spamfilter.results import Result
 from spamfilter.settings import MODELS, Settings
-from spamfilter.sources.finding import Message
+from spamfilter.sources.items import Message
 from spamfilter.stats.conjugate import Rate
 from tests.conftest import SAMPLE
 

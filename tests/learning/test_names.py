@@ -98,7 +98,7 @@ def test_forgetting_a_message_erases_the_verdicts_on_it_too(db):
     raw = mail(subject="heliotrope", headers="Message-ID: <1@example.com>\n")
     with SpamFilter(db) as site:
         site.train(mail(), "ham")
-        site.note_judged("serve", {}, [site.judgement(raw).recorded(n) for n in ("ann", "bob")])
+        site.verdicts.add("serve", {}, [site.judgement(raw).recorded(n) for n in ("ann", "bob")])
         assert not site.for_user("ann").forget(raw)
         assert execute(db, "SELECT owner FROM verdicts") == [("bob",)]
         site.forget(raw)
@@ -113,7 +113,7 @@ def test_a_users_correspondents_and_verdicts_and_mailboxes_go_with_her(db):
         alice = site.for_user("alice", personal=False, shares=True)
         alice.train_sent([sent])
         counts = {("alice", str(date.today()), "ham"): 1}
-        site.note_judged("serve", counts, [alice.judgement(answer).recorded("alice")])
+        site.verdicts.add("serve", counts, [alice.judgement(answer).recorded("alice")])
         with alice.mailbox_memory("/mail/alice").claim():
             pass
         assert site.for_user("bob").explain(answer).rule == "known-sender"

@@ -70,7 +70,7 @@ def row(subject="Hello", user="", verdict="ham", age=0, **others):
 
 def record(db, *rows):
     with SpamFilter(db) as spam_filter:
-        spam_filter.note_judged("serve", {}, rows)
+        spam_filter.verdicts.add("serve", {}, rows)
 
 
 def served(db, raw, user="", **changes):

@@ -26,7 +26,7 @@ PAGES = ["", "mail", "senders", "lessons", "overview"]
 
 def taught(db, user=None):
     with SpamFilter(db, user=user) as spam_filter:
-        lessons = spam_filter.history(Selection())
+        lessons = spam_filter.history.find(Selection())
         return [(x.label, x.teacher, x.author, x.inferred) for x in lessons if x.teacher != "api"]
 
 
@@ -204,7 +204,7 @@ def test_undoing_brings_back_the_earlier_lesson(trained_db, maildir, spam, label
     watch = WatchSettings(mailboxes=(MailboxSettings(maildir.location),))
     with SpamFilter(trained_db, settings=Settings(watch=watch)) as spam_filter:
         spam_filter.train(spam, label, teacher="watch", inferred=inferred)
-        action = actions.correct(spam_filter, spam_filter.verdicts(VerdictQuery()), "spam")
+        action = actions.correct(spam_filter, spam_filter.verdicts.find(VerdictQuery()), "spam")
         assert [(each[0], each[3]) for each in taught(trained_db)] == [("spam", False)]
         actions.undo(spam_filter, action)
     assert taught(trained_db) == [(label, "watch", "", inferred)]
@@ -237,11 +237,11 @@ def test_mail_that_its_owner_has_rescued_needs_no_look(watch, owner, spam):
     owner.deliver(spam)
     watch()
     with SpamFilter(watch.db) as spam_filter:
-        assert len(spam_filter.verdicts(VerdictQuery(unreviewed=True))) == 1
+        assert len(spam_filter.verdicts.find(VerdictQuery(unreviewed=True))) == 1
         owner.move(spam, "Junk", "INBOX")
         watch()
-        assert spam_filter.verdicts(VerdictQuery(unreviewed=True)) == []
-        assert [past.reviewed for past in spam_filter.verdicts(VerdictQuery())] == ["ham"]
+        assert spam_filter.verdicts.find(VerdictQuery(unreviewed=True)) == []
+        assert [past.reviewed for past in spam_filter.verdicts.find(VerdictQuery())] == ["ham"]
 
 
 def test_long_lists_go_on_and_filters_apply(review, db):

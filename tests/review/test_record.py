@@ -21,7 +21,7 @@ DAY = 86400
 
 
 def subjects(spam_filter, **query):
-    return [each.subject for each in spam_filter.verdicts(VerdictQuery(**query))]
+    return [each.subject for each in spam_filter.verdicts.find(VerdictQuery(**query))]
 
 
 @pytest.fixture
@@ -37,10 +37,10 @@ def test_a_row_keeps_the_reasons_as_they_were_and_no_body(trained_db, unseen):
     raw = unseen["spam-en"]
     with SpamFilter(trained_db) as spam_filter:
         judgement = spam_filter.judgement(raw)
-        spam_filter.note_judged("serve", {}, [judgement.recorded("ann", queue_id="4ABC")])
+        spam_filter.verdicts.add("serve", {}, [judgement.recorded("ann", queue_id="4ABC")])
         spam_filter.train(raw, "ham", correction=True)
         assert spam_filter.classify(raw).verdict == "ham"
-        [past] = spam_filter.verdicts(EVERYTHING)
+        [past] = spam_filter.verdicts.find(EVERYTHING)
     assert (past.user, past.verdict, past.queue_id) == ("ann", "spam", "4ABC")
     assert past.subject == judgement.subject != ""
     assert past.sender.encode() in raw
@@ -60,8 +60,8 @@ def test_a_search_finds_what_a_plain_scan_would(spam_filter):
         for _ in range(135)
     ]
     for start in range(0, len(rows), 9):
-        spam_filter.note_judged("serve", {}, rows[start : start + 9])
-    stored = spam_filter.verdicts(EVERYTHING)
+        spam_filter.verdicts.add("serve", {}, rows[start : start + 9])
+    stored = spam_filter.verdicts.find(EVERYTHING)
     assert [each[1:] for each in stored] == [each[1:] for each in reversed(rows)]
     for search in ["acme", "résumé", "STRASSE", "%", "_", "СЧЁТ acme", "lines", "spam", "ann", " "]:
         for user, verdict, before in [(None, None, 0), ("ann", "spam", 0), ("", None, 75)]:
@@ -74,60 +74,60 @@ def test_a_search_finds_what_a_plain_scan_would(spam_filter):
                 and each.id < (before or 1000)
             ]
             query = VerdictQuery(search, verdict, user, before=before)
-            assert spam_filter.verdicts(query) == expected
-            assert spam_filter.verdicts(query, 3) == expected[:3]
+            assert spam_filter.verdicts.find(query) == expected
+            assert spam_filter.verdicts.find(query, 3) == expected[:3]
 
 
 @pytest.mark.parametrize("search", ["Wile", "b.example", "<id7@acme.example>", "4abc"])
 def test_the_sender_and_the_ids_are_searched_too(spam_filter, search):
     wanted = row("This", name="Wile", message_id="id7@acme.example", queue_id="4ABC")
-    spam_filter.note_judged("serve", {}, [wanted, row("Other", sender="")])
+    spam_filter.verdicts.add("serve", {}, [wanted, row("Other", sender="")])
     assert subjects(spam_filter, search=search) == ["This"]
 
 
 def test_text_that_a_database_would_refuse_is_recorded(spam_filter):
-    spam_filter.note_judged("watch", {}, [row(message_id="a\0b", place="/mail/\udcff")])
-    [past] = spam_filter.verdicts(EVERYTHING)
+    spam_filter.verdicts.add("watch", {}, [row(message_id="a\0b", place="/mail/\udcff")])
+    [past] = spam_filter.verdicts.find(EVERYTHING)
     assert (past.message_id, past.place) == ("a?b", "/mail/?")
 
 
 def test_a_user_sees_and_marks_only_their_own(spam_filter):
-    spam_filter.note_judged("serve", {}, [row("hers", "ann"), row("his", "bob"), row("nobody's")])
+    spam_filter.verdicts.add("serve", {}, [row("hers", "ann"), row("his", "bob"), row("nobody's")])
     ann = spam_filter.for_user("ann")
     assert subjects(ann) == subjects(ann, user="bob") == subjects(ann, ids=(1, 2, 3)) == ["hers"]
-    ann.mark_reviewed([1, 2, 3], "spam")
+    ann.verdicts.mark_reviewed([1, 2, 3], "spam")
     assert subjects(spam_filter, unreviewed=True) == ["nobody's", "his"]
 
 
 def test_the_least_sure_junk_comes_first(spam_filter):
     rows = [row(str(p), verdict="spam", probability=p) for p in (0.999, 0.97, 0.99)]
-    spam_filter.note_judged("serve", {}, [*rows, row("good", probability=0.1)])
+    spam_filter.verdicts.add("serve", {}, [*rows, row("good", probability=0.1)])
     assert subjects(spam_filter, least_sure=True) == ["0.97", "0.99", "0.999"]
 
 
 def test_expired_rows_never_show_and_go_with_the_next_write(spam_filter, db):
     rows = [row("old", age=3 * DAY)] * 25 + [row("new")]
-    spam_filter.note_judged("serve", {}, rows)
+    spam_filter.verdicts.add("serve", {}, rows)
     with SpamFilter(db, settings=Settings(keep_verdicts="2d")) as brief:
         assert subjects(brief) == ["new"]
         assert subjects(brief, search="old") == []
         assert len(subjects(spam_filter)) == 26
-        brief.note_judged("serve", {}, [row("newer")])
+        brief.verdicts.add("serve", {}, [row("newer")])
     assert subjects(spam_filter) == ["newer", "new"]
 
 
 def test_the_oldest_rows_go_beyond_the_cap(spam_filter, monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 25)
     for start in range(0, 60, 20):
-        spam_filter.note_judged("serve", {}, [row(f"n{n}") for n in range(start, start + 20)])
+        spam_filter.verdicts.add("serve", {}, [row(f"n{n}") for n in range(start, start + 20)])
     newest = [f"n{n}" for n in range(59, 34, -1)]
     assert subjects(spam_filter) == subjects(spam_filter, search="n") == newest
 
 
 def test_no_days_keeps_only_the_counts(spam_filter, db):
-    spam_filter.note_judged("serve", {}, [row("before")])
+    spam_filter.verdicts.add("serve", {}, [row("before")])
     with SpamFilter(db, settings=Settings(keep_verdicts="0d")) as forgetful:
-        forgetful.note_judged("serve", {("", time.strftime("%Y-%m-%d"), "ham"): 1}, [row()])
+        forgetful.verdicts.add("serve", {("", time.strftime("%Y-%m-%d"), "ham"): 1}, [row()])
     assert subjects(spam_filter) == []
     assert [day.ham for day in spam_filter.status().judged] == [1]
     with pytest.raises(SettingsError, match="keep_verdicts"):
@@ -139,11 +139,11 @@ def test_erased_and_expired_rows_leave_no_trace(trained_db, monkeypatch):
     monkeypatch.setattr(table.lz4.block, "compress", bytes)  # so that the cache can be seen too
     monkeypatch.setattr(table.lz4.block, "decompress", bytes)
     with SpamFilter(trained_db) as spam_filter:
-        spam_filter.note_judged("serve", {}, [row("expiredsecret", age=3 * DAY)] * 500)
-        spam_filter.note_judged("serve", {}, [row("annssecret", "ann"), row("bobs", "bob")] * 500)
+        spam_filter.verdicts.add("serve", {}, [row("expiredsecret", age=3 * DAY)] * 500)
+        spam_filter.verdicts.add("serve", {}, [row("annssecret", "ann"), row("bobs", "bob")] * 500)
     assert b"expiredsecret" in bytes_of(trained_db)
     with SpamFilter(trained_db, settings=Settings(keep_verdicts="2d")) as spam_filter:
-        spam_filter.note_judged("serve", {}, [row()])
+        spam_filter.verdicts.add("serve", {}, [row()])
     assert b"expiredsecret" not in bytes_of(trained_db)
     with SpamFilter(trained_db) as spam_filter:
         spam_filter.for_user("ann").forget_user()
@@ -152,14 +152,16 @@ def test_erased_and_expired_rows_leave_no_trace(trained_db, monkeypatch):
 
 
 def test_the_record_is_in_the_export(spam_filter, tmp_path):
-    spam_filter.note_judged("watch", {}, [row(f"n{n}", "ann", identity=b"\1") for n in range(35)])
+    spam_filter.verdicts.add("watch", {}, [row(f"n{n}", "ann", identity=b"\1") for n in range(35)])
     copy = Settings(db=str(tmp_path / "copy.db"))
     with open(tmp_path / "export", "w+b") as file:
         export_store(spam_filter.settings, file)
         file.seek(0)
         import_store(copy, file)
     with SpamFilter(settings=copy) as imported:
-        assert imported.verdicts(VerdictQuery("n")) == spam_filter.verdicts(EVERYTHING) != []
+        assert (
+            imported.verdicts.find(VerdictQuery("n")) == spam_filter.verdicts.find(EVERYTHING) != []
+        )
 
 
 def test_the_command_lists_the_newest_first(trained_db):
@@ -170,7 +172,7 @@ def test_the_command_lists_the_newest_first(trained_db):
     assert "no verdicts to show" in verdicts().stderr
     junked = row("Acme \x1b[31m", "ann", "spam", rule="gtube", reasons="body +5.0", queue_id="4AB")
     with SpamFilter(trained_db) as spam_filter:
-        spam_filter.note_judged("serve", {}, [junked, row("Acme too", "bob"), row("Other")])
+        spam_filter.verdicts.add("serve", {}, [junked, row("Acme too", "bob"), row("Other")])
     listed = [
         json.loads(line) for line in verdicts("--search", "acme", "--json").stdout.splitlines()
     ]

@@ -209,7 +209,7 @@ def test_senders_survive_retraining_and_a_move_and_go_with_their_user(db, sample
         before = stored_counts(site)
         (alice := site.for_user("alice")).allow(["@alice.example"])
         alice.train_sent([letter("bob@b.example")])
-        alice.note_judged("serve", {("alice", "2099-01-01", "spam"): 2})
+        alice.verdicts.add("serve", {("alice", "2099-01-01", "spam"): 2})
         assert call(db, "export", tmp_path / "copy")[0] == 0
         assert call(tmp_path / "other.db", "import", tmp_path / "copy")[0] == 0
         for each in (db, tmp_path / "other.db"):

@@ -29,7 +29,7 @@ def invoice(number=1):
 def recorded(db):
     """Oldest first."""
     with SpamFilter(db) as spam_filter:
-        return spam_filter.verdicts(VerdictQuery())[::-1]
+        return spam_filter.verdicts.find(VerdictQuery())[::-1]
 
 
 def test_each_protocol_records_what_was_decided_and_no_body(folder, trained_db):

@@ -30,7 +30,7 @@ def reasons(server, raw, *to):
 
 def authors(db, user=None):
     with SpamFilter(db, user=user) as spam_filter:
-        return [each.author for each in spam_filter.history(Selection(teacher="spamd"))]
+        return [each.author for each in spam_filter.history.find(Selection(teacher="spamd"))]
 
 
 @pytest.mark.parametrize("personal", [False, True])

@@ -13,7 +13,8 @@ import lz4.block
 import lz4.frame
 import zstandard
 
-from spamfilter.sources.finding import Message, find_mail, open_mail
+from spamfilter.sources.finding import find_mail, open_mail
+from spamfilter.sources.items import Message
 
 SEPARATOR = b"From sender@example.com Tue Mar  5 10:00:00 2024\n"
 

@@ -11,7 +11,8 @@ import pytest
 
 from spamfilter.cli.inputs import mail_at
 from spamfilter.sources import opener, streams
-from spamfilter.sources.finding import Message, Unreadable, find_mail
+from spamfilter.sources.finding import find_mail
+from spamfilter.sources.items import Message, Unreadable
 from tests.sources.making import (
     COMPRESSORS,
     mail,

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from spamfilter.sources import mbox
-from spamfilter.sources.finding import Message, Unreadable
+from spamfilter.sources.items import Message, Unreadable
 from tests.sources.making import SEPARATOR, crlf, mail, mailbox, raws, read, write
 
 SEPARATORS = [

@@ -6,7 +6,7 @@ import pytest
 
 from spamfilter.mail.identity import identity
 from spamfilter.sources import outlook
-from spamfilter.sources.finding import Unreadable
+from spamfilter.sources.items import Unreadable
 from tests.sources.making import mail, msg_of, ole_of, properties, raws, read, write
 
 HEADERS, SUBJECT, BODY, RTF, HTML = 0x007D, 0x0037, 0x1000, 0x1009, 0x1013

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from spamfilter.cli import main
 from spamfilter.mail.identity import identity
-from spamfilter.sources.finding import Message
+from spamfilter.sources.items import Message
 from spamfilter.sources.labelled import find_lessons, find_takeout
 from tests.sources.making import (
     crlf,

@@ -63,7 +63,7 @@ def test_senders_and_verdicts_are_kept(revision, kind, tmp_path):
         db = tmp_path / "new.db"
         assert run("--db", db, "import", released)[0] == 0
     with SpamFilter(db, settings=Settings(keep_verdicts="9999d")) as site:
-        recorded = [(v.user, v.verdict, v.queue_id) for v in site.verdicts(VerdictQuery())]
+        recorded = [(v.user, v.verdict, v.queue_id) for v in site.verdicts.find(VerdictQuery())]
         assert recorded == [("alice", "spam", "4A1B2C")] * (revision >= "0003")
         for reader, sender, rule in (
             (site, "friend@blocked.example", "blocked-sender"),

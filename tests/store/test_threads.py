@@ -8,7 +8,7 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.settings import MODELS
-from spamfilter.sources.finding import Message
+from spamfilter.sources.items import Message
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.support import scores
 

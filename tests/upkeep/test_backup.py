@@ -57,7 +57,7 @@ def test_everything_survives_a_move_to_the_other_database(shared_db, postgres, s
         spam_filter.forget(sample[1][0])
         enrol(store, {"": Source("train")}, [prepare(mail("pending"), "ham")])
         spam_filter.allow(["@example.org"])
-        spam_filter.note_judged(
+        spam_filter.verdicts.add(
             "serve", {("bob", "2099-01-01", "ham"): 3}, [Judgement().recorded("bob")]
         )
         with store.writing() as transaction:

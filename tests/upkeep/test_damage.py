@@ -53,7 +53,11 @@ def test_retraining_keeps_the_rest(damaged):
 @pytest.mark.parametrize("way", ["forget", "undo"])
 def test_a_damaged_lesson_is_forgotten_with_its_words(db, damaged, sample, way):
     assert damaged.forget(sample[0][0])
-    assert damaged.forget(LOST[0][0]) if way == "forget" else damaged.undo(Selection(ids=(61, 61)))
+    assert (
+        damaged.forget(LOST[0][0])
+        if way == "forget"
+        else damaged.history.undo(Selection(ids=(61, 61)))
+    )
     assert counted(damaged) == (29, 30, 3)
     assert execute(db, "SELECT * FROM words WHERE word = 'secret0word'") == []
     assert execute(db, "SELECT * FROM readings WHERE id = 61") == []

@@ -262,9 +262,9 @@ def test_it_says_when_the_last_message_was_judged(db, keep):
         spam_filter.train(mail(), "ham")
         row = spam_filter.judgement(mail()).recorded("")
         old = row._replace(judged_at=row.judged_at - 3 * 86400)
-        spam_filter.note_judged("serve", {("", str(earlier), "ham"): 1}, [old])
+        spam_filter.verdicts.add("serve", {("", str(earlier), "ham"): 1}, [old])
         assert re.match(f"note .* judged on {earlier}", traffic())
-        spam_filter.note_judged("serve", {("", str(today), "ham"): 1}, [row])
+        spam_filter.verdicts.add("serve", {("", str(today), "ham"): 1}, [row])
         assert re.match(f"ok .* judged on {today}", traffic())
 
 

@@ -54,8 +54,10 @@ def test_status_and_the_headline_show_what_was_judged(trained_db):
     today, yesterday, old = (str(date.today() - timedelta(back)) for back in (0, 1, 30))
     with SpamFilter(trained_db) as spam_filter:
         served = {("", today, "spam"): 1000, ("ann", today, "ham"): 890, ("", old, "spam"): 7}
-        spam_filter.note_judged("serve", served | {("", yesterday, "error"): 10})
-        spam_filter.note_judged("watch", {("ann", today, "spam"): 60, ("ann", today, "unsure"): 40})
+        spam_filter.verdicts.add("serve", served | {("", yesterday, "error"): 10})
+        spam_filter.verdicts.add(
+            "watch", {("ann", today, "spam"): 60, ("ann", today, "unsure"): 40}
+        )
     texts = Page(report(trained_db)).texts
     assert tile(texts, "Mail judged") == ["2,000", "in the last 30 days, 10 unscored"]
     assert tile(texts, "Judged spam") == ["53.0%", "1,060 of 2,000"]

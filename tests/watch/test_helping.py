@@ -241,7 +241,7 @@ def test_a_message_that_cannot_be_read_is_named_and_stays(owner, unstarted, spam
 
 def recorded(watch):
     with SpamFilter(watch.db) as spam_filter:
-        return spam_filter.verdicts(VerdictQuery())
+        return spam_filter.verdicts.find(VerdictQuery())
 
 
 def test_each_verdict_is_recorded_with_the_place_that_the_mail_has_now(owner, unstarted, spam, ham):
@@ -272,7 +272,7 @@ def test_filing_goes_on_while_verdicts_cannot_be_recorded(owner, watch, spam, ca
 
     owner.deliver(spam)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(SpamFilter, "note_judged", locked)
+        patch.setattr("spamfilter.store.verdicts.VerdictRecord.add", locked)
         watch()
     assert "cannot record the verdicts yet" in capfd.readouterr().err
     watch()

@@ -154,7 +154,7 @@ def test_no_mail_is_judged_by_the_counts_of_an_older_release(revision, spam, tmp
         add_rows(transaction, "mailbox", [upgraded_row("mailbox", mailbox)])
     Watch(owner, db)()
     with SpamFilter(db) as spam_filter:
-        [then] = spam_filter.verdicts(VerdictQuery(), 0)
+        [then] = spam_filter.verdicts.find(VerdictQuery(), 0)
         spam_filter.finish_upgrade()
     with SpamFilter(db) as spam_filter:
         assert then.probability == round(spam_filter.classify(variant(spam, 1)).probability, 4)
