@@ -26,6 +26,7 @@ _ANY_VERDICT = (
     rb"|x-(?:bogosity|rspamd?|crm114|dspam)(?![^-\s:]))"
 )
 
+MAX_ODD_LINES = 20_000  # of forged or malformed headers, each of which is a step of its own
 # A longer line is handled in pieces of this size.
 _PIECE = 8192
 # Some readers end a line at a bare CR, so one begins a new piece.
@@ -140,6 +141,7 @@ def tagged_head(
 
     A byte order mark and an mbox line stay first. Our headers end as the first header does.
     As in Postfix, the body begins at a blank line, or at the first line that is no header.
+    Past MAX_ODD_LINES a blank line is added, so that no forgery in the rest can pass for a header.
     """
     piece = _read_piece(message)
     if piece.startswith(BOM_UTF8):
@@ -160,8 +162,8 @@ def tagged_head(
     blank_lines = (b"\n", b"\r\n", _line_end(piece))
     starts_line = True  # nothing has been written since the last LF
     forged = in_body = False
-    while piece:
-        if starts_line and piece in blank_lines:
+    for _ in range(MAX_ODD_LINES):
+        if not piece or (starts_line and piece in blank_lines):
             yield piece
             return
         text = piece if starts_line else piece.lstrip(b"\r")
@@ -187,7 +189,9 @@ def tagged_head(
         starts_line = piece.endswith(b"\n")
         if starts_line and not forged:
             yield _read_ordinary_lines(message, prefix)
-        piece = _read_piece(message)
+        piece = message.readline(_PIECE) if in_body and not starts_line else _read_piece(message)
+    message.seek(-len(piece), SEEK_CUR)
+    yield end.encode() * (1 if starts_line else 2)
 
 
 def _read_piece(message: IO[bytes]) -> bytes:

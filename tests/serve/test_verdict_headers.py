@@ -7,7 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spamfilter.mail.verdict_headers import Judgement, points, tagged_head, verdict_headers
+from spamfilter.mail.verdict_headers import (
+    MAX_ODD_LINES,
+    Judgement,
+    points,
+    tagged_head,
+    verdict_headers,
+)
 
 LONG = b"x" * (65536 - len(b"Subject: "))
 
@@ -101,3 +107,20 @@ def test_shown_points_agree_with_the_verdict(verdict, log_odds, threshold):
     shown = float(headers["X-Spam-Status"].split("score=")[1].split()[0])
     assert (shown >= 5) == (len(headers["X-Spam-Level"]) >= 5) == (verdict == "spam")
     assert all(name.startswith("X-Spam-") for name in headers)
+
+
+@pytest.mark.parametrize("line", [b"A :\n", b"\xff:\n", b"A:\r", b"X-Spam: a\n", b"X-Spam: a\r"])
+def test_a_flood_of_odd_lines_ends_the_headers(line):
+    rest = line * MAX_ODD_LINES + b"\nX-Spam-Flag: NO\n\nbody"
+    message = io.BytesIO(b"A: b\n" + line * MAX_ODD_LINES + rest)
+    head = b"".join(tagged_head(message, [("X-Spam-Flag", "YES")]))
+    assert head.endswith(b"\n\n")
+    assert head.count(b"X-Spam") == 1
+    assert message.read().endswith(rest[1:])
+
+
+@pytest.mark.parametrize(
+    "raw", [b"A: b\n" * 300_000 + b"\nbody", b"A: b\r\r" + b"body\r" * 300_000]
+)
+def test_many_ordinary_lines_are_no_flood(raw):
+    assert tag(raw) == b"X-Spam-Flag: YES\n" + raw
