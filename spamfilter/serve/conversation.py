@@ -264,8 +264,13 @@ class Inbox:
         self._received += len(data)
         self.ended = not data
 
+    def begin_request(self) -> None:
+        """Stop counting what was parsed so far. The protocol must hold none of it any more."""
+        self._received = len(self.buffer)
+
     def is_empty(self) -> Steps[bool]:
         """Wait for another request, and say whether the client has finished instead."""
+        self.begin_request()
         while not (self.buffer or self.ended):
             yield Wait.INPUT
         return not self.buffer
@@ -305,7 +310,7 @@ class Inbox:
         """Let go of all that belongs to the current message."""
         while self._messages:
             self._messages.pop().close()
-        self.in_flight, self._received = False, len(self.buffer)
+        self.in_flight = False
 
     def held(self) -> int:
         """About how many bytes of memory and disk this client takes."""

@@ -123,6 +123,7 @@ class Milter:
 
     def _end_message(self) -> None:
         self._inbox.end_message()
+        self._inbox.begin_request()
         self._message, self._in_body = None, False
         self._forged.clear()
         self._envelope.login, self._envelope.recipients = "", []

@@ -25,6 +25,8 @@ STALLS = {
         "/checkv2", zstandard.compress(BIG) + b".", "Compression: zstd"
     )[:-1],
     "http headers": b"POST /checkv2 HTTP/1.1\r\n" + b"Rcpt: ab\r\n" * 25_000,
+    "http pipelined": b"GET /ping HTTP/1.1\r\n\r\nPOST /checkv2 HTTP/1.1\r\n"
+    + b"Rcpt: ab\r\n" * 25_000,
     "spamd": clients.spamd_request("CHECK", BIG)[:-1],
     "spamd zlib": clients.spamd_request("CHECK", zlib.compress(BIG), "Compress: zlib")[:-1],
     "spamd unread": clients.spamd_request("PROCESS", BIG),
