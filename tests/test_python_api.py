@@ -2,6 +2,7 @@
 
 import email
 import email.policy
+import gzip
 import mailbox
 import pickle
 from email.message import EmailMessage
@@ -11,6 +12,7 @@ import pytest
 from spamfilter import SpamFilter
 from spamfilter.mail import reading
 from spamfilter.results import Selection
+from spamfilter.sources.finding import find_mail
 from spamfilter.sources.items import Message, Unreadable
 from tests.learning.test_lessons import assert_counts_match_ledger, stream
 from tests.store.test_threads import all_at_once
@@ -113,3 +115,20 @@ def test_any_number_of_messages_can_be_judged_for_a_server(trained_db):
     with SpamFilter(trained_db) as spam_filter:
         expected = [result.probability for result in spam_filter.classify_many(raws)]
         assert [each.probability for each in spam_filter.judgements(raws)] == expected
+
+
+@pytest.mark.parametrize("job", ["train", "classify"])
+def test_small_files_that_unpack_to_large_mail_are_not_all_held_at_once(
+    job, trained_db, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "packed").mkdir()
+    for number in range(4):
+        (folder / str(number)).write_bytes(gzip.compress(mail(number) + b"word " * 300_000))
+    sizes, read = [], reading._read
+    monkeypatch.setattr(reading, "_read", lambda roots: sizes.append(len(roots)) or read(roots))
+    with SpamFilter(trained_db) as spam_filter:
+        if job == "train":
+            spam_filter.train_many((found, "ham") for found in find_mail(str(folder)))
+        else:
+            list(spam_filter.classify_mail(find_mail(str(folder))))
+    assert sizes == [1] * 4

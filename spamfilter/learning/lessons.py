@@ -8,7 +8,7 @@ from spamfilter.errors import UnreadableError
 from spamfilter.mail.packing import pack_reading
 from spamfilter.mail.reading import read_identified
 from spamfilter.sources.finding import open_mail
-from spamfilter.sources.items import Found, Message, Unreadable, batches, size_of
+from spamfilter.sources.items import Found, Message, Opened, Unreadable, batches, size_of
 from spamfilter.system.parallel import Progress, no_progress, ordered_map
 
 READ_AHEAD = 24  # batches; enough to keep the workers busy while the store is opened
@@ -30,7 +30,7 @@ def check_label(label: str) -> None:
 
 def prepare(raw: bytes, label: str) -> Lesson:
     """Read a message as a lesson."""
-    return _lessons([raw], [label])[0]
+    return _lessons([(raw, label)])[0]
 
 
 def read_lessons(
@@ -42,35 +42,42 @@ def read_lessons(
     """Return the mail as lessons, in order. The workers are already reading ahead on return."""
 
     def read() -> Iterator[Lesson]:
-        jobs = batches(mail, lambda labelled: size_of(labelled[0]))
-        for lessons, failures in ordered_map(_read_batch, jobs, workers, ahead=READ_AHEAD):
-            progress("reading", len(lessons) + len(failures), None)
-            for failure in failures:
-                on_unreadable(failure)
-            yield from lessons
+        for batch in ordered_map(_read_batch, batches(mail, _size), workers, ahead=READ_AHEAD):
+            progress("reading", len(batch), None)
+            for item in batch:
+                if isinstance(item, Unreadable):
+                    on_unreadable(item)
+                else:
+                    yield item
 
     stream = read()
     return chain(list(islice(stream, 1)), stream)
 
 
-def _read_batch(mail: Sequence[tuple[Found, str]]) -> tuple[list[Lesson], list[Unreadable]]:
-    opened = [(item, label) for found, label in mail for item in open_mail(found)]
+def _read_batch(mail: Sequence[tuple[Found, str]]) -> list[Lesson | Unreadable]:
+    opened = ((item, label) for found, label in mail for item in open_mail(found))
+    # Small files may unpack to large messages, so these are batched again.
+    return [each for some in batches(opened, _size) for each in _read_opened(some)]
+
+
+def _read_opened(opened: Sequence[tuple[Opened, str]]) -> list[Lesson | Unreadable]:
     failures = [item for item, _ in opened if isinstance(item, Unreadable)]
-    messages = [(item, label) for item, label in opened if isinstance(item, Message)]
+    messages = [(item.raw, label) for item, label in opened if isinstance(item, Message)]
     try:
-        return _lessons([m.raw for m, _ in messages], [label for _, label in messages]), failures
-    except UnreadableError:
-        lessons = []
-    for message, label in messages:  # one at a time, to find which it was
-        try:
-            lessons.append(prepare(message.raw, label))
-        except UnreadableError as error:
-            failures.append(Unreadable(message.source, error.cause))
-    return lessons, failures
+        return [*failures, *_lessons(messages)]
+    except UnreadableError as error:
+        if len(opened) == 1:
+            return [Unreadable(opened[0][0].source, error.cause)]
+        return [each for labelled in opened for each in _read_opened([labelled])]
 
 
-def _lessons(raws: Sequence[bytes], labels: Sequence[str]) -> list[Lesson]:
+def _size(labelled: tuple[Found, str]) -> int:
+    return size_of(labelled[0])
+
+
+def _lessons(messages: Sequence[tuple[bytes, str]]) -> list[Lesson]:
+    labels = [label for _, label in messages]
     for label in labels:
         check_label(label)
-    identities, readings = read_identified(raws)
+    identities, readings = read_identified([raw for raw, _ in messages])
     return list(map(Lesson, identities, labels, map(pack_reading, readings)))
