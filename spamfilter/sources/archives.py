@@ -35,6 +35,7 @@ class Member(NamedTuple):
     is_folder: bool
     content: Blocks
     link: str = ""  # the member that has the content; Dovecot copies a message by linking it
+    refusal: str = ""  # why its content cannot be read
 
 
 def listing(
@@ -44,7 +45,7 @@ def listing(
     folders: dict[str, Entries] = {"": {}}
     files = {}
     try:
-        for path, is_folder, _, link in members:
+        for path, is_folder, _, link, _ in members:
             if is_folder:
                 folders.setdefault(path, {})
             else:
@@ -80,10 +81,6 @@ def open_zip(file: IO[bytes], allowance: Allowance) -> Callable[[], Iterator[Mem
         raise FormatError("an Outlook OLM file; import it in Apple Mail, and export an mbox")
 
     def content(info: zipfile.ZipInfo) -> Blocks:
-        if info.flag_bits & _ZIP_ENCRYPTED:
-            raise FatalError("an encrypted zip archive; unpack it with `7z x FILE`")
-        if info.compress_type not in _ZIP_METHODS:
-            raise FatalError("a zip archive packed by a rare method; unpack it with `7z x FILE`")
         with faults("zip archive damaged or cut short"), archive.open(info) as member:
             yield from counted(blocks_of(member.read), allowance.spend)
 
@@ -91,9 +88,17 @@ def open_zip(file: IO[bytes], allowance: Allowance) -> Callable[[], Iterator[Mem
         for info in archive.infolist():
             path = info.filename.replace("\\", "/")  # as old Windows tools write it
             if not stat.S_ISLNK(info.external_attr >> 16):
-                yield Member(_name(path), path.endswith("/"), content(info))
+                yield Member(_name(path), path.endswith("/"), content(info), "", _refusal(info))
 
     return members
+
+
+def _refusal(info: zipfile.ZipInfo) -> str:
+    if info.flag_bits & _ZIP_ENCRYPTED:
+        return "an encrypted zip archive; unpack it with `7z x FILE`"
+    if info.compress_type not in _ZIP_METHODS:
+        return "a zip archive packed by a rare method; unpack it with `7z x FILE`"
+    return ""
 
 
 def tar_members(blocks: Blocks, allowance: Allowance) -> Iterator[Member]:

@@ -137,6 +137,9 @@ class Opener:
         chosen = whole | {place.rpartition(":")[0] for place in named - whole}
         # Content that is linked under several names is given once, under the first.
         names = {holder: name for name, holder in reversed(files.items()) if name in chosen}
+        for member in members() if kind == "zip" else ():  # a refusal comes before any mail
+            if member.refusal and member.name in names:
+                raise FormatError(member.refusal)
         is_empty = True
         for member in members():
             if member.is_folder or member.name not in names:

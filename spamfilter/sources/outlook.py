@@ -189,12 +189,20 @@ def _rich_text(message: _Storage) -> bytes:
     stored, room = message.binary(_RTF), message.container.rtf_room
     rich = stored[16 : 16 + room]
     if rich and stored[8:12] == b"LZFu":
-        rich = rich[: room // 2] + bytes(16)  # the zeros complete any code that the cut splits
-        # The library wants a header that vouches for just what it is given.
-        checksum = zlib.crc32(rich, 0xFFFFFFFF) ^ 0xFFFFFFFF
-        head = struct.pack("<II4sI", len(rich) + 12, 0, b"LZFu", checksum)
-        rich = compressed_rtf.decompress(head + rich)[:room]
+        packed = rich[: room // 2]
+        try:
+            rich = _unpacked(packed)[:room]
+        except struct.error:  # the cut has split a code of two bytes
+            rich = _unpacked(packed[:-1])[:room]
     message.container.rtf_room -= len(rich)
+    return rich
+
+
+def _unpacked(packed: bytes) -> bytes:
+    # The library wants a header that vouches for just what it is given.
+    checksum = zlib.crc32(packed, 0xFFFFFFFF) ^ 0xFFFFFFFF
+    head = struct.pack("<II4sI", len(packed) + 12, 0, b"LZFu", checksum)
+    rich: bytes = compressed_rtf.decompress(head + packed)
     return rich
 
 

@@ -95,9 +95,10 @@ def test_a_refusal_names_the_format_however_it_is_packed(head, words):
         assert words in refusal.reason
 
 
-def test_an_encrypted_zip_is_refused_once():
+@pytest.mark.parametrize("find", [bytearray.index, bytearray.rindex])
+def test_an_encrypted_zip_is_refused_once(find):
     packed = bytearray(zip_of({"a": mail(), "b": mail()}))
-    packed[packed.index(b"PK\1\2") + 8] |= 1
+    packed[find(packed, b"PK\1\2") + 8] |= 1
     assert raws(write("a.zip", packed)) == ["an encrypted zip archive; unpack it with `7z x FILE`"]
 
 

@@ -127,7 +127,9 @@ def test_packed_rtf_may_be_cut_anywhere(limit, monkeypatch):
     monkeypatch.setattr(outlook, "_MAX_RTF", limit)
     words = b" ".join(b"word%d" % n for n in range(200))
     rtf = compressed_rtf.compress(rb"{\rtf1 " + words + b"}")
-    assert converted({SUBJECT: "a", RTF: rtf}).get_content().startswith("word0 word1 word2")
+    text = converted({SUBJECT: "a", RTF: rtf}).get_content().rstrip()
+    assert len(text) > 20
+    assert words.decode().startswith(text)  # anything added would change the message's identity
 
 
 def test_a_file_of_too_many_parts_is_refused():
