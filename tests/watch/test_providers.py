@@ -122,6 +122,16 @@ def test_no_message_is_blamed_while_searches_are_refused_too(owner, proxy, ham):
         assert [name for name, _ in mailbox.read("INBOX", names)] == names
 
 
+def test_a_message_that_cannot_even_be_searched_for_holds_up_no_other(owner, proxy, ham):
+    for number in range(3):
+        owner.deliver(variant(ham, number))
+    with connect(owner, warn=lambda text: None) as mailbox:
+        first, second, third = mailbox.listing("INBOX")
+        refuse(proxy, rb"(FETCH|SEARCH UID) (\S*,)?2\b.*(BODY|$)", b"%s NO Failure\r\n")
+        read = mailbox.read("INBOX", [first, second, third])
+        assert {name for name, _ in read} == {first, third}
+
+
 def test_a_message_that_is_always_refused_holds_up_no_other(
     owner, proxy, unstarted, spam, ham, later, capfd
 ):

@@ -127,23 +127,28 @@ def _fetch_once(
     }, answer
 
 
+def _search(connection: ImapConnection, criteria: str) -> list[int] | None:
+    """Return the UIDs that match by now, or None if the server refuses to say."""
+    try:
+        connection.noop()
+        return list(connection.search(criteria))
+    except HANG_UPS:
+        raise
+    except exceptions.IMAPClientError:
+        return None
+
+
 def _probe(
     connection: ImapConnection, missing: list[int], items: str, answer: str
 ) -> tuple[list[int], bool]:
     """Return the missing messages that are still there, and whether the server gives out others."""
     if not missing:
         return [], True
-    try:
-        connection.noop()
-        there = set(connection.search(f"UID {','.join(map(str, missing))}"))
+    if (there := _search(connection, f"UID {','.join(map(str, missing))}")) is not None:
         missing = [uid for uid in missing if uid in there]
-        if not missing or is_busy(answer):
-            return missing, False
-        others = [uid for uid in connection.search("1,*") if [uid] != missing]
-    except HANG_UPS:
-        raise
-    except exceptions.IMAPClientError:
+    if not missing or is_busy(answer) or (ends := _search(connection, "1,*")) is None:
         return missing, False
+    others = [uid for uid in ends if [uid] != missing]
     if "<" in items:
         items = "BODY.PEEK[]<0.16384>"
     # A message that is alone in its folder takes the blame.
