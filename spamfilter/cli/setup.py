@@ -25,6 +25,7 @@ from spamfilter.settings.watch import (
 from spamfilter.setup.installation import Installation, Place, place_of
 from spamfilter.setup.providers import PROVIDERS, account_at, provider_at, provider_of
 from spamfilter.setup.service import Service, ServiceError, usual_settings_file
+from spamfilter.system.process import clean_up_on_hangup
 from spamfilter.system.terminal import printable
 from spamfilter.watch.access import MailAccess, check_login
 from spamfilter.watch.folders import JunkFolderError
@@ -115,6 +116,7 @@ class _Dialog:
         if preview:
             _say("\nThis is a dry run, which changes nothing. A large mailbox takes some minutes.")
             start_log(quiet=False, dry_run=True)
+            clean_up_on_hangup()
             settings = installation.settings
             if not watch([target], settings, Event(), once=True, dry_run=True, sweep=True):
                 raise InputError("the dry run failed, so nothing was set up")

@@ -73,7 +73,7 @@ def command(
       spamfilter watch imaps://me@mail.example.com --password-command 'pass show mail'
       spamfilter watch '/var/vmail/{domain}/{user}/Maildir'
     """
-    from spamfilter.system.process import stop_on
+    from spamfilter.system.process import clean_up_on_hangup, stop_on
     from spamfilter.watch.log import start_log
     from spamfilter.watch.runner import watch
     from spamfilter.watch.target import ask_for_password, find_targets
@@ -88,6 +88,8 @@ def command(
     for target in targets:  # now, while Ctrl-C still ends the process at once
         ask_for_password(target)
     start_log(quiet, dry_run)
+    if dry_run:
+        clean_up_on_hangup()
     stop = stop_on(signal.SIGTERM, signal.SIGINT)
     if not watch(targets, settings, stop, once, dry_run, sweep):
         raise click.exceptions.Exit(EXIT_ERROR)

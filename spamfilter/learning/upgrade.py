@@ -59,8 +59,14 @@ def copy_if_outdated(store: Store, path: str) -> bool:
     if not store.database.path:
         cause = f"a dry run would upgrade the store {store.database}"
         raise StoreError(cause, "upgrade it first, with `spamfilter retrain`")
-    with store.peek() as reader, closing(Sqlite(path).connect(create=True)) as copy:
-        reader.driver.backup(copy)
+    copy = Sqlite(path)
+    with store.peek() as reader:
+        try:
+            with closing(copy.connect(create=True)) as driver:
+                reader.driver.backup(driver)
+        except copy.errors as error:
+            cause = f"cannot copy the store to {path} for a dry run: {error}"
+            raise StoreError(cause, "make room there, or set TMPDIR to another folder") from None
     return True
 
 

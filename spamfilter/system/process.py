@@ -153,6 +153,12 @@ def stop_on(*signals: signal.Signals) -> threading.Event:
     return stop
 
 
+def clean_up_on_hangup() -> None:
+    """Let a terminal that closes act as Ctrl-C does, so that temporary files are removed."""
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # and not ignored, as under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+
+
 def allow_many_files() -> None:
     """Raise the limit on open files as far as is allowed."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)

@@ -1,5 +1,7 @@
 """What earlier releases remembered of a mailbox."""
 
+import os
+import signal
 import sqlite3
 import subprocess
 from contextlib import closing
@@ -172,3 +174,19 @@ def test_a_dry_run_upgrades_nothing(revision, spam, tmp_path):
     said = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert "sweep: would file 1 spam" in said
     assert {file.name: file.read_bytes() for file in tmp_path.glob("*.db*")} == {db.name: before}
+
+
+def test_a_dry_run_that_is_hung_up_on_leaves_no_copy_of_the_store(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    watch = Watch(MaildirOwner(tmp_path / "mail"), unpacked("0002.db", tmp_path))
+    with subprocess.Popen(
+        watch.command("--dry-run"),
+        stdout=subprocess.PIPE,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as process:
+        assert any(b"watching for new mail" in line for line in process.stdout)
+        copies = list(scratch.glob("*/dry-run.db"))
+        process.send_signal(signal.SIGHUP)
+    assert copies
+    assert not list(scratch.iterdir())
