@@ -113,7 +113,8 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Little here forms cycles, and collecting them as often as Python does slows each import.
     gc.set_threshold(100_000)
-    os.register_at_fork(before=gc.freeze)  # or each worker's collector copies all of our pages
+    # A worker's collector would otherwise copy all the pages that it shares with us.
+    os.register_at_fork(after_in_child=gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

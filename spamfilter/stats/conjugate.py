@@ -24,7 +24,7 @@ class Distribution(ABC):
 
     def log_pdf(self, x: ArrayLike) -> Floats:
         """The log-density at each x: minus infinity outside the support."""
-        points = checks.finite(x, "x")
+        points = checks.finite(x, "x") + 0.0  # which turns -0.0 into 0.0
         low, high = self._support
         with np.errstate(all="ignore"):
             log_pdf = np.fmax(self._log_pdf(points), -np.inf)  # NaN is the edge of the support

@@ -127,6 +127,7 @@ def test_alt_text_is_read(read):
     assert page.text.split() == ["Try", "slimming", "&", "more", "drops", "now"]
     assert page.links == ["a"]
     assert read("<input type=Image alt=order><input alt=never>").text.split() == ["order"]
+    assert read("<math><input type=image alt=a>pills</input></math>").text.split() == ["a", "pills"]
 
 
 @either_way

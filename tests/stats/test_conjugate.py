@@ -50,7 +50,7 @@ def test_normal_variance():
 def test_summaries_match_scipy(family, seed):
     parameters = np.exp(np.random.default_rng(seed).uniform(-1, 4, 2))
     ours, oracle = family(*parameters), ORACLES[family](*parameters)
-    x = np.append(oracle.ppf([0.01, 0.3, 0.9]), [-1, 0, 1, 2])
+    x = np.append(oracle.ppf([0.01, 0.3, 0.9]), [-1, -0.0, 0, 1, 2])
     assert_allclose((ours.mean, ours.variance), oracle.stats())
     assert_allclose(ours.interval(0.9), oracle.interval(0.9))
     assert_allclose(ours.log_pdf(x), oracle.logpdf(x))

@@ -134,7 +134,7 @@ def _alt(image: Element | Token) -> str:
 def _text(document: Document) -> str:
     for image in list(document.iter_elements(_IMAGES)):
         if alt := _alt(image):
-            image.replace_with(Text(alt))
+            image.insert_before(Text(alt))
     document.strip_tags(_INLINE)
     for comment in cast(list[Node], document.xpath("//comment()|//processing-instruction()")):
         comment.extract()
