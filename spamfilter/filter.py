@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
-from spamfilter.errors import SettingsError, UnreadableError
+from spamfilter.errors import SettingsError
 from spamfilter.judging import Judge
 from spamfilter.learning.roles import Role, spellings, user_named
 from spamfilter.learning.upgrade import BackgroundUpgrade, copy_if_outdated, upgrade
@@ -24,8 +24,8 @@ from spamfilter.results import (
     Tally,
 )
 from spamfilter.settings import RetrainSettings, Settings
-from spamfilter.sources.finding import open_mail
-from spamfilter.sources.items import Found, Message, Opened, Unreadable, batches, size_of
+from spamfilter.sources.finding import read_batch
+from spamfilter.sources.items import Found, Message, Unreadable, batches, size_of
 from spamfilter.store.reader import SHARED
 from spamfilter.store.store import Store
 from spamfilter.system.parallel import Progress, no_progress, ordered_map
@@ -342,18 +342,8 @@ class SpamFilter:
         return set_listed(self._upgraded(), self._role.author, kind, typed)
 
     def _judge_found(self, batch: list[Found]) -> list[tuple[str, Result] | Unreadable]:
-        opened = (item for found in batch for item in open_mail(found))
-        # Small files may unpack to large messages, so these are batched again.
-        return [judged for some in batches(opened, size_of) for judged in self._judge_opened(some)]
-
-    def _judge_opened(self, opened: list[Opened]) -> list[tuple[str, Result] | Unreadable]:
-        try:
-            results = self.classify_many(item.raw for item in opened if isinstance(item, Message))
-            return [(m.source, next(results)) if isinstance(m, Message) else m for m in opened]
-        except UnreadableError as error:
-            if len(opened) == 1:
-                return [Unreadable(opened[0].source, error.cause)]
-            return [judged for item in opened for judged in self._judge_opened([item])]
+        judged = read_batch(self.classify_many, batch)
+        return [each if isinstance(each, Unreadable) else each[1:] for each in judged]
 
     def _upgraded(self, workers: int = 1) -> Store:
         """Return the store once this tokenizer's counts can be added to it, or taken from it."""

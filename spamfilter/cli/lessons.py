@@ -10,12 +10,12 @@ from typing import Any
 import click
 
 from spamfilter.cli.inputs import PATH, MailCommand, messages
-from spamfilter.cli.options import Options
-from spamfilter.cli.output import Skipped, complain, when
+from spamfilter.cli.options import Options, limit_option
+from spamfilter.cli.output import Skipped, complain
 from spamfilter.errors import InputError, SettingsError
 from spamfilter.results import PastLesson, Selection, Undone
 from spamfilter.settings.durations import parse_duration
-from spamfilter.system.terminal import printable
+from spamfilter.system.terminal import printable, when
 
 Range = tuple[int, int]
 
@@ -41,14 +41,7 @@ def _moment(text: str) -> int:
 
 
 @click.command("history")
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(0, 10**9),
-    default=20,
-    metavar="N",
-    help="List the newest N: 20 by default, and all for 0.",
-)
+@limit_option
 @click.option("--since", type=_moment, metavar="WHEN", help="An age such as 7d, or 2026-01-31.")
 @click.option("--label", type=click.Choice(["spam", "ham"], False), help="Only this class.")
 @click.option("--teacher", metavar="NAME", help="Only what this command or action taught.")

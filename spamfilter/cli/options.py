@@ -1,12 +1,23 @@
-"""The options that come before a command."""
+"""The options that come before a command, and one that the listings share."""
 
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import click
 
 from spamfilter.settings import Settings
 from spamfilter.settings.file import load_settings
 
 if TYPE_CHECKING:
     from spamfilter.filter import SpamFilter
+
+limit_option = click.option(
+    "-n",
+    "--limit",
+    type=click.IntRange(0, 10**9),
+    default=20,
+    metavar="N",
+    help="List the newest N: 20 by default, and all for 0.",
+)
 
 
 class Options(NamedTuple):

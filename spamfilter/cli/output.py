@@ -75,12 +75,6 @@ def progress_bars(wanted: bool = True) -> Iterator[Progress]:
         yield advance
 
 
-def when(seconds: int | None) -> str:
-    """Return a time as the local clock showed it."""
-    is_known = seconds and 0 < seconds < 1 << 35
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds)) if is_known else "never"
-
-
 def note_if_untrained(spam_filter: "SpamFilter") -> None:
     """Say on stderr why every verdict is "unsure", if it is."""
     if missing := spam_filter.missing:

@@ -5,10 +5,10 @@ import json
 import click
 
 from spamfilter.cli.inputs import PATH
-from spamfilter.cli.options import Options
-from spamfilter.cli.output import complain, when
+from spamfilter.cli.options import Options, limit_option
+from spamfilter.cli.output import complain
 from spamfilter.results import PastVerdict, VerdictQuery
-from spamfilter.system.terminal import printable
+from spamfilter.system.terminal import printable, when
 
 ANY_LOCAL_PORT = "127.0.0.1:0"
 _ROW = "{:<16}  {:<7} {:>5}  {}"
@@ -73,14 +73,7 @@ def report(options: Options, file: str) -> None:
 @click.option(
     "--verdict", type=click.Choice(["spam", "unsure", "ham"], False), help="Only this verdict."
 )
-@click.option(
-    "-n",
-    "--limit",
-    type=click.IntRange(0, 10**9),
-    default=20,
-    metavar="N",
-    help="List the newest N: 20 by default, and all for 0.",
-)
+@limit_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON Lines, with every detail.")
 @click.pass_obj
 def verdicts(options: Options, search: str, verdict: str | None, limit: int, as_json: bool) -> None:

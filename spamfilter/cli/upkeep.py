@@ -8,10 +8,10 @@ import click
 
 from spamfilter.cli.inputs import PATH
 from spamfilter.cli.options import Options
-from spamfilter.cli.output import EXIT_ERROR, Skipped, complain, progress_bars, when
+from spamfilter.cli.output import EXIT_ERROR, Skipped, complain, progress_bars
 from spamfilter.errors import InputError
 from spamfilter.system.parallel import cores
-from spamfilter.system.terminal import printable
+from spamfilter.system.terminal import printable, when
 
 DAYS_SHOWN = 7
 _COLOURS = {"ok": "green", "note": "yellow", "fault": "red"}

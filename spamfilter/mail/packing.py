@@ -5,7 +5,6 @@ from typing import Any, get_origin
 
 import orjson
 
-from spamfilter.errors import StoreCorruptError
 from spamfilter.mail.content import Content
 from spamfilter.mail.headers import Headers, as_raw
 from spamfilter.mail.reading import Reading, assemble
@@ -18,13 +17,6 @@ _OLD_FIELDS = ("headers", *Content._fields)
 def pack_reading(reading: Reading) -> bytes:
     """Return a reading as the ledger keeps it: a JSON array of its fields, on one line."""
     return orjson.dumps(tuple(reading))
-
-
-def unpack_reading(data: bytes) -> Reading:
-    """Undo `pack_reading`."""
-    if (reading := intact(data)) is None:
-        raise StoreCorruptError("a lesson in the store is corrupt", "run spamfilter doctor")
-    return reading
 
 
 def intact(data: bytes | None) -> Reading | None:

@@ -19,9 +19,10 @@ from spamfilter.mail.verdict_headers import Judgement
 from spamfilter.results import Selection, VerdictQuery
 from spamfilter.review import actions
 from spamfilter.review.actions import Action
-from spamfilter.review.display import templates, waves
+from spamfilter.review.display import templates
 from spamfilter.review.mailboxes import Mailboxes, NoMailboxError, Reached
 from spamfilter.review.report import LatestFigures
+from spamfilter.review.waves import waves
 from spamfilter.serve.probe import probe
 from spamfilter.settings import is_user_name
 from spamfilter.settings.durations import parse_duration

@@ -14,11 +14,12 @@ from pathlib import Path
 from spamfilter.errors import SettingsError
 from spamfilter.filter import SpamFilter
 from spamfilter.schedule import retrain_every
-from spamfilter.serve.conversation import Inbox, MessageBuffer, Policy, Steps, Teach, store_digest
+from spamfilter.serve.conversation import Inbox, MessageBuffer, Steps, Teach
 from spamfilter.serve.dispatcher import Dispatcher
-from spamfilter.serve.http import Http
 from spamfilter.serve.milter import Milter
 from spamfilter.serve.monitoring import Metrics, Reporter, SharedNumbers, start_log
+from spamfilter.serve.policy import Policy, store_digest
+from spamfilter.serve.rspamd import Http
 from spamfilter.serve.spamd import Spamd
 from spamfilter.serve.traffic import TrafficQueue, TrafficWriter
 from spamfilter.serve.trainer import LAST_WRITE, learn, send_traffic, serve_workers, take_spooled

@@ -13,17 +13,8 @@ from email.utils import format_datetime
 from functools import lru_cache
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import (
-    MAX_RECIPIENTS,
-    PROBE_ID,
-    Inbox,
-    MessageBuffer,
-    Outgoing,
-    Policy,
-    ProtocolError,
-    Steps,
-    Wait,
-)
+from spamfilter.serve.conversation import Inbox, MessageBuffer, Outgoing, ProtocolError, Steps, Wait
+from spamfilter.serve.policy import MAX_RECIPIENTS, PROBE_ID, Policy
 
 VERSION = 6
 MAX_FRAME = 2 * 1024 * 1024

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from spamfilter.serve import milter
-from spamfilter.serve.conversation import PROBE_ID, store_digest
+from spamfilter.serve.policy import PROBE_ID, store_digest
 from spamfilter.settings.serve import ServeSettings, parse_address
 from spamfilter.system.sockets import connect
 from spamfilter.upkeep.findings import Finding

@@ -12,10 +12,8 @@ from spamfilter.mail.header_names import is_last_hop
 from spamfilter.mail.verdict_headers import Judgement, tagged_head
 from spamfilter.serve.conversation import (
     CHUNK,
-    PROBE_ID,
     Inbox,
     MessageBuffer,
-    Policy,
     ProtocolError,
     Receipt,
     Score,
@@ -24,7 +22,8 @@ from spamfilter.serve.conversation import (
     Upload,
     Wait,
 )
-from spamfilter.serve.http import EXIM_REQUEST, Http
+from spamfilter.serve.policy import PROBE_ID, Policy
+from spamfilter.serve.rspamd import EXIM_REQUEST, Http
 from spamfilter.settings import is_user_name
 from spamfilter.settings.serve import SPAM_POINTS
 

@@ -7,12 +7,27 @@ A file that cannot be read is reported in its place, and never stops the rest.
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import TypeVar
 
-from spamfilter.errors import InputError
-from spamfilter.sources.items import NO_RULES, File, Message, Opened, Rules, Unreadable, reason_for
+from spamfilter.errors import InputError, UnreadableError
+from spamfilter.sources.items import (
+    NO_RULES,
+    File,
+    Found,
+    Message,
+    Opened,
+    Rules,
+    Unreadable,
+    batches,
+    reason_for,
+    size_of,
+)
 from spamfilter.sources.signatures import is_mail, is_text
+
+Outcome = TypeVar("Outcome")
+Read = Callable[[list[bytes]], Iterable[Outcome]]  # gives one outcome for each message
 
 SMALL_FILE = 1 << 20
 
@@ -89,6 +104,16 @@ def open_mail(item: File | Opened) -> Iterator[Opened]:
     return _in_file(path, rules, is_named)
 
 
+def read_batch(
+    read: Read[Outcome], batch: Sequence[Found]
+) -> Iterator[tuple[int, str, Outcome] | Unreadable]:
+    """Open and read some mail. Yield each message's place in `batch`, source and outcome."""
+    opened = ((place, item) for place, found in enumerate(batch) for item in open_mail(found))
+    # Small files may unpack to large messages, so these are batched again.
+    for some in batches(opened, lambda placed: size_of(placed[1])):
+        yield from _read_opened(read, some)
+
+
 def read_index(path: str) -> Iterator[tuple[str, str]]:
     """Yield (label, path) for each `spam|ham PATH` line; paths start at the index's folder."""
     folder = os.path.dirname(path)
@@ -117,6 +142,21 @@ def read_index(path: str) -> Iterator[tuple[str, str]]:
         raise InputError(f"{path}: {reason_for(error)}") from error
     if empty:
         raise InputError(f"{path}: the index lists no mail")
+
+
+def _read_opened(
+    read: Read[Outcome], opened: list[tuple[int, Opened]]
+) -> list[tuple[int, str, Outcome] | Unreadable]:
+    try:
+        outcomes = iter(read([item.raw for _, item in opened if isinstance(item, Message)]))
+        return [
+            (place, item.source, next(outcomes)) if isinstance(item, Message) else item
+            for place, item in opened
+        ]
+    except UnreadableError as error:
+        if len(opened) == 1:
+            return [Unreadable(opened[0][1].source, error.cause)]
+        return [outcome for placed in opened for outcome in _read_opened(read, [placed])]
 
 
 def _plain_message(text: bytes) -> bytes | None:

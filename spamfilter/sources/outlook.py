@@ -13,15 +13,15 @@ from email.header import Header
 from email.utils import format_datetime
 from hashlib import sha256
 from io import BytesIO
-from itertools import groupby
-from operator import itemgetter
 from urllib.parse import quote
 
 import compressed_rtf  # type: ignore[import-untyped]
 import olefile  # type: ignore[import-untyped]
 
 from spamfilter.mail.limits import MAX_BYTES
+from spamfilter.sources.code_pages import ansi_codec, codec_of
 from spamfilter.sources.items import NOT_MAIL, FormatError
+from spamfilter.sources.rtf import rtf_content
 from spamfilter.sources.streams import CappedFile, faults
 
 _SUBJECT, _SUBMITTED, _HEADERS, _DELIVERED, _MESSAGE_ID = 0x0037, 0x0039, 0x007D, 0x0E06, 0x1035
@@ -93,7 +93,7 @@ class _Storage:
         records = struct.iter_unpack("<2xH4xQ", fixed[: len(fixed) // 16 * 16])
         self._numbers: dict[int, int] = dict(records)
         pages = map(self.number, (_CODE_PAGE, _LOCALE, _INTERNET_CODE_PAGE))
-        self.codec = _ansi_codec(*pages) or codec
+        self.codec = ansi_codec(*pages) or codec
 
     def number(self, tag: int) -> int:
         return self._numbers.get(tag, 0) & 0xFFFFFFFF
@@ -173,9 +173,9 @@ def _bodies(message: _Storage) -> list[bytes]:
     html = message.binary(_HTML).decode(codec, "replace") or message.text(_HTML)
     if not html and (rich := _rich_text(message)):
         if b"\\fromhtml1" in rich[:200]:  # made from HTML, whose tags it still holds
-            html = _rtf_content(rich, message.codec)
+            html = rtf_content(rich, message.codec)
         elif not plain:
-            plain = _rtf_content(rich, message.codec)
+            plain = rtf_content(rich, message.codec)
     texts = [(kind, text) for kind, text in (("plain", plain), ("html", html)) if text]
     head = "Content-Type: text/{}; charset=utf-8\nContent-Transfer-Encoding: 8bit\n\n"
     return [
@@ -229,176 +229,3 @@ def _multipart(kind: str, parts: list[bytes]) -> bytes:
     boundary = sha256(b"".join(parts)).hexdigest()[:32].encode()  # which no part can contain
     head = b'Content-Type: multipart/%b; boundary="%b"\n' % (kind.encode(), boundary)
     return head + b"".join(b"\n--%b\n%b" % (boundary, p) for p in parts) + b"\n--%b--\n" % boundary
-
-
-# The RTF that Outlook keeps a body in (MS-OXRTFEX).
-
-_RTF_TOKEN = re.compile(
-    rb"\\([a-zA-Z]{1,32}+)(-?\d{1,9})? ?|((?:\\'[0-9a-fA-F]{2})++)|\\(.)|([{}])|([^\\{}\r\n]++)",
-    re.DOTALL,
-)
-_RTF_HIDDEN_GROUPS = {b"fonttbl", b"colortbl", b"stylesheet", b"info", b"pict", b"object"}
-_RTF_CHARACTERS = {
-    b"par": "\n",
-    b"line": "\n",
-    b"row": "\n",
-    b"tab": "\t",
-    b"cell": "\t",
-    b"lquote": "‘",
-    b"rquote": "’",
-    b"ldblquote": "“",
-    b"rdblquote": "”",
-    b"endash": "–",
-    b"emdash": "—",
-    b"bullet": "•",
-}
-_RTF_SYMBOLS = {b"\\": b"\\", b"{": b"{", b"}": b"}", b"~": b" ", b"_": b"-", b"\n": b"\n"}
-
-
-def _rtf_content(rtf: bytes, message_codec: str) -> str:
-    """Return the original HTML, or else the text."""
-    default = message_codec
-    fonts: dict[int, str | None] = {}  # the codec of each
-    font = default_font = 0
-    hidden = rtf_only = in_tag = False
-    stand_ins, to_skip = 1, 0  # each \u is followed by characters for readers that lack it
-    outer: list[tuple[int, bool, bool, bool, int]] = []  # what the end of a group brings back
-    pieces: list[tuple[str, bytes]] = []  # a character's bytes may come in several pieces
-    for token in _RTF_TOKEN.finditer(rtf):
-        word, digits, escaped, symbol, brace, text = token.groups()
-        shown = not (hidden or rtf_only)
-        number = int(digits or 0)
-        if brace == b"{":
-            outer.append((font, hidden, rtf_only, in_tag, stand_ins))
-        elif brace and outer:
-            (font, hidden, rtf_only, in_tag, stand_ins), to_skip = outer.pop(), 0
-        elif symbol == b"*" or word in _RTF_HIDDEN_GROUPS:
-            hidden = True
-        elif not word:
-            if shown:
-                data = bytes.fromhex(escaped.replace(b"\\'", b"").decode()) if escaped else text
-                data = data or _RTF_SYMBOLS.get(symbol, b"")
-                codec = default if in_tag else fonts.get(font) or default
-                pieces.append((codec, data[to_skip:]))
-                to_skip = max(to_skip - len(data), 0)
-        elif word == b"htmltag":
-            hidden, rtf_only, in_tag = False, False, True
-        elif word == b"htmlrtf":
-            rtf_only = digits != b"0"
-        elif word == b"ansicpg":
-            default = codec_of(number) or default
-        elif word == b"deff":
-            font = default_font = number
-        elif word in (b"f", b"plain"):
-            font = number if word == b"f" else default_font
-        elif word in (b"fcharset", b"cpg"):
-            fonts[font] = codec_of(number if word == b"cpg" else FONT_CHARSETS.get(number))
-        elif word == b"uc":
-            stand_ins = max(number, 0)
-        elif word == b"u" and shown:
-            pieces.append(("utf-16-be", (number & 0xFFFF).to_bytes(2)))
-            to_skip = stand_ins
-        elif word in _RTF_CHARACTERS and shown:
-            pieces.append(("utf-8", _RTF_CHARACTERS[word].encode()))
-    return "".join(
-        b"".join(data for _, data in run).decode(name, "replace")
-        for name, run in groupby(filter(itemgetter(1), pieces), itemgetter(0))
-    )
-
-
-# Windows' code pages, and those that its locales and fonts imply.
-
-_NUMBERED = (
-    *(37, 437, 500, 720, 737, 775, 819, 850, 852, 855, 857, 858, *range(860, 867), 869, 874, 875),
-    *(932, 936, 949, 950, 1026, 1140, *range(1250, 1259)),
-)
-# Where mail clients take a code page for the larger one that replaced it, so does this table.
-_CODECS = {
-    **{number: f"cp{number:03}" for number in _NUMBERED},
-    708: "iso8859-6",
-    1200: "utf-16-le",
-    1201: "utf-16-be",
-    1361: "johab",
-    10000: "mac-roman",
-    10001: "shift_jis",
-    10002: "big5",
-    10003: "euc_kr",
-    10004: "mac-arabic",
-    10006: "mac-greek",
-    10007: "mac-cyrillic",
-    10008: "gb2312",
-    10010: "mac-romanian",
-    10017: "mac-cyrillic",
-    10021: "cp874",
-    10029: "mac-latin2",
-    10079: "mac-iceland",
-    10081: "mac-turkish",
-    10082: "mac-croatian",
-    12000: "utf-32-le",
-    12001: "utf-32-be",
-    20127: "cp1252",
-    20273: "cp273",
-    20424: "cp424",
-    20866: "koi8-r",
-    20932: "euc_jp",
-    20936: "gbk",
-    20949: "cp949",
-    21866: "koi8-u",
-    28591: "cp1252",
-    **{28590 + part: f"iso8859-{part}" for part in (*range(2, 12), *range(13, 17))},
-    38598: "iso8859-8",
-    **dict.fromkeys((50220, 50221, 50222), "iso2022_jp_ext"),
-    50225: "iso2022_kr",
-    51932: "euc_jp",
-    51936: "gbk",
-    51949: "cp949",
-    52936: "hz",
-    54936: "gb18030",
-    65000: "utf-7",
-    65001: "utf-8",
-}
-
-# Each ANSI code page but 1252, and the languages that use it: the low ten bits of a locale's id.
-_LANGUAGES = {
-    874: (0x1E,),  # Thai
-    932: (0x11,),  # Japanese
-    936: (0x04,),  # Chinese
-    949: (0x12,),  # Korean
-    1250: (0x05, 0x0E, 0x15, 0x18, 0x1A, 0x1B, 0x1C, 0x24, 0x42),  # Central European
-    1251: (0x02, 0x19, 0x22, 0x23, 0x28, 0x2F, 0x3F, 0x40, 0x44, 0x50, 0x6D, 0x85),  # Cyrillic
-    1253: (0x08,),  # Greek
-    1254: (0x1F, 0x2C, 0x43),  # Turkish, Azerbaijani, Uzbek
-    1255: (0x0D,),  # Hebrew
-    1256: (0x01, 0x20, 0x29, 0x80, 0x8C, 0x92),  # Arabic script
-    1257: (0x25, 0x26, 0x27),  # Baltic
-    1258: (0x2A,),  # Vietnamese
-}
-# The locales that write their language in another script.
-_LOCALES = {
-    950: (0x0404, 0x0C04, 0x1404, 0x7C04),  # traditional Chinese
-    1251: (0x082C, 0x0843, 0x0C1A, 0x1C1A, 0x201A, 0x281A, 0x301A),
-}
-# RTF's \fcharset. The default and symbol fonts, 1 and 2, have no code page of their own.
-FONT_CHARSETS = {
-    **{0: 1252, 77: 10000, 78: 10001, 79: 10003, 80: 10008, 81: 10002, 84: 10004, 85: 10006},
-    **{86: 10081, 87: 10021, 88: 10029, 89: 10007, 128: 932, 129: 949, 130: 1361, 134: 936},
-    **{136: 950, 161: 1253, 162: 1254, 163: 1258, 177: 1255, 178: 1256, 186: 1257, 204: 1251},
-    **{222: 874, 238: 1250, 254: 437, 255: 850},
-}
-
-
-def codec_of(code_page: int | None) -> str | None:
-    """Return the name of Python's codec for a code page, if it has one."""
-    return _CODECS.get(code_page or 0)
-
-
-def _ansi_codec(message_page: int, locale: int, internet_page: int) -> str | None:
-    """Return the codec of a message's 8-bit strings, by the best that it says of them."""
-    by_locale = _key_of(_LOCALES, locale & 0xFFFF) or _key_of(_LANGUAGES, locale & 0x3FF)
-    pages = (message_page, by_locale or (1252 if locale & 0x3FF else None), internet_page)
-    named = filter(None, map(codec_of, pages))
-    return next((name for name in named if not name.startswith(("utf-16", "utf-32"))), None)
-
-
-def _key_of(table: dict[int, tuple[int, ...]], value: int) -> int | None:
-    return next((key for key, values in table.items() if value in values), None)

@@ -31,10 +31,11 @@ from spamfilter.store.transactions import Transaction
 from spamfilter.store.verdicts import judged_days, last_judged
 from spamfilter.store.words import distinct_words
 from spamfilter.system.parallel import Progress, no_progress
+from spamfilter.system.terminal import when
 from spamfilter.tokens.fields import TOKENIZER_VERSION
 from spamfilter.upkeep import findings
 from spamfilter.upkeep.findings import Finding
-from spamfilter.upkeep.status import describe, minute
+from spamfilter.upkeep.status import describe
 
 # Yields its findings, and returns whether the checks after it can run.
 Stage = Generator[Finding, None, bool]
@@ -226,14 +227,14 @@ def _authentication(transaction: Transaction, settings: Settings, role: Role) ->
 def _traffic(transaction: Transaction, settings: Settings) -> Iterator[Finding]:
     fix = "see that the mail server asks the daemon, or that the watcher runs"
     if moment := last_judged(transaction):
-        when, is_recent = minute(moment), moment > time.time() - QUIET
+        last, is_recent = when(moment), moment > time.time() - QUIET
     elif days := judged_days(transaction, None):  # the record is off, or has expired
-        when, is_recent = days[-1].day, days[-1].day >= minute(time.time() - QUIET)[:10]
+        last, is_recent = days[-1].day, days[-1].day >= when(time.time() - QUIET)[:10]
     else:
         if settings.serve.addresses or settings.watch.mailboxes:
             yield Finding("traffic", "note", "no message has been judged yet", fix)
         return
-    text = f"the last message was judged on {when}"
+    text = f"the last message was judged on {last}"
     yield Finding("traffic", "ok", text) if is_recent else Finding("traffic", "note", text, fix)
 
 

@@ -1,7 +1,5 @@
 """A store's vital figures, and how its watchers are doing."""
 
-import time
-
 from spamfilter.learning.roles import Role
 from spamfilter.results import MailboxHealth, Status
 from spamfilter.settings import Settings
@@ -9,6 +7,7 @@ from spamfilter.store.ledger import Ledger
 from spamfilter.store.mailboxes import mailbox_health
 from spamfilter.store.store import Store
 from spamfilter.store.verdicts import judged_days
+from spamfilter.system.terminal import when
 
 
 def read_status(store: Store, settings: Settings, role: Role, missing: str | None) -> Status:
@@ -29,13 +28,7 @@ def read_status(store: Store, settings: Settings, role: Role, missing: str | Non
 def describe(health: MailboxHealth) -> str:
     """Say how the watching of a mailbox is going."""
     parts = ["overdue"] if health.is_overdue else []
-    last = minute(health.checked_at) if health.checked_at else "never"
-    parts.append(f"last good check {last}")
+    parts.append(f"last good check {when(health.checked_at)}")
     if health.error and health.failed_at:
-        parts.append(f"failed on {minute(health.failed_at)}: {health.error}")
+        parts.append(f"failed on {when(health.failed_at)}: {health.error}")
     return "; ".join(parts)
-
-
-def minute(moment: float) -> str:
-    """Return a time as the local clock showed it."""
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

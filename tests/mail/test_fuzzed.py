@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spamfilter import SpamFilter
 from spamfilter.mail.identity import identity
-from spamfilter.mail.packing import pack_reading, unpack_reading
+from spamfilter.mail.packing import intact, pack_reading
 from spamfilter.mail.reading import read_lesson, read_message
 from spamfilter.tokens.tokenizer import tokenize
 
@@ -41,7 +41,7 @@ def check(raw):
     """A message can be read, stored and tokenized, and its line ends make no difference."""
     message, reading = read_lesson(raw)
     assert (message, reading) == (identity(raw), read_message(raw))
-    assert unpack_reading(pack_reading(reading)) == reading
+    assert intact(pack_reading(reading)) == reading
     assert all(tokenize([reading]).spellings)
     if b"\r" not in raw:
         assert read_lesson(raw.replace(b"\n", b"\r\n")) == (message, reading)

@@ -10,9 +10,9 @@ import pytest
 
 from spamfilter import SpamFilter
 from spamfilter.results import RULES, Selection, VerdictQuery
-from spamfilter.review import actions, display
-from spamfilter.review.display import waves
+from spamfilter.review import actions, explaining
 from spamfilter.review.server import Guard
+from spamfilter.review.waves import waves
 from spamfilter.settings import Settings
 from spamfilter.settings.watch import MailboxSettings, WatchSettings
 from spamfilter.tokens.fields import FIELDS
@@ -278,8 +278,8 @@ def test_a_wave_is_similar_mail_but_not_the_real_thing_that_it_copies():
 
 
 def test_every_rule_and_field_has_plain_words():
-    assert set(RULES) == set(display.RULES)
-    assert {field.name for field in FIELDS} <= set(display.FIELDS)
+    assert set(RULES) == set(explaining.RULES)
+    assert {field.name for field in FIELDS} <= set(explaining.FIELDS)
 
 
 def test_no_other_command_loads_the_web_framework(trained_db):

@@ -6,7 +6,8 @@ from itertools import pairwise
 from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement
-from spamfilter.serve.conversation import Inbox, Policy, ProtocolError, Receipt, Score, Wait
+from spamfilter.serve.conversation import Inbox, ProtocolError, Receipt, Score, Wait
+from spamfilter.serve.policy import Policy
 from spamfilter.settings import Settings
 from spamfilter.settings.serve import ServeSettings
 

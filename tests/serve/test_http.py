@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from spamfilter.mail.verdict_headers import Judgement, verdict_headers
 from spamfilter.serve.conversation import Outgoing, Receipt
-from spamfilter.serve.http import Http
+from spamfilter.serve.rspamd import Http
 from spamfilter.serve.spamd import Spamd
 from tests.serve.driver import HAM, SPAM, converse, cuts, damaged, policy
 from tests.servers.clients import http_replies, http_request

@@ -5,7 +5,7 @@ import compressed_rtf
 import pytest
 
 from spamfilter.mail.identity import identity
-from spamfilter.sources import outlook
+from spamfilter.sources import code_pages, outlook
 from spamfilter.sources.items import Unreadable
 from tests.sources.making import mail, msg_of, ole_of, properties, raws, read, write
 
@@ -78,9 +78,9 @@ def test_html_is_read_in_the_internet_code_page(code_page, codec, text):
 
 
 def test_each_code_page_has_a_codec():
-    named = [name for page in range(1 << 16) if (name := outlook.codec_of(page))]
+    named = [name for page in range(1 << 16) if (name := code_pages.codec_of(page))]
     assert all(map(codecs.lookup, named))
-    assert all(map(outlook.codec_of, outlook.FONT_CHARSETS.values()))
+    assert all(map(code_pages.codec_of, code_pages.FONT_CHARSETS.values()))
 
 
 @pytest.mark.parametrize(
