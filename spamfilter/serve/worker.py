@@ -263,10 +263,10 @@ class Worker:
 
     def _finish_job(self, client: Connection, job: Job, outcome: Outcome) -> None:
         now = time.monotonic()
-        seconds, client.last_active = now - client.last_active, now
+        # Before the reply, so that no message is delivered without its line in the log.
+        self._reporter.job(client.listener.protocol, job, outcome, now - client.last_active)
+        client.last_active = now
         self._advance(client, outcome)
-        # The client has its reply, and does not wait for this.
-        self._reporter.job(client.listener.protocol, job, outcome, seconds)
 
     def _wake(self, _: object) -> None:
         with suppress(BlockingIOError):
