@@ -107,7 +107,6 @@ def test_the_log_has_one_line_a_message_and_no_text(server, spam):
     before = server.log
     server.milter(spam)
     server.points(spam)
-    wait_for(lambda: " spamd id=" in server.log)  # a line comes after its reply
     lines = server.log.removeprefix(before).splitlines()
     shape = r"\d{4}-\S+ %s verdict=spam score=[\d.]+ bytes=\d+ ms=[\d.]+"
     assert len(lines) == 2

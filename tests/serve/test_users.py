@@ -43,7 +43,7 @@ def test_a_lesson_records_its_author_and_replaces_nobody_elses(folder, trained_d
         assert b"DidRemove" in server.spamd(tell_request(ham, None, "User: bob"))
         assert authors(trained_db) == ["ann"]
         assert "spamd id=" in server.log
-        wait_for(lambda: " user=bob tell=forget changed=yes " in server.log)
+        assert " user=bob tell=forget changed=yes " in server.log
 
 
 @pytest.mark.parametrize("personal", [False, True])
