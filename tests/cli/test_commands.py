@@ -266,3 +266,23 @@ def test_an_option_in_the_wrong_place_is_told_its_place():
     code, _, errors = run("classify", "message.eml", "--db", "store.db")
     assert code == 3
     assert "--db goes before the command's name" in errors
+
+
+FORK_AFTER_START = """
+import contextlib, gc, os
+from spamfilter.cli import run
+
+with contextlib.suppress(SystemExit):
+    run()
+gc.unfreeze()
+if os.fork() == 0:
+    os._exit(0 if gc.get_freeze_count() else 1)
+print("worker's status:", os.wait()[1], "frozen here:", gc.get_freeze_count())
+"""
+
+
+def test_starting_a_worker_freezes_its_objects_and_not_ours():
+    # What is frozen is never collected, so `retrain --every` would grow with each round.
+    args = [sys.executable, "-c", FORK_AFTER_START, "--version"]
+    said = subprocess.run(args, capture_output=True, text=True, check=True).stdout
+    assert said.endswith("worker's status: 0 frozen here: 0\n")

@@ -1,6 +1,7 @@
 """What earlier releases remembered of a mailbox."""
 
 import os
+import resource
 import signal
 import sqlite3
 import subprocess
@@ -190,3 +191,20 @@ def test_a_dry_run_that_is_hung_up_on_leaves_no_copy_of_the_store(tmp_path):
         process.send_signal(signal.SIGHUP)
     assert copies
     assert not list(scratch.iterdir())
+
+
+def test_a_dry_run_with_no_room_for_its_copy_names_the_copy(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    db = unpacked("0002.db", tmp_path)
+    before = db.read_bytes()
+    done = subprocess.run(
+        Watch(MaildirOwner(tmp_path / "mail"), db).command("--once", "--dry-run"),
+        capture_output=True,
+        text=True,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (40_000, 40_000)),
+    )
+    assert done.returncode == 3
+    assert f"cannot copy the store to {scratch}" in done.stderr
+    assert not list(scratch.iterdir())
+    assert db.read_bytes() == before
